@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.22)
+project(slipstream VERSION 0.1.0 LANGUAGES C CXX)
+
+option(SLIPSTREAM_TESTS "Build the tests, the benchmarks and the emulated instruction set" OFF)
+option(SLIPSTREAM_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/toolchain.cmake)
+include(cmake/kernels.cmake)
+
+# Everything but the kernels. Tests and benchmarks sit beside the code that they exercise.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
+list(FILTER sources EXCLUDE REGEX "_(test|benchmark)\\.cc$|/src/testing/|/src/kernels/(isa/|dispatch)")
+add_library(slipstream_engine OBJECT ${sources})
+
+# One file that loads anywhere: it imports no host symbol, brings its C++ runtime and exports only C entry points.
+# The runtime leaks at each unloading, hence nodelete.
+function(slipstream_library name)
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  add_library(${name} SHARED)
+  target_link_libraries(${name} PRIVATE slipstream_engine ${ARGN} Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc
+    LINKER:-z,nodelete LINKER:-z,defs LINKER:--gc-sections LINKER:--version-script=${exports})
+  set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports})
+endfunction()
+
+slipstream_library(slipstream ${slipstream_kernels})
+
+if(SLIPSTREAM_TESTS)
+  include(cmake/tests.cmake)
+endif()

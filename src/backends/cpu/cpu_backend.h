@@ -1,0 +1,20 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "base/cpu.h"
+#include "runtime/backend.h"
+
+namespace slipstream {
+
+struct CpuOptions {
+  std::optional<Isa> isa_cap = {};
+  bool fast_math = false;     // Allows results that are less exact than the documented bounds.
+  bool half_weights = false;  // Stores float32 weights as float16.
+};
+
+// CpuAcc: fused, packed and vectorised kernels on the thread pool.
+std::unique_ptr<Backend> make_cpu_backend(const CpuOptions& options);
+
+}  // namespace slipstream

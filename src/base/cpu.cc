@@ -1,0 +1,129 @@
+#include "base/cpu.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
+namespace slipstream {
+namespace {
+
+#if defined(__x86_64__)
+struct CpuidLeaf {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+};
+
+CpuidLeaf cpuid(unsigned leaf, unsigned subleaf) {
+  CpuidLeaf result;
+  __get_cpuid_count(leaf, subleaf, &result.eax, &result.ebx, &result.ecx, &result.edx);
+  return result;
+}
+
+// The compiler's checks include the operating system's support for the wider registers.
+bool detect(Isa isa) {
+  __builtin_cpu_init();
+  const bool f16c = (cpuid(1, 0).ecx & bit_F16C) != 0;
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && f16c;
+  switch (isa) {
+    case Isa::avx2:
+      return avx2;
+    case Isa::avxvnni:
+      return avx2 && (cpuid(7, 1).eax & (1U << 4)) != 0;
+    case Isa::avx512:
+      return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+             __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+             __builtin_cpu_supports("avx512vnni");
+    default:
+      return false;
+  }
+}
+#elif defined(__aarch64__)
+bool detect(Isa isa) {
+  constexpr uint64_t kDotProduct = 1U << 20, kInt8Matrix = 1U << 13;  // Older C libraries lack the names.
+  const bool dot = (getauxval(AT_HWCAP) & kDotProduct) != 0;
+  const bool matrix = (getauxval(AT_HWCAP2) & kInt8Matrix) != 0;
+  return isa == Isa::neon || (isa == Isa::neondot && dot) || (isa == Isa::i8mm && dot && matrix);
+}
+#else
+bool detect(Isa) { return false; }
+#endif
+
+// The numbers at the start of a small file; zero where there is none.
+struct TwoNumbers {
+  Index first = 0, second = 0;
+};
+
+TwoNumbers read_numbers(const char* path) {
+  char line[64] = {};
+  std::FILE* file = std::fopen(path, "re");
+  if (file == nullptr) return {};
+  const bool read = std::fgets(line, sizeof line, file) != nullptr;
+  std::fclose(file);
+  if (!read) return {};
+  char* rest = nullptr;
+  const Index first = std::strtoll(line, &rest, 10);
+  return {first, std::strtoll(rest, nullptr, 10)};
+}
+
+Index quota_in_cores() {
+  auto [quota, period] = read_numbers("/sys/fs/cgroup/cpu.max");
+  if (quota <= 0) {
+    quota = read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").first;
+    period = read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us").first;
+  }
+  return quota > 0 && period > 0 ? ceil_div(quota, period) : CPU_SETSIZE;
+}
+
+}  // namespace
+
+std::string_view to_string(Isa isa) {
+  constexpr std::string_view kNames[] = {"portable", "emulated512", "avx2",    "avxvnni",
+                                         "avx512",   "neon",        "neondot", "i8mm"};
+  return kNames[static_cast<int>(isa)];
+}
+
+std::optional<Isa> isa_named(std::string_view name) {
+  for (const Isa isa : kAllIsas) {
+    if (to_string(isa) == name) return isa;
+  }
+  return std::nullopt;
+}
+
+bool cpu_supports(Isa isa) {
+  // Asked once: in a virtual machine each CPUID leaves the guest.
+  static const unsigned supported = [] {
+    unsigned bits = 0;
+    for (const Isa each : kAllIsas) {
+      if (each == Isa::portable || each == Isa::emulated512 || detect(each)) bits |= 1U << static_cast<int>(each);
+    }
+    return bits;
+  }();
+  return (supported >> static_cast<int>(isa) & 1) != 0;
+}
+
+CacheSizes cache_sizes() {
+  static const CacheSizes sizes = [] {
+    const auto ask = [](int name, Index usual, Index most) {
+      const Index reported = sysconf(name);
+      return reported > 0 ? std::clamp(reported, usual / 2, most) : usual;
+    };
+    return CacheSizes{ask(_SC_LEVEL1_DCACHE_SIZE, 32 << 10, 64 << 10), ask(_SC_LEVEL2_CACHE_SIZE, 512 << 10, 2 << 20)};
+  }();
+  return sizes;
+}
+
+int allowed_cores() {
+  cpu_set_t mask;
+  const Index cores = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : sysconf(_SC_NPROCESSORS_ONLN);
+  return static_cast<int>(std::max<Index>(1, std::min(cores, quota_in_cores())));
+}
+
+}  // namespace slipstream

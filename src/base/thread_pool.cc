@@ -1,0 +1,210 @@
+#include "base/thread_pool.h"
+
+#include <linux/futex.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <climits>
+#include <csignal>
+#include <exception>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "base/buffer.h"
+#include "base/error.h"
+#include "base/float_mode.h"
+
+namespace slipstream {
+namespace {
+
+// Long enough to bridge a serial step or two calls in a row, which a wake-up would cost more than; short enough that
+// an idle interpreter uses no processor time.
+constexpr std::chrono::microseconds kSpinTime{1000};
+// A spinning thread offers its core this often, in case the thread that it waits for needs it.
+constexpr int kSpinsPerYield = 512;
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#else
+  asm volatile("isb");
+#endif
+}
+
+std::atomic<int> forks{0};
+
+int fork_count() {
+  static const int registered = pthread_atfork(nullptr, nullptr, [] { forks.fetch_add(1); });
+  static_cast<void>(registered);
+  return forks.load(std::memory_order_relaxed);
+}
+
+// The unclaimed tasks of one thread: the first in the low half, the end in the high half.
+struct alignas(kCacheLine) Share {
+  std::atomic<uint64_t> range{0};
+
+  // The owner takes from the front and the others from the back. Returns -1 when none is left.
+  Index claim(bool front) {
+    uint64_t seen = range.load(std::memory_order_relaxed);
+    while (static_cast<uint32_t>(seen) < seen >> 32) {
+      const uint64_t rest = front ? seen + 1 : seen - (uint64_t{1} << 32);
+      if (range.compare_exchange_weak(seen, rest, std::memory_order_acquire, std::memory_order_relaxed)) {
+        return static_cast<Index>(front ? static_cast<uint32_t>(seen) : rest >> 32);
+      }
+    }
+    return -1;
+  }
+};
+
+// Keeps the application's signal handlers off threads that are started meanwhile.
+class SignalsBlocked {
+ public:
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved_);
+  }
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &saved_, nullptr); }
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+
+ private:
+  sigset_t saved_{};
+};
+
+}  // namespace
+
+class ThreadPool::Team {
+ public:
+  explicit Team(int threads) : shares_(threads) {
+    workers_.reserve(threads - 1);
+    const SignalsBlocked blocked;
+    try {
+      for (int thread = 1; thread < threads; ++thread) workers_.emplace_back([this, thread] { serve(thread); });
+    } catch (const std::exception&) {
+      return;  // The threads that exist take the shares of those that do not.
+    }
+  }
+
+  ~Team() {
+    stopping_.store(true);
+    announce();
+    for (std::thread& worker : workers_) worker.join();
+  }
+  Team(const Team&) = delete;
+  Team& operator=(const Team&) = delete;
+
+  bool lost_to_fork() const { return forks_at_start_ != fork_count(); }
+
+  void announce() {
+    epoch_.fetch_add(1);
+    if (sleepers_.load() > 0 && sleepers_.exchange(0) > 0) {
+      syscall(SYS_futex, &epoch_, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
+    }
+  }
+
+  void run(Index count, const void* closure, Call call) {
+    closure_ = closure;
+    call_ = call;
+    unfinished_.store(count, std::memory_order_relaxed);
+    const auto threads = static_cast<Index>(shares_.size());
+    for (Index thread = 0; thread < threads; ++thread) {
+      const uint64_t first = ceil_div(count * thread, threads), end = ceil_div(count * (thread + 1), threads);
+      shares_[thread].range.store(first | end << 32, std::memory_order_release);
+    }
+    announce();
+    work(0);
+    for (int spins = 1; unfinished_.load(std::memory_order_acquire) != 0; ++spins) {
+      relax();
+      if (spins % kSpinsPerYield == 0) sched_yield();
+    }
+    if (failed_.load(std::memory_order_relaxed)) {
+      failed_.store(false);
+      std::rethrow_exception(std::exchange(failure_, nullptr));
+    }
+  }
+
+ private:
+  // A loop cannot end while one of its tasks is held, so the job is read only after a claim.
+  void work(int thread) {
+    Index finished = 0;
+    for (size_t distance = 0; distance < shares_.size(); ++distance) {
+      Share& share = shares_[(thread + distance) % shares_.size()];
+      for (Index task = share.claim(distance == 0); task >= 0; task = share.claim(distance == 0)) {
+        try {
+          call_(closure_, task, thread);
+        } catch (...) {
+          if (!failed_.exchange(true)) failure_ = std::current_exception();
+        }
+        ++finished;
+      }
+    }
+    if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
+  }
+
+  void await_change(uint32_t seen) {
+    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+    for (int spins = 1; epoch_.load(std::memory_order_acquire) == seen; ++spins) {
+      relax();
+      if (spins % kSpinsPerYield != 0) continue;
+      if (std::chrono::steady_clock::now() < deadline) {
+        sched_yield();
+      } else {
+        sleepers_.fetch_add(1);
+        syscall(SYS_futex, &epoch_, FUTEX_WAIT_PRIVATE, seen, nullptr, nullptr, 0);
+      }
+    }
+  }
+
+  void serve(int thread) {
+    pthread_setname_np(pthread_self(), "slipstream");
+    const KernelFloatMode mode;
+    while (true) {
+      const uint32_t seen = epoch_.load();
+      if (stopping_.load()) return;
+      work(thread);
+      await_change(seen);
+    }
+  }
+
+  alignas(kCacheLine) std::atomic<uint32_t> epoch_{0};
+  std::atomic<int> sleepers_{0};
+  std::atomic<bool> stopping_{false};
+  const void* closure_ = nullptr;
+  Call call_ = nullptr;
+  alignas(kCacheLine) std::atomic<Index> unfinished_{0};
+  std::atomic<bool> failed_{false};
+  std::exception_ptr failure_;
+  alignas(kCacheLine) std::vector<Share> shares_;
+  std::vector<std::thread> workers_;
+  const int forks_at_start_ = fork_count();
+};
+
+ThreadPool::ThreadPool(int threads) : threads_(std::max(threads, 1)) {}
+
+ThreadPool::~ThreadPool() { forget_team_after_fork(); }
+
+// The child of a fork has the team's memory but none of its threads, which can be neither joined nor destroyed.
+void ThreadPool::forget_team_after_fork() {
+  if (team_ && team_->lost_to_fork()) static_cast<void>(team_.release());
+}
+
+void ThreadPool::wake() {
+  forget_team_after_fork();
+  if (team_) team_->announce();
+}
+
+void ThreadPool::run(Index count, const void* closure, Call call) {
+  require(count <= INT32_MAX, "a parallel loop of ", count, " tasks is too long");
+  forget_team_after_fork();
+  if (!team_) team_ = std::make_unique<Team>(threads_);
+  team_->run(count, closure, call);
+}
+
+}  // namespace slipstream

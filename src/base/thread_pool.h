@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+
+#include "base/index.h"
+
+namespace slipstream {
+
+// Runs loops on several threads, the caller among them. One caller at a time.
+//
+// Each thread starts on its own contiguous share of a loop, so it meets the same rows in successive layers, and then
+// takes from the others. A loop ends when its tasks are done, not when every thread has arrived: a worker that is
+// asleep, descheduled or on a slow core delays nobody beyond the task that it holds.
+//
+// Workers start at the first loop that needs them, spin between loops and sleep soon after the last one. If a thread
+// cannot be created, or was lost to `fork`, the loop still completes.
+class ThreadPool {
+ public:
+  explicit ThreadPool(int threads);
+  ~ThreadPool();
+  ThreadPool(const ThreadPool&) = delete;
+  ThreadPool& operator=(const ThreadPool&) = delete;
+
+  int threads() const { return threads_; }
+
+  // Wakes sleeping workers ahead of a loop. Call it as an inference begins.
+  void wake();
+
+  // Calls `task(index, thread)` once for each index in [0, count), with thread in [0, threads()). If a task throws,
+  // the others still run and the exception is then thrown here.
+  template <class Task>
+  void parallel_for(Index count, const Task& task) {
+    if (count <= 1 || threads_ == 1) {
+      for (Index index = 0; index < count; ++index) task(index, 0);
+      return;
+    }
+    run(count, &task,
+        [](const void* closure, Index index, int thread) { (*static_cast<const Task*>(closure))(index, thread); });
+  }
+
+ private:
+  using Call = void (*)(const void* closure, Index index, int thread);
+  class Team;
+
+  void run(Index count, const void* closure, Call call);
+  void forget_team_after_fork();
+
+  int threads_;
+  std::unique_ptr<Team> team_;
+};
+
+}  // namespace slipstream

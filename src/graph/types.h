@@ -1,0 +1,49 @@
+// Element types, and how integers stand for real numbers.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "base/index.h"
+
+namespace slipstream {
+
+// i4 is packed two to a byte over the flattened tensor, the first in the low bits. boolean is a byte, 0 or 1.
+enum class DType : uint8_t { f32, f16, f64, i4, i8, u8, i16, u16, i32, u32, i64, u64, boolean, complex64 };
+
+std::string_view to_string(DType type);
+int bit_width(DType type);
+Index byte_size(DType type, Index count = 1);  // Throws on overflow.
+bool is_floating(DType type);
+
+struct IntegerRange {
+  Index min, max;
+};
+IntegerRange integer_range(DType type);  // For integer types; u64 is cut to what an Index holds.
+
+// Scales that vary within a tensor. With `block_size` 0 there is one for each index of `axis`. Otherwise there is one
+// for each run of that many elements of the flattened tensor, and the runs divide the last axis.
+struct VaryingScales {
+  std::vector<float> scales;
+  std::vector<int32_t> zero_points;  // One per scale, or empty if all are zero.
+  int axis = 0;
+  Index block_size = 0;
+};
+
+// real = scale x (stored - zero_point)
+struct Quantization {
+  float scale = 0;  // 0 if the tensor is not quantised; the first scale if they vary.
+  int32_t zero_point = 0;
+  std::shared_ptr<const VaryingScales> varying = nullptr;
+
+  explicit operator bool() const { return scale != 0 || varying; }
+  float scale_at(Index position) const { return varying ? varying->scales[position] : scale; }
+  int32_t zero_point_at(Index position) const {
+    if (!varying) return zero_point;
+    return varying->zero_points.empty() ? 0 : varying->zero_points[position];
+  }
+  friend bool operator==(const Quantization&, const Quantization&) = default;
+};
+
+}  // namespace slipstream

@@ -1,0 +1,37 @@
+// The kernels of one instruction set. Each family's header declares its struct of functions, and
+// kernels/isa/<family>.cc fills it in. Kernels work on plain pointers, know no threads and touch no byte outside the
+// ranges that they are given.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "base/cpu.h"
+
+namespace slipstream::kernels {
+
+struct Table {
+  Isa isa;
+  int lanes;  // Floats in a vector.
+  const struct GemmKernels* gemm = nullptr;
+  const struct DepthwiseKernels* depthwise = nullptr;
+  const struct WinogradKernels* winograd = nullptr;
+  const struct PoolKernels* pool = nullptr;
+  const struct ConvertKernels* convert = nullptr;
+  const struct ElementwiseKernels* elementwise = nullptr;
+  const struct MovementKernels* movement = nullptr;
+  const struct ResizeKernels* resize = nullptr;
+  const struct ReduceKernels* reduce = nullptr;
+  const struct NormalizeKernels* normalize = nullptr;
+  const struct AttentionKernels* attention = nullptr;
+  const struct RecurrentKernels* recurrent = nullptr;
+  const struct SignalKernels* signal = nullptr;
+};
+
+// Those that were built and that this processor can run, the least preferred first.
+std::vector<const Table*> available_tables();
+
+// The most preferred one that does not exceed the cap. Emulation is used only when it is asked for by name.
+const Table& best_table(std::optional<Isa> cap = std::nullopt);
+
+}  // namespace slipstream::kernels
