@@ -8,10 +8,13 @@
 #include <variant>
 
 #include "graph/ops/convolution.h"
+#include "graph/ops/detection.h"
 #include "graph/ops/elementwise.h"
 #include "graph/ops/indexing.h"
 #include "graph/ops/movement.h"
+#include "graph/ops/recurrent.h"
 #include "graph/ops/reduction.h"
+#include "graph/ops/signal.h"
 
 namespace slipstream {
 
@@ -31,7 +34,15 @@ using Op = std::variant<
     ops::Reduce, ops::ArgReduce, ops::CumulativeSum, ops::TopK, ops::Softmax, ops::Normalize, ops::LocalResponseNorm,
     ops::Attention,
     // indexing.h
-    ops::Gather, ops::GatherNd, ops::EmbeddingLookup, ops::OneHot>;
+    ops::Gather, ops::GatherNd, ops::EmbeddingLookup, ops::OneHot, ops::HashtableLookup, ops::DynamicUpdateSlice,
+    ops::ScatterNd, ops::SparseToDense, ops::SegmentReduce, ops::ReverseSequence, ops::SetDiagonal, ops::Dilate,
+    ops::LshProjection, ops::Where, ops::Unique,
+    // recurrent.h
+    ops::Lstm, ops::BasicLstm, ops::Rnn, ops::Svdf,
+    // signal.h
+    ops::RealFft,
+    // detection.h
+    ops::NonMaxSuppression, ops::DetectionPostProcess>;
 
 static_assert(std::is_trivially_copyable_v<Op>);
 

@@ -1,6 +1,8 @@
 // Operators that address elements by the values of a tensor. An index out of range is an error at run time.
 #pragma once
 
+#include "graph/dims.h"
+
 namespace slipstream::ops {
 
 // x, indices -> y
@@ -19,5 +21,47 @@ struct EmbeddingLookup {};
 struct OneHot {
   int axis;
 };
+
+// keys to find, sorted keys, table -> rows (zero where there is none), whether each was found
+struct HashtableLookup {};
+
+// x, update, start -> y. `start` is moved as far as needed for the update to fit.
+struct DynamicUpdateSlice {};
+
+// indices, updates, [shape] -> y. Sums the updates into zeros.
+struct ScatterNd {};
+
+// indices, values (or one for all), default, [shape] -> y
+struct SparseToDense {};
+
+// x, ids, [count] -> y. Combines the rows that have the same id, and drops those with a negative one.
+// If `sorted`, the last operand is the ids again: they must rise, and the last of them gives the count.
+struct SegmentReduce {
+  enum Kind { sum, product, min, max };
+  Kind kind;
+  bool sorted = false;
+};
+
+// x, lengths -> y. Reverses the first `lengths[i]` steps of batch i.
+struct ReverseSequence {
+  int sequence_axis, batch_axis;
+};
+
+// x, diagonal -> y. Replaces the diagonals of the matrices in the last two axes; an absent x means square zeros.
+struct SetDiagonal {};
+
+// x, value, [factors] -> y. Spreads the elements `factors` apart and fills the gaps.
+struct Dilate {
+  Dims factors = {};
+};
+
+// seeds [hashes, bits], x, weights -> int32. Each bit is the sign of a weighted sum of fingerprints of the rows of x.
+struct LshProjection {
+  bool sparse;  // Gathers each hash's bits into one number.
+};
+
+// The next two always become constants.
+struct Where {};   // [x] -> the coordinates of the elements that are not zero
+struct Unique {};  // [x] -> its distinct values in order of appearance, the place of each element among them
 
 }  // namespace slipstream::ops
