@@ -1,17 +1,47 @@
 #include "backends/cpu/cpu_backend.h"
 
+#include <vector>
+
+#include "backends/cpu/families.h"
+#include "base/error.h"
+
 namespace slipstream {
 namespace {
 
+// Earlier families choose first, so those that absorb their neighbours come before the ones that they absorb.
+const std::vector<const cpu::Family*> kFamilies = {};
+
 class CpuBackend : public Backend {
  public:
+  explicit CpuBackend(const CpuOptions& options) : options_(options), kernels_(kernels::best_table(options.isa_cap)) {}
+
   std::string_view name() const override { return "CpuAcc"; }
-  Refusal refusal(const Graph&, const Node&) const override { return "it has no kernel for this operator"; }
-  Program compile(Graph share, const CompileContext&) const override { return {std::move(share)}; }
+
+  Refusal refusal(const Graph& graph, const Node& node) const override {
+    for (const cpu::Family* family : kFamilies) {
+      if (family->accepts != nullptr && family->accepts(graph, node)) return std::nullopt;
+    }
+    if (!node.has_input(0)) return "it has no kernel for this operator";
+    return text("it has no kernel for this form of the operator on ", graph.input(node).type);
+  }
+
+  Program compile(Graph share, const CompileContext& context) const override {
+    cpu::Builder builder(std::move(share), kernels_, options_, context);
+    for (const cpu::Family* family : kFamilies) {
+      for (NodeId id = 0; id < std::ssize(builder.graph.nodes); ++id) {
+        if (!builder.is_taken(id)) family->build(builder, id);
+      }
+    }
+    return std::move(builder).finish();
+  }
+
+ private:
+  CpuOptions options_;
+  const kernels::Table& kernels_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_cpu_backend(const CpuOptions&) { return std::make_unique<CpuBackend>(); }
+std::unique_ptr<Backend> make_cpu_backend(const CpuOptions& options) { return std::make_unique<CpuBackend>(options); }
 
 }  // namespace slipstream

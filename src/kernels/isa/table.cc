@@ -1,6 +1,39 @@
 #include "kernels/table.h"
 
+#include "kernels/simd/types.h"
+
+// AVX-VNNI adds only dot products to AVX2, whose other kernels it borrows.
+#ifdef SLIPSTREAM_ISA_AVXVNNI
+#define SLIPSTREAM_BASE_ISA avx2
+#else
+#define SLIPSTREAM_BASE_ISA SLIPSTREAM_ISA
+#endif
+
+namespace slipstream::kernels::SLIPSTREAM_BASE_ISA {
+// Each is defined by its family's source, as `extern const PoolKernels pool_kernels = {...}`.
+extern const DepthwiseKernels depthwise_kernels;
+extern const WinogradKernels winograd_kernels;
+extern const PoolKernels pool_kernels;
+extern const ConvertKernels convert_kernels;
+extern const ElementwiseKernels elementwise_kernels;
+extern const MovementKernels movement_kernels;
+extern const ResizeKernels resize_kernels;
+extern const ReduceKernels reduce_kernels;
+extern const NormalizeKernels normalize_kernels;
+extern const AttentionKernels attention_kernels;
+extern const RecurrentKernels recurrent_kernels;
+extern const SignalKernels signal_kernels;
+}  // namespace slipstream::kernels::SLIPSTREAM_BASE_ISA
+
 namespace slipstream::kernels::SLIPSTREAM_ISA {
-extern const Table table;
-const Table table = {.isa = Isa::SLIPSTREAM_ISA, .lanes = 8};
+
+namespace base = SLIPSTREAM_BASE_ISA;
+
+extern const GemmKernels gemm_kernels;
+
+extern const Table table = {
+    .isa = Isa::SLIPSTREAM_ISA,
+    .lanes = kLanes,
+};
+
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

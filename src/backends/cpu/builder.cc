@@ -1,0 +1,64 @@
+#include "backends/cpu/builder.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+
+namespace slipstream::cpu {
+
+Builder::Builder(Graph simplified, const kernels::Table& table, const CpuOptions& cpu_options,
+                 const CompileContext& context)
+    : graph(std::move(simplified)),
+      uses(graph),
+      kernels(table),
+      options(cpu_options),
+      weights(context.weights),
+      threads(context.threads),
+      taken_(graph.nodes.size()),
+      has_home_(uses.is_output) {
+  for (const TensorId id : graph.inputs) has_home_[id] = true;
+}
+
+NodeId Builder::free_reader(TensorId id) const {
+  const NodeId reader = uses.only_reader(id);
+  return reader != kNoNode && !taken_[reader] ? reader : kNoNode;
+}
+
+void Builder::take(const std::vector<NodeId>& nodes) {
+  for (const NodeId id : nodes) taken_[id] = true;
+}
+
+void Builder::emit(const std::vector<NodeId>& nodes, Step step) {
+  take(nodes);
+  std::vector<int>& origins = step.origins;
+  for (const NodeId id : nodes) origins.insert(origins.end(), node(id).origins.begin(), node(id).origins.end());
+  std::sort(origins.begin(), origins.end());
+  origins.erase(std::unique(origins.begin(), origins.end()), origins.end());
+  steps_.emplace_back(*std::max_element(nodes.begin(), nodes.end()), std::move(step));
+}
+
+bool Builder::can_be_view(TensorId id) const {
+  return !graph[id].constant && (id >= std::ssize(has_home_) || !has_home_[id]);
+}
+
+void Builder::alias(TensorId view, TensorId base, Index offset) {
+  has_home_.resize(graph.tensors.size());
+  has_home_[view] = true;
+  aliases_.push_back({view, base, offset});
+}
+
+bool Builder::is_concatenated(TensorId id) const {
+  return std::find(concatenated_.begin(), concatenated_.end(), id) != concatenated_.end();
+}
+
+Program Builder::finish() && {
+  for (NodeId id = 0; id < std::ssize(taken_); ++id) {
+    require(taken_[id], "it has no kernel for node ", node(id).origins.empty() ? id : node(id).origins.front());
+  }
+  std::stable_sort(steps_.begin(), steps_.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+  Program program{std::move(graph), {}, std::move(aliases_)};
+  for (auto& [position, step] : steps_) program.steps.push_back(std::move(step));
+  return program;
+}
+
+}  // namespace slipstream::cpu

@@ -1,0 +1,64 @@
+// Turns the nodes of a simplified graph into steps.
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "backends/cpu/cpu_backend.h"
+#include "graph/graph.h"
+#include "kernels/table.h"
+#include "runtime/backend.h"
+
+namespace slipstream::cpu {
+
+class Builder {
+ public:
+  Builder(Graph simplified, const kernels::Table& table, const CpuOptions& cpu_options, const CompileContext& context);
+
+  // Builders may add tensors, but change no node.
+  Graph graph;
+  const Uses uses;
+  const kernels::Table& kernels;
+  const CpuOptions options;
+  WeightCache& weights;
+  const int threads;
+
+  const Node& node(NodeId id) const { return graph.nodes[id]; }
+  bool is_taken(NodeId id) const { return taken_[id]; }
+  // The untaken node that alone reads the tensor, if it is no graph output; else kNoNode.
+  NodeId free_reader(TensorId id) const;
+
+  // Takes the nodes, and runs the step where the last of them stood, after steps that were put there earlier. So only
+  // that node's results may be read by nodes before it. Sets the step's origins.
+  void emit(const std::vector<NodeId>& nodes, Step step);
+  // Takes nodes that need no step.
+  void take(const std::vector<NodeId>& nodes);
+
+  // Whether the tensor can still be made a view: it is no constant, input, output or view.
+  bool can_be_view(TensorId id) const;
+  void alias(TensorId view, TensorId base, Index offset = 0);
+
+  // An input of a Concat that its producer writes straight into the Concat's output. It has no memory of its own.
+  void mark_concatenated(TensorId id) { concatenated_.push_back(id); }
+  bool is_concatenated(TensorId id) const;
+
+  Program finish() &&;
+
+ private:
+  std::vector<bool> taken_;
+  std::vector<bool> has_home_;
+  std::vector<TensorId> concatenated_;
+  std::vector<std::pair<NodeId, Step>> steps_;
+  std::vector<Alias> aliases_;
+};
+
+// A group of operators that CpuAcc runs. cpu_backend.cc lists the families.
+struct Family {
+  // Whether it can run this imported node, and what the passes make of it, for every valid shape. Null if the family
+  // only fuses nodes that others accept.
+  bool (*accepts)(const Graph& graph, const Node& node);
+  // Offered each untaken node in order. If it runs the node, it takes it, with any others that it fuses.
+  void (*build)(Builder& builder, NodeId id);
+};
+
+}  // namespace slipstream::cpu

@@ -1,0 +1,89 @@
+// The primitives in plain C++. This file defines what each means; the other instruction sets' must agree with it.
+#pragma once
+
+#include "kernels/simd/types.h"
+
+namespace slipstream::kernels::SLIPSTREAM_ISA {
+
+// Whether `dot_quads` exists, and whether partial loads and stores are as fast as whole ones.
+constexpr bool kHasByteDot = kLanes == 16;
+constexpr bool kHasMasks = kLanes == 16;
+
+template <class V, class Lane>
+inline V each_lane(Lane lane) {
+  V result = {};
+  for (int i = 0; i < static_cast<int>(sizeof(V) / sizeof(result[0])); ++i) result[i] = lane(i);
+  return result;
+}
+
+// a x b + c, with one rounding where the processor can.
+inline F32 fma(F32 a, F32 b, F32 c) { return a * b + c; }
+// A NaN in x passes through, and a NaN bound is ignored.
+inline F32 at_least(F32 x, F32 bound) { return bound > x ? bound : x; }
+inline F32 at_most(F32 x, F32 bound) { return bound < x ? bound : x; }
+inline F32 sqrt(F32 x) {
+  return each_lane<F32>([&](int i) { return __builtin_sqrtf(x[i]); });
+}
+// To the nearest integer, ties to even.
+inline F32 round_even(F32 x) {
+  return each_lane<F32>([&](int i) { return __builtin_nearbyintf(x[i]); });
+}
+// Likewise. The result is unspecified for NaN and beyond the range of int32.
+inline I32 round_to_int(F32 x) {
+  return each_lane<I32>([&](int i) {
+    return __builtin_fabsf(x[i]) < 0x1p31F ? static_cast<int32_t>(__builtin_nearbyintf(x[i])) : INT32_MIN;
+  });
+}
+
+inline F32 load_halves(const Half* from) {
+  return each_lane<F32>([&](int i) { return slipstream::to_float(from[i]); });
+}
+// kLanes of int8, uint8 or int16.
+template <class T>
+inline I32 load_widened(const T* from) {
+  return each_lane<I32>([&](int i) { return from[i]; });
+}
+// 2 x kLanes of int8 or uint8.
+template <class T>
+inline I16 load_as_shorts(const T* from) {
+  return each_lane<I16>([&](int i) { return from[i]; });
+}
+// kLanes of int8, uint8 or int16. The values must fit.
+template <class T>
+inline void store_narrowed(T* to, I32 x) {
+  for (int i = 0; i < kLanes; ++i) to[i] = static_cast<T>(x[i]);
+}
+// Twice as many, `low` first.
+template <class T>
+inline void store_narrowed(T* to, I32 low, I32 high) {
+  store_narrowed(to, low);
+  store_narrowed(to + kLanes, high);
+}
+
+// The first `bytes` of a vector; the rest is loaded as zero and not touched in memory.
+inline U8 load_bytes(const void* from, Index bytes) {
+  U8 result = {};
+  __builtin_memcpy(&result, from, bytes);
+  return result;
+}
+inline void store_bytes(void* to, U8 x, Index bytes) { __builtin_memcpy(to, &x, bytes); }
+// The same in whole lanes.
+inline I32 load_words(const void* from, Index count) { return as<I32>(load_bytes(from, 4 * count)); }
+
+// Adds to each lane the two products of its 16-bit halves. Sums wrap around.
+inline I32 dot_pairs(I32 sums, I16 a, I16 b) {
+  return as<I32>(as<U32>(sums) + each_lane<U32>([&](int i) {
+                   return static_cast<uint32_t>(a[2 * i] * b[2 * i]) +
+                          static_cast<uint32_t>(a[2 * i + 1] * b[2 * i + 1]);
+                 }));
+}
+// Adds to each lane the four products of its bytes: unsigned in `a`, signed in `b`.
+inline I32 dot_quads(I32 sums, U8 a, U8 b) {
+  return as<I32>(as<U32>(sums) + each_lane<U32>([&](int i) {
+                   int32_t sum = 0;
+                   for (int k = 4 * i; k < 4 * i + 4; ++k) sum += a[k] * static_cast<int8_t>(b[k]);
+                   return static_cast<uint32_t>(sum);
+                 }));
+}
+
+}  // namespace slipstream::kernels::SLIPSTREAM_ISA

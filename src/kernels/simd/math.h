@@ -1,0 +1,96 @@
+// Elementary functions on vectors. NaN passes through each. The stated errors are held by elementwise_test.cc.
+#pragma once
+
+#include "kernels/simd/vector.h"
+
+namespace slipstream::kernels::SLIPSTREAM_ISA {
+
+// The coefficients run from the constant term up.
+template <class... Rest>
+SLIPSTREAM_INLINE F32 polynomial(F32 x, float first, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return splat(first);
+  } else {
+    return fma(polynomial(x, rest...), x, splat(first));
+  }
+}
+
+SLIPSTREAM_INLINE F32 floor(F32 x) {
+  const F32 nearest = round_even(x);
+  return nearest > x ? nearest - 1.0F : nearest;
+}
+
+// x = n ln 2 + rest, with |rest| <= ln 2 / 2.
+struct ReducedExponent {
+  F32 rest;
+  F32 power;  // 2^(n + kShift)
+};
+
+template <int kShift>
+SLIPSTREAM_INLINE ReducedExponent reduce_exponent(F32 x) {
+  // Adding 1.5 x 2^23 rounds to an integer and leaves it, with the exponent's bias, in the low bits.
+  constexpr float kMagic = 0x1.8p23F + 127 + kShift;
+  const F32 shifted = fma(x, splat(1.44269504F), splat(kMagic));
+  const F32 n = shifted - kMagic;
+  const F32 rest = fma(n, splat(2.12194440e-4F), fma(n, splat(-0.693359375F), x));
+  return {rest, as<F32>(as<U32>(shifted) << 23)};
+}
+
+// A minimax fit of (e^r - 1 - r) / r^2.
+constexpr float kExp2 = 0.499992307F, kExp3 = 0.166671151F, kExp4 = 0.0418902787F, kExp5 = 0.00831251043F;
+
+// Relative error under 3e-7. Results below 2e-38 are 0.
+SLIPSTREAM_INLINE F32 exp(F32 x) {
+  // Half the power and twice the polynomial, since 2^128 is no float but the product may be one.
+  const auto [rest, power] = reduce_exponent<-1>(clamp(x, splat(-87.5F), splat(89.0F)));
+  return polynomial(rest, 2, 2, 2 * kExp2, 2 * kExp3, 2 * kExp4, 2 * kExp5) * power;
+}
+
+// e^x - 1 for x in [-87, 87], with relative error under 6e-7.
+SLIPSTREAM_INLINE F32 expm1_within_range(F32 x) {
+  const auto [rest, power] = reduce_exponent<0>(x);
+  return fma(polynomial(rest, 1, kExp2, kExp3, kExp4, kExp5) * rest, power, power - 1.0F);
+}
+
+// Relative error under 5e-7.
+SLIPSTREAM_INLINE F32 logistic(F32 x) { return 1.0F / (1.0F + exp(-x)); }
+SLIPSTREAM_INLINE F32 silu(F32 x) { return x / (1.0F + exp(-x)); }
+
+// Relative error under 1e-6.
+SLIPSTREAM_INLINE F32 tanh(F32 x) {
+  const F32 grown = expm1_within_range(clamp(x + x, splat(-20.0F), splat(20.0F)));
+  return grown / (grown + 2.0F);
+}
+
+// Relative error under 4e-7. Subnormal numbers count as zero.
+SLIPSTREAM_INLINE F32 log(F32 x) {
+  // x = 2^n m with m in [sqrt(1/2), sqrt(2)), and log m = 2 artanh((m - 1) / (m + 1)).
+  const I32 n = as<I32>(as<U32>(x) - 0x3F3504F3U) >> 23;
+  const F32 m = as<F32>(as<U32>(x) - (as<U32>(n) << 23));
+  const F32 s = (m - 1.0F) / (m + 1.0F);
+  const F32 result =
+      fma(to_float(n), splat(0.693147181F), s * polynomial(s * s, 2, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9));
+  const F32 special = x == 0 ? splat(-kInfinity) : x < 0 ? splat(__builtin_nanf("")) : x;
+  return (x > 0) & (x < kInfinity) ? result : special;
+}
+
+// x times the normal distribution function, which is a rational fit within 4e-7.
+SLIPSTREAM_INLINE F32 gelu(F32 x) {
+  constexpr float kReach = 5.5F;
+  const F32 near = clamp(x, splat(-kReach), splat(kReach)), square = near * near;
+  const F32 above =
+      near * polynomial(square, 0.398941579F, 0.0581672977F, 0.00614577491F, 4.09681452e-4F, 7.35092402e-6F);
+  const F32 below = polynomial(square, 1, 0.312459303F, 0.0425018129F, 0.00325884309F, 1.47145874e-4F, 6.0378311e-7F);
+  return x * (x < -kReach ? F32{} : above / below + 0.5F);
+}
+
+// (1 + tanh u) / 2 is the logistic function of 2u.
+SLIPSTREAM_INLINE F32 gelu_tanh(F32 x) {
+  return x / (1.0F + exp(x * polynomial(x * x, -1.59576912F, -1.59576912F * 0.044715F)));
+}
+
+SLIPSTREAM_INLINE F32 hard_swish(F32 x) { return x * clamp(fma(x, splat(1.0F / 6), splat(0.5F)), F32{}, splat(1.0F)); }
+
+SLIPSTREAM_INLINE F32 prelu(F32 x, F32 slope) { return as<I32>(x) < 0 ? x * slope : x; }
+
+}  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -1,0 +1,86 @@
+// The primitives of generic.h for any x86-64.
+#pragma once
+
+#include <emmintrin.h>
+
+#include <type_traits>
+
+#include "kernels/simd/types.h"
+
+namespace slipstream::kernels::SLIPSTREAM_ISA {
+
+constexpr bool kHasByteDot = false;
+constexpr bool kHasMasks = false;
+
+SLIPSTREAM_INLINE F32 fma(F32 a, F32 b, F32 c) { return a * b + c; }
+SLIPSTREAM_INLINE F32 at_least(F32 x, F32 bound) { return _mm_max_ps(bound, x); }
+SLIPSTREAM_INLINE F32 at_most(F32 x, F32 bound) { return _mm_min_ps(bound, x); }
+SLIPSTREAM_INLINE F32 sqrt(F32 x) { return _mm_sqrt_ps(x); }
+SLIPSTREAM_INLINE I32 round_to_int(F32 x) { return as<I32>(_mm_cvtps_epi32(x)); }
+
+SLIPSTREAM_INLINE F32 round_even(F32 x) {
+  const I32 sign = as<I32>(x) & INT32_MIN;
+  const F32 size = as<F32>(as<I32>(x) ^ sign);
+  const F32 rounded = (size + 0x1p23F) - 0x1p23F;  // From 2^23 on, floats are whole already.
+  return as<F32>(as<I32>(size < 0x1p23F ? rounded : size) | sign);
+}
+
+template <class T>
+SLIPSTREAM_INLINE __m128i widen_low_bytes(__m128i bytes) {
+  if constexpr (std::is_signed_v<T>) return _mm_srai_epi16(_mm_unpacklo_epi8(bytes, bytes), 8);
+  return _mm_unpacklo_epi8(bytes, _mm_setzero_si128());
+}
+
+template <class T>
+SLIPSTREAM_INLINE I32 load_widened(const T* from) {
+  const __m128i shorts = sizeof(T) == 2 ? _mm_cvtsi64_si128(load_raw<int64_t>(from))
+                                        : widen_low_bytes<T>(_mm_cvtsi32_si128(load_raw<int32_t>(from)));
+  return as<I32>(_mm_unpacklo_epi16(shorts, shorts)) >> 16;
+}
+
+template <class T>
+SLIPSTREAM_INLINE I16 load_as_shorts(const T* from) {
+  return as<I16>(widen_low_bytes<T>(_mm_cvtsi64_si128(load_raw<int64_t>(from))));
+}
+
+SLIPSTREAM_INLINE F32 load_halves(const Half* from) {
+  const I32 bits = load_widened(reinterpret_cast<const int16_t*>(from));
+  const I32 size = bits & 0x7FFF;
+  const I32 normal = ((size << 13) + ((127 - 15) << 23)) | ((size >= 0x7C00) & 0x7F800000);
+  const I32 subnormal = as<I32>(__builtin_convertvector(size, F32) * 0x1p-24F);
+  return as<F32>((size < 0x400 ? subnormal : normal) | (bits & INT32_MIN));
+}
+
+template <class T>
+SLIPSTREAM_INLINE __m128i narrow(I32 low, I32 high) {
+  const __m128i shorts = _mm_packs_epi32(as<__m128i>(low), as<__m128i>(high));
+  if constexpr (sizeof(T) == 2) return shorts;
+  return std::is_signed_v<T> ? _mm_packs_epi16(shorts, shorts) : _mm_packus_epi16(shorts, shorts);
+}
+
+template <class T>
+SLIPSTREAM_INLINE void store_narrowed(T* to, I32 x) {
+  const __m128i narrowed = narrow<T>(x, x);
+  __builtin_memcpy(to, &narrowed, kLanes * sizeof(T));
+}
+
+template <class T>
+SLIPSTREAM_INLINE void store_narrowed(T* to, I32 low, I32 high) {
+  const __m128i narrowed = narrow<T>(low, high);
+  __builtin_memcpy(to, &narrowed, 2 * sizeof(T) * kLanes);
+}
+
+SLIPSTREAM_INLINE U8 load_bytes(const void* from, Index bytes) {
+  U8 result = {};
+  copy_few<8>(&result, from, bytes);
+  return result;
+}
+SLIPSTREAM_INLINE void store_bytes(void* to, U8 x, Index bytes) { copy_few<8>(to, &x, bytes); }
+SLIPSTREAM_INLINE I32 load_words(const void* from, Index count) { return as<I32>(load_bytes(from, 4 * count)); }
+
+SLIPSTREAM_INLINE I32 dot_pairs(I32 sums, I16 a, I16 b) {
+  return as<I32>(_mm_add_epi32(as<__m128i>(sums), _mm_madd_epi16(as<__m128i>(a), as<__m128i>(b))));
+}
+I32 dot_quads(I32 sums, U8 a, U8 b);  // Named only in discarded branches.
+
+}  // namespace slipstream::kernels::SLIPSTREAM_ISA

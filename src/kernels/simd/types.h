@@ -1,0 +1,63 @@
+// The vector types of the instruction set being compiled. Arithmetic, comparisons, `?:`, indexing and
+// __builtin_shufflevector work on them directly.
+#pragma once
+
+#include <cstdint>
+
+#include "base/half.h"
+#include "base/index.h"
+
+#define SLIPSTREAM_INLINE [[gnu::always_inline]] inline
+// Loops over a tile must be unrolled before the compiler will keep its array in registers.
+#define SLIPSTREAM_UNROLL _Pragma("GCC unroll 36")
+
+namespace slipstream::kernels::SLIPSTREAM_ISA {
+
+#if defined(SLIPSTREAM_ISA_AVX512) || defined(SLIPSTREAM_ISA_EMULATED512)
+constexpr int kLanes = 16;
+constexpr int kRegisters = 32;
+#elif defined(SLIPSTREAM_ISA_AVX2) || defined(SLIPSTREAM_ISA_AVXVNNI)
+constexpr int kLanes = 8;
+constexpr int kRegisters = 16;
+#else
+constexpr int kLanes = 4;
+constexpr int kRegisters = 16;
+#endif
+constexpr int kVectorBytes = 4 * kLanes;
+
+using F32 = float __attribute__((vector_size(kVectorBytes)));
+using I32 = int32_t __attribute__((vector_size(kVectorBytes)));
+using U32 = uint32_t __attribute__((vector_size(kVectorBytes)));
+using I16 = int16_t __attribute__((vector_size(kVectorBytes)));
+using U8 = uint8_t __attribute__((vector_size(kVectorBytes)));
+
+template <class To, class From>
+SLIPSTREAM_INLINE To as(From bits) {
+  return __builtin_bit_cast(To, bits);
+}
+
+// A whole vector or scalar, at any alignment.
+template <class V>
+SLIPSTREAM_INLINE V load_raw(const void* from) {
+  V value;
+  __builtin_memcpy(&value, from, sizeof value);
+  return value;
+}
+
+template <class V>
+SLIPSTREAM_INLINE void store_raw(void* to, V value) {
+  __builtin_memcpy(to, &value, sizeof value);
+}
+
+// Copies up to 64 bytes without a call, as two pieces that may overlap.
+template <int kPiece = 32>
+SLIPSTREAM_INLINE void copy_few(void* to, const void* from, Index bytes) {
+  if (bytes >= kPiece) {
+    __builtin_memcpy(to, from, kPiece);
+    __builtin_memcpy(static_cast<char*>(to) + bytes - kPiece, static_cast<const char*>(from) + bytes - kPiece, kPiece);
+  } else if constexpr (kPiece > 1) {
+    copy_few<kPiece / 2>(to, from, bytes);
+  }
+}
+
+}  // namespace slipstream::kernels::SLIPSTREAM_ISA
