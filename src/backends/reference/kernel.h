@@ -1,0 +1,38 @@
+// What the operator families share: a kernel's operands, and the table row that names it.
+#pragma once
+
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "backends/reference/array.h"
+#include "base/error.h"
+#include "graph/op_index.h"
+
+namespace slipstream::reference {
+
+// A state tensor is among the inputs, and may be written.
+struct Operands {
+  std::vector<Array> inputs;
+  std::vector<Array> outputs;
+
+  bool has(size_t input) const { return input < inputs.size() && inputs[input].present; }
+  const Array& in(size_t position = 0) const { return inputs[position]; }
+  const Array& out(size_t position = 0) const { return outputs[position]; }
+};
+
+struct Kernel {
+  size_t op_index;
+  std::string_view name;
+  void (*run)(const Op&, const Operands&);
+};
+
+template <class T, void (*kRun)(const T&, const Operands&)>
+constexpr Kernel kernel(std::string_view name) {
+  return {kOpIndex<T>, name, [](const Op& op, const Operands& operands) { kRun(*std::get_if<T>(&op), operands); }};
+}
+
+// One file each; reference_backend.cc lists them.
+std::span<const Kernel> elementwise_kernels();
+
+}  // namespace slipstream::reference
