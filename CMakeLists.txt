@@ -24,6 +24,7 @@ function(slipstream_library name)
 endfunction()
 
 slipstream_library(slipstream ${slipstream_kernels})
+add_subdirectory(preload)
 
 if(SLIPSTREAM_TESTS)
   include(cmake/tests.cmake)

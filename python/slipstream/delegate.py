@@ -1,5 +1,7 @@
 """Finds the library and creates delegates from it."""
 
+from __future__ import annotations
+
 import ctypes
 import functools
 import json

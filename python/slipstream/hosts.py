@@ -1,5 +1,7 @@
 """Finds the user's own LiteRT, under any of its names."""
 
+from __future__ import annotations
+
 import functools
 import importlib
 import importlib.metadata

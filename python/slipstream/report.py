@@ -1,5 +1,7 @@
 """The shape of the library's report: plain dictionaries and lists, as parsed from its JSON."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from typing import TypedDict
 
@@ -87,3 +89,12 @@ def all_steps(report: Report) -> Iterator[Step]:
     """The steps of every subgraph."""
     for subgraph in report["subgraphs"]:
         yield from steps_of(subgraph)
+
+
+def steps_by_node(subgraph: Subgraph) -> dict[int, list[Step]]:
+    """The steps that compute each node: none for a mere change of shape, several for an operator that was lowered."""
+    steps: dict[int, list[Step]] = {}
+    for step in steps_of(subgraph):
+        for index in step["nodes"]:
+            steps.setdefault(index, []).append(step)
+    return steps

@@ -1,6 +1,7 @@
 """Where a test runs: a back end, an instruction set and a host."""
 
 import functools
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,7 +38,8 @@ def _has(isa):
 def accelerated_targets():
     """CpuAcc at each instruction set of this machine, and at emulated AVX-512 where that library was built."""
     targets = [Target("CpuAcc", isa) for isa in INSTRUCTION_SETS if _has(isa)]
-    emulated = Path(slipstream.library_path()).with_name("libslipstream_emulated.so")
+    beside = Path(slipstream.library_path()).with_name("libslipstream_emulated.so")
+    emulated = Path(os.environ.get("SLIPSTREAM_EMULATED_LIBRARY", beside))
     if emulated.exists():
         targets.append(Target("CpuAcc", "emulated512", str(emulated)))
     return targets

@@ -131,7 +131,9 @@ class GraphBuilder:
     def half_constant(self, values: ArrayLike, name: str | None = None) -> Tensor:
         """Float32 weights that are stored as float16, behind a DEQUANTIZE."""
         stored = self.constant(values, dtype="float16")
-        return self.op("DEQUANTIZE", [stored], self.tensor(stored.shape, name=name), version=3)
+        weights = self.tensor(stored.shape, name=name)
+        self.op("DEQUANTIZE", [stored], weights, version=3)
+        return weights
 
     def op(
         self,

@@ -1,0 +1,1 @@
+"""Turns reports and profiles into text, pages, graphs and traces."""
