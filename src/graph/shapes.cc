@@ -9,7 +9,8 @@ namespace {
 
 const shapes::Rule& rule_for(const Node& node) {
   static const OpTable<shapes::Rule> table = {
-      shapes::elementwise_rules(),
+      shapes::elementwise_rules(), shapes::recurrent_rules(), shapes::signal_rules(),
+      shapes::detection_rules(),   shapes::scatter_rules(),
   };
   const shapes::Rule* rule = table.find(node.op);
   require(rule != nullptr, "operator ", node.op.index(), " has no shape rule");

@@ -34,5 +34,9 @@ constexpr Kernel kernel(std::string_view name) {
 
 // One file each; reference_backend.cc lists them.
 std::span<const Kernel> elementwise_kernels();
+std::span<const Kernel> recurrent_kernels();
+std::span<const Kernel> signal_kernels();
+std::span<const Kernel> detection_kernels();
+std::span<const Kernel> scatter_kernels();
 
 }  // namespace slipstream::reference

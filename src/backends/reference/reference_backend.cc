@@ -14,7 +14,8 @@ using reference::Operands;
 
 const Kernel* kernel_for(const Node& node) {
   static const OpTable<Kernel> table = {
-      reference::elementwise_kernels(),
+      reference::elementwise_kernels(), reference::recurrent_kernels(), reference::signal_kernels(),
+      reference::detection_kernels(),   reference::scatter_kernels(),
   };
   return table.find(node.op);
 }

@@ -61,5 +61,9 @@ void like_input(Shaping& s, T& /*op*/) {
 
 // One file each; shapes.cc lists them.
 std::span<const Rule> elementwise_rules();
+std::span<const Rule> recurrent_rules();
+std::span<const Rule> signal_rules();
+std::span<const Rule> detection_rules();
+std::span<const Rule> scatter_rules();
 
 }  // namespace slipstream::shapes

@@ -72,5 +72,10 @@ struct Rule {
 
 // One file each; translate.cc lists them.
 std::span<const Rule> elementwise_rules();
+std::span<const Rule> recurrent_rules();
+std::span<const Rule> signal_rules();
+std::span<const Rule> detection_rules();
+std::span<const Rule> scatter_rules();
+std::span<const Rule> stablehlo_rules();
 
 }  // namespace slipstream::litert
