@@ -71,7 +71,7 @@ SLIPSTREAM_INLINE F32 log(F32 x) {
   const F32 result =
       fma(to_float(n), splat(0.693147181F), s * polynomial(s * s, 2, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9));
   const F32 special = x == 0 ? splat(-kInfinity) : x < 0 ? splat(__builtin_nanf("")) : x;
-  return (x > 0) & (x < kInfinity) ? result : special;
+  return ((x > 0) & (x < kInfinity)) ? result : special;
 }
 
 // x times the normal distribution function, which is a rational fit within 4e-7.
