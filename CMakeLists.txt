@@ -11,6 +11,9 @@ include(cmake/kernels.cmake)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
 list(FILTER sources EXCLUDE REGEX "_(test|benchmark)\\.cc$|/src/testing/|/src/kernels/(isa/|dispatch)")
 add_library(slipstream_engine OBJECT ${sources})
+# CpuRef's inner loops, which run whole models in tests.
+set_source_files_properties(src/backends/reference/array.cc src/backends/reference/products.cc
+  PROPERTIES COMPILE_OPTIONS -O3)
 
 # One file that loads anywhere: it imports no host symbol, brings its C++ runtime and exports only C entry points.
 # The runtime leaks at each unloading, hence nodelete.

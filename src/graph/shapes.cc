@@ -9,7 +9,8 @@ namespace {
 
 const shapes::Rule& rule_for(const Node& node) {
   static const OpTable<shapes::Rule> table = {
-      shapes::elementwise_rules(), shapes::recurrent_rules(), shapes::signal_rules(),
+      shapes::elementwise_rules(), shapes::convolution_rules(), shapes::movement_rules(),  shapes::slicing_rules(),
+      shapes::gather_rules(),      shapes::reduction_rules(),   shapes::recurrent_rules(), shapes::signal_rules(),
       shapes::detection_rules(),   shapes::scatter_rules(),
   };
   const shapes::Rule* rule = table.find(node.op);

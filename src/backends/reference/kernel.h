@@ -34,6 +34,11 @@ constexpr Kernel kernel(std::string_view name) {
 
 // One file each; reference_backend.cc lists them.
 std::span<const Kernel> elementwise_kernels();
+std::span<const Kernel> convolution_kernels();
+std::span<const Kernel> pooling_kernels();
+std::span<const Kernel> movement_kernels();
+std::span<const Kernel> gather_kernels();
+std::span<const Kernel> reduction_kernels();
 std::span<const Kernel> recurrent_kernels();
 std::span<const Kernel> signal_kernels();
 std::span<const Kernel> detection_kernels();

@@ -1,5 +1,6 @@
 #include "backends/reference/reference_backend.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "backends/reference/kernel.h"
@@ -14,8 +15,10 @@ using reference::Operands;
 
 const Kernel* kernel_for(const Node& node) {
   static const OpTable<Kernel> table = {
-      reference::elementwise_kernels(), reference::recurrent_kernels(), reference::signal_kernels(),
-      reference::detection_kernels(),   reference::scatter_kernels(),
+      reference::elementwise_kernels(), reference::convolution_kernels(), reference::pooling_kernels(),
+      reference::movement_kernels(),    reference::gather_kernels(),      reference::reduction_kernels(),
+      reference::recurrent_kernels(),   reference::signal_kernels(),      reference::detection_kernels(),
+      reference::scatter_kernels(),
   };
   return table.find(node.op);
 }
@@ -42,7 +45,10 @@ Step make_step(const Graph& graph, const Node& node) {
   require(kernel != nullptr, "CpuRef has no kernel for operator ", node.op.index());
   Step step{std::string(kernel->name), node.origins, node.inputs, node.outputs};
   const Operands unbound{describe(graph, node.inputs), describe(graph, node.outputs)};
-  step.run = [kernel, op = node.op, unbound](const Frame& frame) {
+  const bool has_work = std::any_of(unbound.outputs.begin(), unbound.outputs.end(),
+                                    [](const Array& output) { return output.count() > 0; });
+  step.run = [kernel, op = node.op, unbound, has_work](const Frame& frame) {
+    if (!has_work) return;
     Operands operands = unbound;
     bind(operands.inputs, frame.inputs);
     bind(operands.outputs, frame.outputs);

@@ -61,6 +61,11 @@ void like_input(Shaping& s, T& /*op*/) {
 
 // One file each; shapes.cc lists them.
 std::span<const Rule> elementwise_rules();
+std::span<const Rule> convolution_rules();
+std::span<const Rule> movement_rules();
+std::span<const Rule> slicing_rules();
+std::span<const Rule> gather_rules();
+std::span<const Rule> reduction_rules();
 std::span<const Rule> recurrent_rules();
 std::span<const Rule> signal_rules();
 std::span<const Rule> detection_rules();

@@ -72,6 +72,10 @@ struct Rule {
 
 // One file each; translate.cc lists them.
 std::span<const Rule> elementwise_rules();
+std::span<const Rule> convolution_rules();
+std::span<const Rule> pooling_rules();
+std::span<const Rule> movement_rules();
+std::span<const Rule> reduction_rules();
 std::span<const Rule> recurrent_rules();
 std::span<const Rule> signal_rules();
 std::span<const Rule> detection_rules();
