@@ -1,0 +1,6 @@
+#ifndef SLIPSTREAM_VERSION_H_
+#define SLIPSTREAM_VERSION_H_
+
+#define SLIPSTREAM_VERSION "0.1.0"
+
+#endif

@@ -1,0 +1,92 @@
+#include "litert/delegate.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "litert/partition.h"
+#include "slipstream/version.h"
+
+namespace slipstream::litert {
+namespace {
+
+constexpr int kMostAutomaticThreads = 4;
+// The host never says that an interpreter in which nothing was claimed has gone.
+constexpr Index kMostEmptySessions = 64;
+
+Log make_log(std::optional<Severity> threshold, Log::Sink sink) {
+  if (sink && !threshold) threshold = Severity::warning;
+  return {threshold, std::move(sink)};
+}
+
+SubgraphReport subgraph_report(const SubgraphRecord& record) {
+  SubgraphReport report{record.index, {}, {}};
+  std::map<int, NodeReport> nodes = record.nodes;
+  for (const Partition* partition : record.partitions) {
+    for (const Fallback& fallback : report.partitions.emplace_back(partition->report()).fallbacks) {
+      nodes[fallback.origin].backend = fallback.backend;
+      nodes[fallback.origin].refusals.push_back(fallback.failure);
+    }
+  }
+  for (auto& [index, node] : nodes) report.nodes.push_back(std::move(node));
+  return report;
+}
+
+}  // namespace
+
+Delegate::Delegate(Options options, Log::Sink sink, std::string_view interface)
+    : options_(std::move(options)),
+      log_(make_log(options_.log_threshold, std::move(sink))),
+      backends_(options_, log_),
+      interface_(interface) {
+  for (const std::string_view key : options_.keys_without_effect) {
+    log_(Severity::warning, "Option '", key, "' has no effect.");
+  }
+  log_(Severity::info, "Created the ", interface, " delegate, version " SLIPSTREAM_VERSION ", with ", backends_.isa(),
+       " kernels.");
+}
+
+int Delegate::threads(std::optional<int> host_threads) const {
+  if (options_.threads.value_or(0) > 0) return options_.threads.value_or(0);
+  if (!options_.threads && host_threads) return std::clamp(*host_threads, 1, kMaxThreads);
+  return std::min(allowed_cores(), kMostAutomaticThreads);
+}
+
+std::shared_ptr<Session> Delegate::session_for(const void* interpreter, bool is_first_subgraph,
+                                               std::optional<int> host_threads) {
+  const std::lock_guard lock(mutex_);
+  const auto found = std::find_if(sessions_.begin(), sessions_.end(),
+                                  [&](const auto& session) { return session->interpreter == interpreter; });
+  if (found != sessions_.end()) {
+    if ((*found)->live_partitions > 0 || !is_first_subgraph) return *found;
+    sessions_.erase(found);
+  }
+  const auto is_empty = [](const auto& session) { return session->live_partitions == 0 && session.use_count() == 1; };
+  if (std::count_if(sessions_.begin(), sessions_.end(), is_empty) >= kMostEmptySessions) {
+    sessions_.erase(std::find_if(sessions_.begin(), sessions_.end(), is_empty));
+  }
+  return sessions_.emplace_back(
+      std::make_shared<Session>(interpreter, options_, backends_.get(), log_, threads(host_threads)));
+}
+
+void Delegate::forget(const Session& session) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(sessions_, [&](const auto& other) { return other.get() == &session; });
+}
+
+Report Delegate::report() const {
+  Report report{SLIPSTREAM_VERSION, backends_.isa(), 1, {}, interface_, {}, 0};
+  for (const Backend* backend : backends_.get().listed) report.backends.push_back(backend->name());
+  std::shared_ptr<Session> session;
+  if (const std::lock_guard lock(mutex_); !sessions_.empty()) session = sessions_.back();
+  if (!session) {
+    report.threads = threads(std::nullopt);
+    return report;
+  }
+  const std::lock_guard lock(session->mutex);
+  report.threads = session->engine.pool.threads();
+  report.weights_packed = session->engine.weights.packings();
+  for (const auto& [index, record] : session->subgraphs) report.subgraphs.push_back(subgraph_report(record));
+  return report;
+}
+
+}  // namespace slipstream::litert

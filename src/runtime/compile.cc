@@ -1,0 +1,93 @@
+#include "runtime/compile.h"
+
+#include <utility>
+
+#include "runtime/excerpt.h"
+#include "runtime/folding.h"
+#include "runtime/node_error.h"
+
+namespace slipstream {
+namespace {
+
+// Hands a specialised graph to the back ends, share by share.
+class ShareCompiler {
+ public:
+  ShareCompiler(const Graph& imported, const Graph& graph, std::vector<NodeId> imported_position, Engine& engine)
+      : imported_(imported),
+        graph_(graph),
+        uses_(graph),
+        imported_position_(std::move(imported_position)),
+        engine_(engine) {}
+
+  Compiled run() {
+    std::vector<NodeId> nodes;
+    for (NodeId node = 0; node < std::ssize(graph_.nodes); ++node) {
+      nodes.push_back(node);
+      backend_of_node_.push_back(next_backend(node, 0));
+    }
+    compile_all(nodes);
+    return {std::make_unique<Plan>(graph_, std::move(shares_), engine_.pool.threads()), std::move(fallbacks_)};
+  }
+
+ private:
+  size_t next_backend(NodeId node, size_t first) const {
+    return first_accepting(engine_.backends, first, imported_, imported_.nodes[imported_position_[node]]);
+  }
+
+  // A node that no listed back end takes was claimed as shape arithmetic, whose inputs now come from elsewhere.
+  const Backend& backend_of(NodeId node) const {
+    const Backends& backends = engine_.backends;
+    return *(backend_of_node_[node] < backends.listed.size() ? backends.listed[backend_of_node_[node]]
+                                                             : backends.evaluator);
+  }
+
+  void compile_all(const std::vector<NodeId>& nodes) {
+    for (const std::vector<NodeId>& share : group_into_shares(graph_, uses_, nodes, backend_of_node_)) {
+      const Backend& backend = backend_of(share.front());
+      Excerpt part = cut_out(graph_, uses_, share);
+      try {
+        Program program = backend.compile(std::move(part.graph), {engine_.weights, engine_.pool.threads()});
+        shares_.push_back({backend.name(), std::move(program), std::move(part.inputs), std::move(part.outputs)});
+      } catch (const std::exception& error) {
+        pass_on(share, {std::string(backend.name()), text("it failed to compile: ", error.what())});
+        compile_all(share);
+      }
+    }
+  }
+
+  void pass_on(const std::vector<NodeId>& share, const BackendRefusal& failure) {
+    for (const NodeId node : share) {
+      backend_of_node_[node] = next_backend(node, backend_of_node_[node] + 1);
+      if (backend_of_node_[node] == engine_.backends.listed.size()) {
+        const Error error(text("no back end is left after ", failure.backend, ": ", failure.reason));
+        throw NodeError(error, share.size() == 1 ? graph_.nodes[node].origins : std::vector<int>{});
+      }
+      for (const int origin : graph_.nodes[node].origins) {
+        fallbacks_.push_back({origin, failure, backend_of(node).name()});
+      }
+    }
+    engine_.log(Severity::warning, share.size(), " nodes move on from ", failure.backend, ": ", failure.reason);
+  }
+
+  const Graph& imported_;
+  const Graph& graph_;
+  const Uses uses_;
+  const std::vector<NodeId> imported_position_;
+  Engine& engine_;
+  std::vector<size_t> backend_of_node_;
+  std::vector<Share> shares_;
+  std::vector<Fallback> fallbacks_;
+};
+
+}  // namespace
+
+Compiled compile(const Graph& imported, std::span<const Tensor> inputs, Engine& engine) {
+  Graph graph = imported;
+  for (size_t position = 0; position < inputs.size(); ++position) graph[graph.inputs[position]] = inputs[position];
+  std::vector<bool> folded;
+  for (Node& node : graph.nodes) folded.push_back(specialize_and_fold(graph, node, *engine.backends.evaluator));
+  std::vector<NodeId> kept = remove_needless_nodes(graph, folded);
+  return ShareCompiler(imported, graph, std::move(kept), engine).run();
+}
+
+}  // namespace slipstream

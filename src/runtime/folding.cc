@@ -1,0 +1,97 @@
+#include "runtime/folding.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/float_mode.h"
+#include "graph/shapes.h"
+#include "runtime/excerpt.h"
+#include "runtime/node_error.h"
+#include "runtime/plan.h"
+
+namespace slipstream {
+namespace {
+
+void evaluate(Graph& graph, const Node& node, const Backend& evaluator) {
+  const Excerpt part = cut_out(graph, {node}, node.outputs);
+  WeightCache weights;
+  std::vector<Share> shares;
+  shares.push_back({evaluator.name(), evaluator.compile(part.graph, {weights, 1}), {}, part.graph.outputs});
+  Plan plan(part.graph, std::move(shares), 1);
+
+  std::vector<Buffer> results;
+  std::vector<void*> addresses;
+  for (const TensorId id : node.outputs) addresses.push_back(results.emplace_back(graph[id].bytes()).data());
+  Arena arena;
+  ThreadPool pool(1);
+  const KernelFloatMode mode;
+  plan.run(addresses.data(), arena, pool);
+  for (size_t position = 0; position < results.size(); ++position) {
+    Tensor& output = graph[node.outputs[position]];
+    output.constant = Constant::owning(std::move(results[position]), output.type, output.shape);
+  }
+}
+
+bool fold(Graph& graph, const Node& node, const Backend& evaluator) {
+  if (graph.output(node).constant) return true;
+  if (std::all_of(node.outputs.begin(), node.outputs.end(), [&](TensorId id) { return graph[id].count() == 0; })) {
+    for (const TensorId id : node.outputs) {
+      graph[id].constant = Constant::owning(Buffer(0), graph[id].type, graph[id].shape);
+    }
+    return true;
+  }
+  if (!has_only_constant_inputs(graph, node)) return false;
+  if (node.is<ops::Reshape>()) {
+    graph[node.outputs[0]].constant = graph.input(node).constant;
+  } else {
+    evaluate(graph, node, evaluator);
+  }
+  return true;
+}
+
+}  // namespace
+
+bool has_only_constant_inputs(const Graph& graph, const Node& node) {
+  return std::all_of(node.inputs.begin(), node.inputs.end(),
+                     [&](TensorId id) { return id == kNoTensor || graph[id].constant; });
+}
+
+bool is_computed_by_planning(const Node& node) { return reads_only_shape(node) || first_shape_operand(node) == 0; }
+
+bool specialize_and_fold(Graph& graph, Node& node, const Backend& evaluator) {
+  try {
+    specialize(graph, node);
+    return fold(graph, node, evaluator);
+  } catch (const Error& error) {
+    throw NodeError(error, node.origins);
+  }
+}
+
+std::vector<NodeId> remove_needless_nodes(Graph& graph, const std::vector<bool>& folded) {
+  std::vector<bool> needed(graph.tensors.size());
+  for (const TensorId id : graph.outputs) needed[id] = true;
+  const auto is_needed = [&](TensorId id) -> bool { return needed[id]; };
+  const auto is_state = [&](TensorId id) { return id != kNoTensor && graph[id].is_state; };
+
+  std::vector<NodeId> kept;
+  for (auto position = static_cast<NodeId>(graph.nodes.size()); position-- > 0;) {
+    const Node& node = graph.nodes[position];
+    if (folded[position]) continue;
+    if (std::none_of(node.outputs.begin(), node.outputs.end(), is_needed) &&
+        std::none_of(node.inputs.begin(), node.inputs.end(), is_state)) {
+      continue;
+    }
+    kept.push_back(position);
+    for (const TensorId id : node.inputs) {
+      if (id != kNoTensor) needed[id] = true;
+    }
+  }
+  std::reverse(kept.begin(), kept.end());
+  std::vector<Node> nodes;
+  nodes.reserve(kept.size());
+  for (const NodeId position : kept) nodes.push_back(std::move(graph.nodes[position]));
+  graph.nodes = std::move(nodes);
+  return kept;
+}
+
+}  // namespace slipstream

@@ -1,0 +1,208 @@
+#include "runtime/plan.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "runtime/node_error.h"
+
+namespace slipstream {
+
+// Finds where each tensor of each share lives, and for how long.
+class Plan::Linker {
+ public:
+  Linker(Plan& plan, const Graph& graph, int threads) : plan_(plan), threads_(threads), outer_(graph.tensors.size()) {
+    size_t operand = 0;
+    for (const TensorId id : graph.inputs) outer_[id] = {Place::operand, operand++};
+    for (const TensorId id : graph.outputs) {
+      const Tensor& output = graph[id];
+      plan.output_shapes_.push_back(output.shape);
+      if (output.constant && output.bytes() > 0) {
+        plan.constant_outputs_.push_back({operand, output.constant->data(), output.bytes()});
+        plan.constants_.push_back(output.constant);
+      }
+      outer_[id] = {Place::operand, operand++};
+    }
+    operand_writers_.resize(operand);
+  }
+
+  void add(Share& share) {
+    const Graph& graph = share.program.graph;
+    inner_.assign(graph.tensors.size(), {});
+    alias_of_.assign(graph.tensors.size(), nullptr);
+    for (const Alias& alias : share.program.aliases) alias_of_[alias.view] = &alias;
+    for (size_t i = 0; i < share.inputs.size(); ++i) inner_[graph.inputs[i]] = outer_[share.inputs[i]];
+    for (size_t i = 0; i < share.outputs.size(); ++i) {
+      Place& place = outer_[share.outputs[i]];
+      if (place.kind == Place::unknown) place = new_block(graph[graph.outputs[i]].bytes());
+      inner_[graph.outputs[i]] = place;
+    }
+    for (Step& step : share.program.steps) add(graph, std::move(step), share.backend);
+  }
+
+  void finish() {
+    for (Block& block : blocks_) {
+      if (block.first_step < 0) block = {0, 0, 0};
+    }
+    const Layout layout = lay_out(blocks_);
+    plan_.arena_bytes_ = layout.bytes;
+    for (Binding& binding : plan_.arena_bindings_) binding.offset += layout.offsets[binding.base];
+  }
+
+ private:
+  struct Place {
+    enum Kind { unknown, operand, block, constant };
+    Kind kind = unknown;
+    size_t index = 0;
+    Index offset = 0;
+  };
+  struct Write {
+    int step;
+    Index begin, end;
+  };
+
+  int now() const { return static_cast<int>(plan_.steps_.size()); }
+
+  Place new_block(Index bytes) {
+    blocks_.push_back({bytes, -1, -1});
+    block_writers_.emplace_back();
+    return {Place::block, blocks_.size() - 1};
+  }
+
+  Place locate(const Graph& graph, TensorId id) {
+    Index offset = 0;
+    for (; alias_of_[id] != nullptr; id = alias_of_[id]->base) offset += alias_of_[id]->offset;
+    Place& base = inner_[id];
+    if (graph[id].constant && base.kind != Place::constant) {
+      base = {Place::constant, plan_.constants_.size()};
+      plan_.constants_.push_back(graph[id].constant);
+    } else if (base.kind == Place::unknown) {
+      base = new_block(graph[id].bytes());
+    }
+    return {base.kind, base.index, offset};
+  }
+
+  // Appends the next address.
+  void bind(const Place& place) {
+    const Binding binding{plan_.addresses_.size(), place.index, place.offset};
+    plan_.addresses_.push_back(nullptr);
+    if (place.kind == Place::operand) {
+      plan_.operand_bindings_.push_back(binding);
+    } else if (place.kind == Place::block) {
+      plan_.arena_bindings_.push_back(binding);
+      Block& block = blocks_[place.index];
+      if (block.first_step < 0) block.first_step = now();
+      block.last_step = now();
+    } else if (place.kind == Place::constant) {
+      const auto* data = plan_.constants_[place.index]->as<std::byte>();
+      plan_.addresses_.back() = const_cast<std::byte*>(data) + place.offset;
+    }
+  }
+
+  std::vector<Write>& writers(const Place& place) {
+    return (place.kind == Place::operand ? operand_writers_ : block_writers_)[place.index];
+  }
+
+  void note_sources(PlannedStep& reader, const Place& place, Index bytes) {
+    if (place.kind == Place::constant) return;
+    for (const Write& write : writers(place)) {
+      const bool overlaps = write.begin < place.offset + bytes && place.offset < write.end;
+      if (overlaps) reader.sources.push_back(write.step);
+    }
+  }
+
+  void add(const Graph& graph, Step step, std::string_view backend) {
+    PlannedStep planned{{}, backend};
+    planned.bytes = step.weight_bytes;
+    for (const TensorId id : step.inputs) {
+      const Place place = id == kNoTensor ? Place{} : locate(graph, id);
+      bind(place);
+      if (id == kNoTensor) continue;
+      note_sources(planned, place, graph[id].bytes());
+      planned.bytes += graph[id].bytes();
+    }
+    for (const TensorId id : step.outputs) {
+      const Place place = locate(graph, id);
+      require(place.kind != Place::constant, backend, " would write to a constant in ", step.kernel);
+      bind(place);
+      writers(place).push_back({now(), place.offset, place.offset + graph[id].bytes()});
+      planned.results.push_back({graph[id].type, graph[id].shape});
+      planned.bytes += graph[id].bytes();
+    }
+    const Index thread_scratch = checked_multiply(round_up(step.thread_scratch_bytes, kCacheLine), threads_);
+    for (const Index bytes : {step.shared_scratch_bytes, thread_scratch}) bind(bytes > 0 ? new_block(bytes) : Place{});
+    planned.step = std::move(step);
+    plan_.steps_.push_back(std::move(planned));
+  }
+
+  Plan& plan_;
+  int threads_;
+  std::vector<Place> outer_;  // By the whole graph's tensors.
+  std::vector<Place> inner_;  // By the current share's.
+  std::vector<const Alias*> alias_of_;
+  std::vector<Block> blocks_;
+  std::vector<std::vector<Write>> block_writers_, operand_writers_;
+};
+
+Plan::Plan(const Graph& graph, std::vector<Share> shares, int threads) {
+  Linker linker(*this, graph, threads);
+  size_t steps = 0;
+  for (const Share& share : shares) steps += share.program.steps.size();
+  steps_.reserve(steps);
+  for (Share& share : shares) linker.add(share);
+  linker.finish();
+  frames_.resize(steps);
+  for (const ConstantOutput& output : constant_outputs_) constant_bytes_ += output.bytes;
+}
+
+void Plan::move_to(std::byte* arena, ThreadPool& pool) {
+  for (const Binding& binding : arena_bindings_) addresses_[binding.address] = arena + binding.offset;
+  void* const* inputs = addresses_.data();
+  for (size_t index = 0; index < steps_.size(); ++index) {
+    const Step& step = steps_[index].step;
+    void* const* outputs = inputs + step.inputs.size();
+    void* const* scratch = outputs + step.outputs.size();
+    frames_[index] = {inputs,
+                      outputs,
+                      static_cast<std::byte*>(scratch[0]),
+                      static_cast<std::byte*>(scratch[1]),
+                      round_up(step.thread_scratch_bytes, kCacheLine),
+                      &pool};
+    inputs = scratch + 2;
+  }
+  arena_ = arena;
+}
+
+void Plan::run_observed(size_t index, const StepObserver& observer) {
+  PlannedStep& planned = steps_[index];
+  const Clock::time_point start = Clock::now();
+  planned.step.run(frames_[index]);
+  const Clock::time_point end = Clock::now();
+  ++planned.calls;
+  planned.seconds += std::chrono::duration<double>(end - start).count();
+  observer(planned, frames_[index], start, end);
+}
+
+void Plan::run(void* const* operands, Arena& arena, ThreadPool& pool, const StepObserver* observer) {
+  if (std::byte* memory = arena.reserve(arena_bytes_); memory != arena_) move_to(memory, pool);
+  for (const Binding& binding : operand_bindings_) {
+    addresses_[binding.address] = static_cast<std::byte*>(operands[binding.base]) + binding.offset;
+  }
+  for (const ConstantOutput& output : constant_outputs_) {
+    std::memcpy(operands[output.operand], output.data, output.bytes);
+  }
+  size_t index = 0;
+  try {
+    for (const size_t count = frames_.size(); index < count; ++index) {
+      if (observer != nullptr) [[unlikely]] {
+        run_observed(index, *observer);
+      } else {
+        steps_[index].step.run(frames_[index]);
+      }
+    }
+  } catch (const Error& error) {
+    throw NodeError(error, steps_[index].step.origins);
+  }
+}
+
+}  // namespace slipstream
