@@ -26,6 +26,7 @@ struct Table {
   const struct AttentionKernels* attention = nullptr;
   const struct RecurrentKernels* recurrent = nullptr;
   const struct SignalKernels* signal = nullptr;
+  const struct SelectionKernels* selection = nullptr;
 };
 
 // Those that were built and that this processor can run, the least preferred first.

@@ -23,6 +23,7 @@ extern const NormalizeKernels normalize_kernels;
 extern const AttentionKernels attention_kernels;
 extern const RecurrentKernels recurrent_kernels;
 extern const SignalKernels signal_kernels;
+extern const SelectionKernels selection_kernels;
 }  // namespace slipstream::kernels::SLIPSTREAM_BASE_ISA
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
