@@ -192,7 +192,9 @@ def cut(graph: Graph, nodes: Sequence[int], values: Mapping[int, NDArray[Any]]) 
     frozen = [tensor for tensor in operands if tensor in graph.static and values[tensor].size]
     inputs = [tensor for tensor in operands if tensor in values and tensor not in frozen]
     graph_outputs = _present(graph.table.outputs)
-    outputs = [t for t in results if t in graph_outputs or not graph.readers.get(t, {-1}) <= members]
+    # The host's WHILE does not write the results that nothing reads.
+    used = [t for t in results if t in graph_outputs or not graph.readers.get(t, set()) <= members]
+    outputs = used or graph.outputs(nodes[-1])
     copier = _Copier(graph.model)
     copier.add_graph(graph, sorted(members | decoders), (inputs, outputs), values, frozen)
     return Cut(encoding.serialize(copier.model), inputs, outputs)

@@ -193,7 +193,7 @@ class Checker:
     def _run_node(self, node: int, values: Values) -> Values:
         piece = cut(self.graph, [node], values)
         results = Engine(Job(piece.content), self._kernels).run([values[tensor] for tensor in piece.inputs])
-        return dict(zip(piece.outputs, results, strict=True))
+        return {**values, **dict(zip(piece.outputs, results, strict=True))}
 
     def _judge(self, result: BlockResult, piece: Cut, inputs: list[Array], actual: list[Array]) -> None:
         graph, expected = self.graph, [self._values[tensor] for tensor in piece.outputs]

@@ -1,0 +1,67 @@
+"""Small whole networks, for tests of the command line and the Python package."""
+
+import numpy as np
+
+from slipstream.modelfile import ModelBuilder, Quant
+
+
+def vision(name="features", host_operator=False):
+    """A float classifier of 16x16 RGB images into 4 classes. Its nodes are CONV_2D, MUL with RELU, CONV_2D, ADD, MEAN
+    (whose result has `name`), FULLY_CONNECTED and, with `host_operator`, one that only the host can run."""
+    rng = np.random.default_rng(1)
+    model = ModelBuilder()
+    g = model.main
+
+    def weights(*shape):
+        return g.constant(rng.normal(0, 0.3, shape), dtype="float32")
+
+    def feature_map(name):
+        return g.tensor([1, 16, 16, 8], name=name)
+
+    x = g.op("CONV_2D", [g.input([1, 16, 16, 3], name="image"), weights(8, 3, 3, 3), weights(8)], feature_map("stem"))
+    x = g.op("MUL", [x, weights(8)], feature_map("scaled"), activation="RELU")
+    y = g.op("CONV_2D", [x, weights(8, 1, 1, 8), weights(8)], feature_map("branch"))
+    x = g.op("ADD", [y, x], feature_map("sum"))
+    x = g.op("MEAN", [x, g.constant([1, 2])], g.tensor([1, 8], name=name))
+    g.output(g.op("FULLY_CONNECTED", [x, weights(4, 8), weights(4)], g.tensor([1, 4], name="logits")))
+    if host_operator:
+        g.output(g.op("RANDOM_UNIFORM", [g.constant([2])], g.tensor([2], name="noise"), seed=1, seed2=2))
+    return model.build()
+
+
+def identity(shape, dtype="float32", quant=None, shape_signature=None):
+    """Gives its input back, which shows what a command fed it."""
+    model = ModelBuilder()
+    g = model.main
+    x = g.input(shape, dtype, quant, name="x", shape_signature=shape_signature)
+    g.output(g.op("MAXIMUM", [x, x], g.tensor(shape, dtype, quant, name="y", shape_signature=shape_signature)))
+    return model.build()
+
+
+def sequence():
+    """Two signatures with sequences of any length: "encode" (ids, gain) and "negate" (x)."""
+    model = ModelBuilder()
+    g = model.main
+    ids, gain = g.input([1, 1], "int32", name="ids", shape_signature=[1, -1]), g.input([1], name="gain")
+    table = g.constant(np.arange(12, dtype=np.float32).reshape(4, 3))
+    rows = g.op("GATHER", [table, ids], g.tensor([1, 1, 3], shape_signature=[1, -1, 3]))
+    g.output(g.op("MUL", [rows, gain], g.tensor([1, 1, 3], name="states", shape_signature=[1, -1, 3])))
+    model.signature("encode", g)
+    g = model.subgraph()
+    x = g.input([1], name="x", shape_signature=[-1])
+    g.output(g.op("NEG", [x], g.tensor([1], name="y", shape_signature=[-1])))
+    model.signature("negate", g)
+    return model.build()
+
+
+def residual_int8():
+    """An 8-bit convolution and an addition that magnifies each of its steps fourfold."""
+    rng = np.random.default_rng(2)
+    model = ModelBuilder()
+    g = model.main
+    x = g.input([1, 12, 12, 16], "int8", Quant(0.01))
+    weights = g.constant(rng.integers(-127, 128, (16, 1, 1, 16), np.int8), Quant(np.full(16, 0.0123)))
+    bias = g.constant(np.zeros(16, np.int32), Quant(np.full(16, 0.000123)))
+    y = g.op("CONV_2D", [x, weights, bias], g.tensor(x.shape, "int8", Quant(0.1)))
+    g.output(g.op("ADD", [y, x], g.tensor(x.shape, "int8", Quant(0.025))))
+    return model.build()
