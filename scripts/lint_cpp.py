@@ -24,8 +24,8 @@ LARGEST_BATCH = 24
 
 # What a file declares at namespace scope, which the formatter starts in the first column.
 DECLARATION = re.compile(
-    r"^(?:(?:struct|class|enum class|enum|using) (?!namespace)(\w+)"
-    r"|[A-Za-z][^(){}=;\n]*?[ *&](\w+)(?:\[\w*\])? ?[({=;])",
+    r"^(?:(?:struct|class|enum class|enum|using(?= \w+ =)) (\w+)"
+    r"|(?!namespace|template|extern|using)[A-Za-z][^(){}=;\n]*?[ *&](\w+)(?:\[\w*\])? ?[({=;])",
     re.MULTILINE,
 )
 
@@ -84,7 +84,7 @@ def make_batches(files: Sequence[Path], build: Path) -> list[Batch]:
             batch
             for batch in ([] if alone else batches)
             if batch.flags == flags
-            and batch.files[0].parent == path.parent
+            and batch.files[0].is_relative_to(ROOT / "src")
             and len(batch.files) < LARGEST_BATCH
             and batch.names.isdisjoint(names)
         )
