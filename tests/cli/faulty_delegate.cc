@@ -13,9 +13,11 @@ namespace abi = slipstream::abi;
 constexpr int kMul = 18;
 abi::Status (*sound_prepare)(abi::Context*, abi::Delegate*);
 
+void* const sound_library = dlopen(std::getenv("FAULT_LIBRARY"), RTLD_NOW);
+
 template <class Function>
 Function* sound(Function* /*ours*/, const char* name) {
-  return reinterpret_cast<Function*>(dlsym(dlopen(std::getenv("FAULT_LIBRARY"), RTLD_NOW), name));
+  return reinterpret_cast<Function*>(dlsym(sound_library, name));
 }
 
 abi::Status faulty_prepare(abi::Context* context, abi::Delegate* delegate) {
@@ -29,6 +31,7 @@ abi::Status faulty_prepare(abi::Context* context, abi::Delegate* delegate) {
       *static_cast<int*>(node->builtin_data) = 0;
     }
   }
+  delegate->prepare = sound_prepare;  // The library knows its own delegates by this function.
   return sound_prepare(context, delegate);
 }
 

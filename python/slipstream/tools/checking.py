@@ -21,6 +21,7 @@ from slipstream.tools.tolerance import Values
 
 # The whole model may be twice as far from the host as the host's engines are from each other, and at least this far.
 _LEAST_LIMIT_FLOAT, _LEAST_LIMIT_QUANTISED = 1e-4, 0.02
+_WIDEST_MARGIN = 0.2  # Where the engines are far apart, doubling their distance would let any answer pass.
 
 
 @dataclass
@@ -162,7 +163,7 @@ class Checker:
             spreads = (_distance(a, b) for a, b in itertools.combinations(theirs, 2))
             spread = max(filter(np.isfinite, spreads), default=0.0)
             distance = min(_distance(ours, host) for host in theirs)
-            results.append(OutputResult(name, distance, spread, max(2 * spread, least)))
+            results.append(OutputResult(name, distance, spread, max(spread + min(spread, _WIDEST_MARGIN), least)))
         return results
 
     def check(self, on_progress: OnProgress = no_progress) -> CheckResult:
