@@ -265,9 +265,18 @@ def test_rnn(target, rng, kind, asymmetric, layout, activation):
     check_calls(model, calls_with_reset(model, rng), target, **(FLOAT if kind == "float32" else HYBRID))
 
 
-# LiteRT's dynamic-range kernel runs a time-major sequence several times over.
-@pytest.mark.parametrize(("kind", "layout"), [("float32", "time"), ("float32", "batch"), ("int8", "batch")])
-@pytest.mark.parametrize(("merged", "second_input"), [(True, None), (False, "weighted"), (False, "backward")])
+# LiteRT's dynamic-range kernel runs a time-major sequence several times over, and its batch-major ones overlook the
+# backward direction's own input.
+@pytest.mark.parametrize(
+    ("kind", "layout", "merged", "second_input"),
+    [
+        ("float32", "time", True, None),
+        ("float32", "time", False, "backward"),
+        ("float32", "batch", False, "weighted"),
+        ("int8", "batch", False, None),
+        ("int8", "batch", True, "weighted"),
+    ],
+)
 def test_bidirectional_rnn(target, rng, kind, layout, merged, second_input):
     model = ModelBuilder()
     g = model.main
