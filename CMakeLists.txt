@@ -28,6 +28,7 @@ endfunction()
 
 slipstream_library(slipstream ${slipstream_kernels})
 add_subdirectory(preload)
+include(cmake/install.cmake)
 
 if(SLIPSTREAM_TESTS)
   include(cmake/tests.cmake)

@@ -13,8 +13,6 @@ namespace {
 using abi::items;
 using abi::Status;
 
-std::string_view or_empty(const char* name) { return name != nullptr ? name : ""; }
-
 abi::PaddedRegistration kernel_registration() {
   abi::PaddedRegistration padded = {};
   abi::Registration& kernel = padded.registration;
@@ -31,7 +29,7 @@ abi::PaddedRegistration kernel_registration() {
     ClassicHost host(context);
     return invoke_partition(host, node->user_data);
   };
-  kernel.custom_name = kKernelName;
+  kernel.custom_name = "Slipstream";
   kernel.version = 1;
   return padded;
 }

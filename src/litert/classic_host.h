@@ -13,6 +13,7 @@ class ClassicHost final : public Host {
 
   std::vector<int> execution_plan() override;
   HostNode node(int index) override;
+  bool shows_all_of(const HostNode&) override { return true; }
   std::vector<int> exposed_tensors() override;
   bool visit_subgraph(int index, const std::function<void(Host&)>& visit) override;
   void replace(const std::vector<int>& nodes) override;

@@ -1,19 +1,20 @@
 // The objects that a host holds for a Delegate.
 #pragma once
 
-#include <memory>
-
 #include "abi/litert.h"
 #include "litert/delegate.h"
 
 namespace slipstream::litert {
 
+// These throw an Error for options that cannot be met.
 abi::Delegate* create_classic(Options options, Log::Sink sink);
+// Gives a classic delegate where the process exports no opaque functions.
+abi::Delegate* create_opaque(Options options, Log::Sink sink);
 
-// Null for a null pointer, or for another library's delegate.
-const Delegate* delegate_behind(const abi::Delegate* handle);
+// Null for anything but a live result of those two.
+std::shared_ptr<const Delegate> delegate_behind(const abi::Delegate* handle);
 
-// Takes null too. Interpreters that still use the delegate keep what they need of it.
+// Ignores anything but a live result of those two. Interpreters keep what they need of the delegate.
 void destroy(abi::Delegate* handle);
 
 }  // namespace slipstream::litert

@@ -33,6 +33,8 @@ class Host {
   // Only while the delegate is being applied:
   virtual std::vector<int> execution_plan() = 0;
   virtual HostNode node(int index) = 0;
+  // False if the interface may be hiding something about the node that changes its meaning.
+  virtual bool shows_all_of(const HostNode& node) = 0;
   // The results that something beside the nodes may read: the graph's outputs, or all if the host preserves all.
   virtual std::vector<int> exposed_tensors() = 0;
   // False if the interpreter has no such subgraph.
@@ -56,6 +58,8 @@ class Host {
  protected:
   ~Host() = default;
 };
+
+inline std::string_view or_empty(const char* name) { return name != nullptr ? name : ""; }
 
 // An array in the host's form, from malloc.
 abi::IntArray* new_int_array(std::span<const int> values);

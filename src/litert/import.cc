@@ -79,6 +79,7 @@ class Importer {
 
     ImportedNode imported{result_.claimed.size(), report.outputs};
     try {
+      require(host_.shows_all_of(node), "this host's opaque interface hides sparse weights and intermediate scales");
       if (!resolve_variable(node, imported) && !resolve_weights(node)) imported.nodes = translate_and_fold(index, node);
       assign(imported.nodes, report);
     } catch (const Error& error) {

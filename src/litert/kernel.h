@@ -10,8 +10,6 @@ namespace slipstream::litert {
 
 class Delegate;
 
-inline constexpr char kKernelName[] = "Slipstream";
-
 // Claims what it can of one subgraph.
 abi::Status apply_delegate(Host& host, const std::shared_ptr<Delegate>& delegate) noexcept;
 

@@ -82,8 +82,8 @@ const Refusal& Variables::refusal(Host& host, ConstantPool& pool) {
 
 Variable& Variables::named_by(const HostNode& var_handle) {
   const auto& params = *static_cast<const VarHandleParams*>(var_handle.params);
-  const std::string container = params.container != nullptr ? params.container : "";
-  const std::string name = params.shared_name != nullptr ? params.shared_name : "";
+  const std::string container(or_empty(params.container));
+  const std::string name(or_empty(params.shared_name));
   return by_name_.try_emplace({container, name}, printable(name)).first->second;
 }
 
