@@ -20,9 +20,9 @@ APPLICATION = """
 import sys
 import numpy as np
 try:
-    from ai_edge_litert.interpreter import Interpreter, OpResolverType, load_delegate
+    from ai_edge_litert.interpreter import Interpreter, load_delegate
 except ImportError:
-    from tflite_runtime.interpreter import Interpreter, OpResolverType, load_delegate
+    from tflite_runtime.interpreter import Interpreter, load_delegate
 interpreter = Interpreter(sys.argv[1], **eval(sys.argv[2] if sys.argv[2:] else "{}"))
 interpreter.allocate_tensors()
 interpreter.set_tensor(interpreter.get_input_details()[0]["index"], np.ones((1, 16, 16, 3), np.float32))
@@ -76,8 +76,8 @@ def test_accelerators_come_before_slipstream_and_xnnpack_after(application, visi
 
 
 def test_inner_tensors_stay_readable(application, vision):
-    without_xnnpack = f"dict({PRESERVE}, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)"
-    expected = run(*application, vision, without_xnnpack, "branch", "features")
+    # Even while it preserves all tensors, 2.14 on its own lets ADD overwrite "branch".
+    expected = run(sys.executable, application[1], vision, PRESERVE, "branch", "features")
     preserved = run(*EXEC, *application, vision, PRESERVE, "branch", "features")
     kept = run(*EXEC, "-o", "keep-tensors=branch,features", *application, vision, PRESERVE, "branch", "features")
     for done in (preserved, kept):
