@@ -29,7 +29,7 @@ def _has(isa):
     try:
         return slipstream.load(isa=isa).report()["isa"] == isa
     except slipstream.SlipstreamError as error:
-        if "isa" not in str(error):
+        if "isa" not in str(error) and "instruction set" not in str(error):
             raise
         return False  # The name belongs to another architecture.
 

@@ -1,0 +1,17 @@
+"""Random small networks, which exercise the fusions, against LiteRT's reference kernels."""
+
+import pytest
+
+from differential import explore, graphs
+
+KINDS = ["float32", "q-uint8", "q-int8", "q-int16", "dynamic-int8", "dynamic-int4"]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_convolutional_network(kind):
+    explore(graphs.convolutional, kind, examples=40 if kind in KINDS[:3] else 12)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_transformer(kind):
+    explore(graphs.transformer, kind, examples=25 if kind == "float32" else 6)
