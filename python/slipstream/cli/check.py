@@ -98,7 +98,7 @@ def check(
     sample_rate: arguments.SampleRate = 16000,
     as_json: arguments.Json = False,
 ) -> None:
-    """Compares each operator with LiteRT's reference kernels, and names the first that differs."""
+    """Names the first operator that differs from LiteRT's reference."""
     job, options = Job(model, signature, shape or (), threads), arguments.delegate_options(option)
     if save:
         save = save if save.suffix == ".tflite" else Path(f"{save}.tflite")

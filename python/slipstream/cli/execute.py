@@ -24,7 +24,7 @@ def execute(
     ] = None,
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Does not say what was accelerated.")] = False,
 ) -> None:
-    """Runs an unmodified application with Slipstream added to each interpreter that it creates."""
+    """Runs an unmodified application with Slipstream added."""
     options = arguments.delegate_options(option) | ({"number-of-threads": threads} if threads else {})
     Delegate(options)  # A mistake in the options must show now, not deep inside the application.
     said: set[str] = set()

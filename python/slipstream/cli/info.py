@@ -28,7 +28,7 @@ def _processor() -> str:
 
 
 def info(option: arguments.Option = None, as_json: arguments.Json = False) -> None:
-    """Shows the version, the library, the instruction set, the back ends and the hosts found."""
+    """Shows the version, library, instruction set, back ends and hosts."""
     report = Delegate(arguments.delegate_options(option)).report()
     hosts = {host.package: host.version for host in installed_hosts()}
     backends = {

@@ -174,10 +174,12 @@ class Engine:
             cause = " ".join(str(error).split())
             if re.search("valid flatbuffer|identifier|at least 7 bytes", cause, re.IGNORECASE):
                 raise HostError(f"{self.job.label} is truncated or damaged; download or export it again") from None
-            if verb == "load" or re.search("custom op|Select TensorFlow op", cause):
-                advice = "it may need a newer or fuller host"
-            else:
-                advice = "check the inputs and their shapes (--shape)"
+            if missing := re.search(r"(?:unresolved custom op|Select TensorFlow op).*Node number \d+ \((.*)\)", cause):
+                advice = "convert the model with builtin operators only"
+                raise HostError(
+                    f"LiteRT has no kernel for {missing[1]}, which {self.job.label} uses; {advice}"
+                ) from None
+            advice = "it may need a newer host" if verb == "load" else "check the inputs and their shapes (--shape)"
             raise HostError(f"LiteRT cannot {verb} {self.job.label}; {advice}: {cause}") from None
 
     def _entry_point(self) -> tuple[int, list[tuple[str, int]], list[tuple[str, int]]]:
