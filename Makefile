@@ -10,6 +10,8 @@ export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 export SLIPSTREAM_OLD_HOST_PYTHON := $(CURDIR)/.venv-tflite214/bin/python
 export SLIPSTREAM_EMULATED_LIBRARY := $(CURDIR)/build/release/libslipstream_emulated.so
+# One name for the compiler in every build, or ccache could not share their objects.
+export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))
 unexport SLIPSTREAM_LIBRARY PYTHONPATH
 
 .PHONY: build demo test test-long lint format bench wheel clean configure
