@@ -11,6 +11,7 @@ include(cmake/kernels.cmake)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
 list(FILTER sources EXCLUDE REGEX "_(test|benchmark)\\.cc$|/src/testing/|/src/kernels/(isa/|dispatch)")
 add_library(slipstream_engine OBJECT ${sources})
+include(cmake/unity.cmake)
 # CpuRef's inner loops, which run whole models in tests.
 set_source_files_properties(src/backends/reference/array.cc src/backends/reference/products.cc
   PROPERTIES COMPILE_OPTIONS -O3)

@@ -131,7 +131,7 @@ void run(const ops::MatMul& op, const Operands& o) {
   finish_product(std::move(sums), {}, o);
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kConvolutionKernels[] = {
     kernel<ops::Conv2D, run>("conv"),
     kernel<ops::DepthwiseConv2D, run>("depthwise"),
     kernel<ops::TransposeConv2D, run>("transpose_conv"),
@@ -143,6 +143,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-std::span<const Kernel> convolution_kernels() { return kKernels; }
+std::span<const Kernel> convolution_kernels() { return kConvolutionKernels; }
 
 }  // namespace slipstream::reference

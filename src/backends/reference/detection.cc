@@ -155,13 +155,13 @@ void run(const ops::DetectionPostProcess& op, const Operands& o) {
   write_integers(o.out(3), {std::ssize(chosen)});
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kDetectionKernels[] = {
     kernel<ops::NonMaxSuppression, run>("non_max_suppression"),
     kernel<ops::DetectionPostProcess, run>("detection_post_process"),
 };
 
 }  // namespace
 
-std::span<const Kernel> detection_kernels() { return kKernels; }
+std::span<const Kernel> detection_kernels() { return kDetectionKernels; }
 
 }  // namespace slipstream::reference

@@ -305,7 +305,7 @@ void run(const ops::Bucketize& /*op*/, const Operands& o) {
   write_integers(o.out(), buckets);
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kElementwiseKernels[] = {
     kernel<ops::Clamp, run>("clamp"),
     kernel<Unary, run>("unary"),
     kernel<Binary, run>("binary"),
@@ -319,6 +319,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-std::span<const Kernel> elementwise_kernels() { return kKernels; }
+std::span<const Kernel> elementwise_kernels() { return kElementwiseKernels; }
 
 }  // namespace slipstream::reference

@@ -61,7 +61,7 @@ void run(const ops::OneHot& op, const Operands& o) {
   copy_runs(o.in(1), on, 1, o.out());
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kGatherKernels[] = {
     kernel<ops::Gather, run>("gather"),
     kernel<ops::GatherNd, run>("gather_nd"),
     kernel<ops::EmbeddingLookup, run>("embedding_lookup"),
@@ -70,6 +70,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-std::span<const Kernel> gather_kernels() { return kKernels; }
+std::span<const Kernel> gather_kernels() { return kGatherKernels; }
 
 }  // namespace slipstream::reference

@@ -181,7 +181,7 @@ void run(const ops::BatchToSpace& op, const Operands& o) {
   });
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kMovementKernels[] = {
     kernel<ops::Reshape, copy_bytes>("reshape"),
     kernel<ops::Bitcast, copy_bytes>("bitcast"),
     kernel<ops::Transpose, run>("transpose"),
@@ -201,6 +201,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-std::span<const Kernel> movement_kernels() { return kKernels; }
+std::span<const Kernel> movement_kernels() { return kMovementKernels; }
 
 }  // namespace slipstream::reference

@@ -130,7 +130,7 @@ void run(const ops::Resize& op, const Operands& o) {
   write_rounded(o.out(), std::move(y), {});
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kPoolingKernels[] = {
     kernel<ops::Pool, run>("pool"),
     kernel<ops::MaxPoolWithArgmax, run>("max_pool_with_argmax"),
     kernel<ops::MaxUnpool, run>("max_unpool"),
@@ -139,6 +139,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-std::span<const Kernel> pooling_kernels() { return kKernels; }
+std::span<const Kernel> pooling_kernels() { return kPoolingKernels; }
 
 }  // namespace slipstream::reference

@@ -197,7 +197,7 @@ void run(const Svdf& op, const Operands& o) {
   }
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kRecurrentKernels[] = {
     kernel<Lstm, run>("lstm"),
     kernel<ops::BasicLstm, run>("basic_lstm"),
     kernel<Rnn, run>("rnn"),
@@ -206,6 +206,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-std::span<const Kernel> recurrent_kernels() { return kKernels; }
+std::span<const Kernel> recurrent_kernels() { return kRecurrentKernels; }
 
 }  // namespace slipstream::reference

@@ -4,18 +4,13 @@
 #include <numeric>
 
 #include "backends/reference/products.h"
+#include "backends/reference/wrapping.h"
 
 namespace slipstream::reference {
 namespace {
 
 using ops::Reduce;
 using Row = std::span<double>;
-
-// Integers wrap around.
-double add(double a, double b) { return a + b; }
-Index add(Index a, Index b) { return static_cast<Index>(static_cast<uint64_t>(a) + b); }
-double multiply(double a, double b) { return a * b; }
-Index multiply(Index a, Index b) { return static_cast<Index>(static_cast<uint64_t>(a) * b); }
 
 template <class T>
 T combine(Reduce::Kind kind, T so_far, T value) {
@@ -194,7 +189,7 @@ void run(const ops::Attention& op, const Operands& o) {
   write_reals(o.out(), transposed(y, shape, head_order(op.output)));
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kReductionKernels[] = {
     kernel<Reduce, run>("reduce"),
     kernel<ops::ArgReduce, run>("arg_reduce"),
     kernel<ops::CumulativeSum, run>("cumulative_sum"),
@@ -207,6 +202,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-std::span<const Kernel> reduction_kernels() { return kKernels; }
+std::span<const Kernel> reduction_kernels() { return kReductionKernels; }
 
 }  // namespace slipstream::reference

@@ -4,6 +4,7 @@
 
 #include "backends/reference/fingerprint.h"
 #include "backends/reference/kernel.h"
+#include "backends/reference/wrapping.h"
 
 namespace slipstream::reference {
 namespace {
@@ -33,12 +34,6 @@ Integers offsets_of(const Array& indices, Index count, Index depth, const Dims& 
   }
   return offsets;
 }
-
-// Integers wrap around.
-double add(double a, double b) { return a + b; }
-double multiply(double a, double b) { return a * b; }
-Index add(Index a, Index b) { return static_cast<Index>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b)); }
-Index multiply(Index a, Index b) { return static_cast<Index>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b)); }
 
 // Combines run i of `values` into the result at `offsets[i]`, unless that is negative.
 template <class T>
@@ -179,7 +174,7 @@ void run(const ops::LshProjection& op, const Operands& o) {
   write_integers(o.out(), hashes);
 }
 
-constexpr Kernel kKernels[] = {
+constexpr Kernel kScatterKernels[] = {
     kernel<ops::DynamicUpdateSlice, run>("dynamic_update_slice"),
     kernel<ops::ScatterNd, run>("scatter_nd"),
     kernel<ops::SparseToDense, run>("sparse_to_dense"),
@@ -193,6 +188,6 @@ constexpr Kernel kKernels[] = {
 
 }  // namespace
 
-std::span<const Kernel> scatter_kernels() { return kKernels; }
+std::span<const Kernel> scatter_kernels() { return kScatterKernels; }
 
 }  // namespace slipstream::reference

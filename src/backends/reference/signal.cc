@@ -50,10 +50,10 @@ void run(const ops::RealFft& op, const Operands& o) {
   }
 }
 
-constexpr Kernel kKernels[] = {kernel<ops::RealFft, run>("real_fft")};
+constexpr Kernel kSignalKernels[] = {kernel<ops::RealFft, run>("real_fft")};
 
 }  // namespace
 
-std::span<const Kernel> signal_kernels() { return kKernels; }
+std::span<const Kernel> signal_kernels() { return kSignalKernels; }
 
 }  // namespace slipstream::reference

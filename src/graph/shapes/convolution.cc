@@ -165,7 +165,7 @@ void infer(Shaping& s, ops::Resize& /*op*/) {
   s.set_shape({x[0], size[0], size[1], x[3]});
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kConvolutionRules[] = {
     rule<ops::Conv2D, infer>(),
     rule<ops::DepthwiseConv2D, infer>(),
     rule<ops::TransposeConv2D, infer>(3),
@@ -181,6 +181,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> convolution_rules() { return kRules; }
+std::span<const Rule> convolution_rules() { return kConvolutionRules; }
 
 }  // namespace slipstream::shapes

@@ -30,10 +30,10 @@ void infer(Shaping& s, ops::DetectionPostProcess& op) {
   s.set_shape({1}, 3);
 }
 
-constexpr Rule kRules[] = {rule<ops::NonMaxSuppression, infer>(5), rule<ops::DetectionPostProcess, infer>()};
+constexpr Rule kDetectionRules[] = {rule<ops::NonMaxSuppression, infer>(5), rule<ops::DetectionPostProcess, infer>()};
 
 }  // namespace
 
-std::span<const Rule> detection_rules() { return kRules; }
+std::span<const Rule> detection_rules() { return kDetectionRules; }
 
 }  // namespace slipstream::shapes

@@ -23,7 +23,7 @@ void infer(Shaping& s, ops::Convert& /*op*/) {
   check_scale_count(s.graph.output(s.node));
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kElementwiseRules[] = {
     rule<ops::Clamp, like_input>(),       rule<ops::Unary, like_input>(),     rule<ops::Binary, broadcast_both>(),
     rule<ops::Compare, broadcast_both>(), rule<ops::Select, infer>(),         rule<ops::Cast, like_input>(),
     rule<ops::Convert, infer>(),          rule<ops::FakeQuant, like_input>(), rule<ops::Bucketize, like_input>(),
@@ -31,6 +31,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> elementwise_rules() { return kRules; }
+std::span<const Rule> elementwise_rules() { return kElementwiseRules; }
 
 }  // namespace slipstream::shapes

@@ -48,7 +48,7 @@ void infer(Shaping& s, ops::OneHot& op) {
   s.set_shape(y);
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kGatherRules[] = {
     rule<ops::Gather, infer>(),
     rule<ops::GatherNd, infer>(),
     rule<ops::EmbeddingLookup, infer>(),
@@ -57,6 +57,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> gather_rules() { return kRules; }
+std::span<const Rule> gather_rules() { return kGatherRules; }
 
 }  // namespace slipstream::shapes

@@ -247,7 +247,7 @@ void infer(Shaping& s, ops::Range& /*op*/) {
   s.set_integers({std::ssize(values)}, values);
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kMovementRules[] = {
     rule<ops::Reshape, infer>(1),
     rule<ops::Squeeze, infer>(),
     rule<ops::ExpandDims, infer>(1),
@@ -273,6 +273,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> movement_rules() { return kRules; }
+std::span<const Rule> movement_rules() { return kMovementRules; }
 
 }  // namespace slipstream::shapes

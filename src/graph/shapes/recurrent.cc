@@ -98,10 +98,11 @@ void infer(Shaping& s, Svdf& op) {
   s.set_shape({input[0], filters / op.rank});
 }
 
-constexpr Rule kRules[] = {rule<Lstm, infer>(), rule<ops::BasicLstm, infer>(), rule<Rnn, infer>(), rule<Svdf, infer>()};
+constexpr Rule kRecurrentRules[] = {rule<Lstm, infer>(), rule<ops::BasicLstm, infer>(), rule<Rnn, infer>(),
+                                    rule<Svdf, infer>()};
 
 }  // namespace
 
-std::span<const Rule> recurrent_rules() { return kRules; }
+std::span<const Rule> recurrent_rules() { return kRecurrentRules; }
 
 }  // namespace slipstream::shapes

@@ -70,7 +70,7 @@ void infer(Shaping& s, ops::Attention& op) {
   s.set_shape(heads_first({q[0], q[1], q[2], v[3]}, op.output));
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kReductionRules[] = {
     rule<ops::Reduce, infer>(1),
     rule<ops::ArgReduce, infer>(1),
     rule<ops::CumulativeSum, infer>(1),
@@ -83,6 +83,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> reduction_rules() { return kRules; }
+std::span<const Rule> reduction_rules() { return kReductionRules; }
 
 }  // namespace slipstream::shapes

@@ -148,7 +148,7 @@ void infer(Shaping& s, ops::LshProjection& op) {
   s.set_shape({op.sparse ? seeds[0] : elements(seeds)});
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kScatterRules[] = {
     rule<ops::Where, infer>(0),          rule<ops::Unique, infer>(0),        rule<ops::DynamicUpdateSlice, infer>(),
     rule<ops::ScatterNd, infer>(2),      rule<ops::SparseToDense, infer>(3), rule<ops::SegmentReduce, infer>(2),
     rule<ops::ReverseSequence, infer>(), rule<ops::SetDiagonal, infer>(),    rule<ops::Dilate, infer>(2),
@@ -157,6 +157,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> scatter_rules() { return kRules; }
+std::span<const Rule> scatter_rules() { return kScatterRules; }
 
 }  // namespace slipstream::shapes

@@ -20,10 +20,10 @@ void infer(Shaping& s, ops::RealFft& op) {
   s.set_shape(shape);
 }
 
-constexpr Rule kRules[] = {rule<ops::RealFft, infer>(1)};
+constexpr Rule kSignalRules[] = {rule<ops::RealFft, infer>(1)};
 
 }  // namespace
 
-std::span<const Rule> signal_rules() { return kRules; }
+std::span<const Rule> signal_rules() { return kSignalRules; }
 
 }  // namespace slipstream::shapes

@@ -96,7 +96,7 @@ void infer(Shaping& s, ops::Reverse& /*op*/) {
   s.node.op = slice;
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kSlicingRules[] = {
     rule<ops::Slice, infer>(1),
     rule<ops::StridedSlice, infer>(1),
     rule<ops::Reverse, infer>(1),
@@ -104,6 +104,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> slicing_rules() { return kRules; }
+std::span<const Rule> slicing_rules() { return kSlicingRules; }
 
 }  // namespace slipstream::shapes

@@ -177,7 +177,7 @@ void batch_matmul(Translation& t) {
   t.emit(ops::MatMul{p.adj_x != 0, p.adj_y != 0, p.asymmetric_quantize_inputs != 0});
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kConvolutionRules[] = {
     {"CONV_2D", 8, convolution<ops::Conv2D, abi::ConvParams, 0>},
     {"DEPTHWISE_CONV_2D", 7, convolution<ops::DepthwiseConv2D, abi::DepthwiseConvParams, 3>},
     {"TRANSPOSE_CONV", 5, transpose_convolution},
@@ -190,6 +190,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> convolution_rules() { return kRules; }
+std::span<const Rule> convolution_rules() { return kConvolutionRules; }
 
 }  // namespace slipstream::litert

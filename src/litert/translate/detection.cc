@@ -52,7 +52,7 @@ void detection_post_process(Translation& t) {
   t.emit(op);
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kDetectionRules[] = {
     {"NON_MAX_SUPPRESSION_V4", 1, non_max_suppression<false>},
     {"NON_MAX_SUPPRESSION_V5", 1, non_max_suppression<true>},
     {"TFLite_Detection_PostProcess", 1, detection_post_process, Rule::custom},
@@ -60,6 +60,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> detection_rules() { return kRules; }
+std::span<const Rule> detection_rules() { return kDetectionRules; }
 
 }  // namespace slipstream::litert

@@ -219,7 +219,7 @@ void bucketize(Translation& t) {
   t.emit(ops::Bucketize{}, {t.in(), boundaries}, {t.out()});
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kElementwiseRules[] = {
     {"RELU", 3, [](Translation& t) { activation(t, ops::Clamp{.min = 0}); }},
     {"RELU6", 3,
      [](Translation& t) {
@@ -291,6 +291,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> elementwise_rules() { return kRules; }
+std::span<const Rule> elementwise_rules() { return kElementwiseRules; }
 
 }  // namespace slipstream::litert

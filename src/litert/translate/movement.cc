@@ -211,7 +211,7 @@ void one_hot(Translation& t) {
          {t.out()});
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kMovementRules[] = {
     {"RESHAPE", 1, reshape},
     {"SQUEEZE", 2, [](Translation& t) { rearrange(t, ops::Squeeze{listed_dims(t.params<abi::DimsParams>())}, 1); }},
     {"EXPAND_DIMS", 1, [](Translation& t) { rearrange(t, ops::ExpandDims{}, 2); }},
@@ -249,6 +249,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> movement_rules() { return kRules; }
+std::span<const Rule> movement_rules() { return kMovementRules; }
 
 }  // namespace slipstream::litert

@@ -77,7 +77,7 @@ void resize(Translation& t) {
   t.emit(op, {image(t), t.in(1)}, {t.out()});
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kPoolingRules[] = {
     {"AVERAGE_POOL_2D", 3, pool<Pool::average>},
     {"MAX_POOL_2D", 3, pool<Pool::max>},
     {"L2_POOL_2D", 1, pool<Pool::l2>},
@@ -91,6 +91,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> pooling_rules() { return kRules; }
+std::span<const Rule> pooling_rules() { return kPoolingRules; }
 
 }  // namespace slipstream::litert

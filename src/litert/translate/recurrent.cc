@@ -296,7 +296,7 @@ void svdf(Translation& t) {
   t.emit(op, std::move(operands), {t.out()});
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kRecurrentRules[] = {
     {"LSTM", 4, lstm},
     {"UNIDIRECTIONAL_SEQUENCE_LSTM", 4, sequence_lstm},
     {"BIDIRECTIONAL_SEQUENCE_LSTM", 3, bidirectional_lstm},
@@ -308,6 +308,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> recurrent_rules() { return kRules; }
+std::span<const Rule> recurrent_rules() { return kRecurrentRules; }
 
 }  // namespace slipstream::litert

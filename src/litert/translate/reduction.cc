@@ -88,7 +88,7 @@ void local_response_normalization(Translation& t) {
   t.emit(ops::LocalResponseNorm{p.radius, p.bias, p.alpha, p.beta});
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kReductionRules[] = {
     {"SUM", 2, reduce<Reduce::sum>},
     {"MEAN", 3, reduce<Reduce::mean>},
     {"REDUCE_PROD", 2, reduce<Reduce::product>},
@@ -108,6 +108,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> reduction_rules() { return kRules; }
+std::span<const Rule> reduction_rules() { return kReductionRules; }
 
 }  // namespace slipstream::litert

@@ -120,7 +120,7 @@ void lsh_projection(Translation& t) {
   t.emit(ops::LshProjection{kind == Kind::sparse}, {t.in(0), t.in(1), t.optional_in(2)}, {t.out()});
 }
 
-constexpr Rule kRules[] = {
+constexpr Rule kScatterRules[] = {
     {"WHERE", 2, where},
     {"UNIQUE", 1, unique},
     {"DYNAMIC_UPDATE_SLICE", 6, dynamic_update_slice},
@@ -141,6 +141,6 @@ constexpr Rule kRules[] = {
 
 }  // namespace
 
-std::span<const Rule> scatter_rules() { return kRules; }
+std::span<const Rule> scatter_rules() { return kScatterRules; }
 
 }  // namespace slipstream::litert

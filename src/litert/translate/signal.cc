@@ -12,10 +12,10 @@ void real_fft(Translation& t) {
   t.emit(ops::RealFft{});
 }
 
-constexpr Rule kRules[] = {{"RFFT2D", 1, real_fft}};
+constexpr Rule kSignalRules[] = {{"RFFT2D", 1, real_fft}};
 
 }  // namespace
 
-std::span<const Rule> signal_rules() { return kRules; }
+std::span<const Rule> signal_rules() { return kSignalRules; }
 
 }  // namespace slipstream::litert

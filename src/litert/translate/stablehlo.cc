@@ -23,7 +23,7 @@ void emit_binary(Translation& t, Binary::Kind kind, std::initializer_list<DType>
 }
 
 template <Binary::Kind kKind>
-void arithmetic(Translation& t) {
+void stablehlo_arithmetic(Translation& t) {
   emit_binary(t, kKind, {f32, f16, f64, i8, u8, i16, u16, i32, u32, i64});
 }
 
@@ -32,7 +32,7 @@ void bitwise_and(Translation& t) { emit_binary(t, Binary::bitwise_and, {boolean,
 void shift_left(Translation& t) { emit_binary(t, Binary::shift_left, {i8, i16, i32}); }
 
 // Spreads the elements, adds the positive margins and cuts off the negative ones.
-void pad(Translation& t) {
+void stablehlo_pad(Translation& t) {
   t.expect(2);
   t.whole_bytes(t.out());
   t.same_type(t.in(0), t.out());
@@ -111,20 +111,20 @@ void attention(Translation& t) {
          {t.in(0), t.in(1), t.in(2), t.optional_in(3)}, {t.out()});
 }
 
-constexpr Rule kRules[] = {
-    {"STABLEHLO_ADD", 1, arithmetic<Binary::add>},
-    {"STABLEHLO_MULTIPLY", 1, arithmetic<Binary::mul>},
-    {"STABLEHLO_MAXIMUM", 1, arithmetic<Binary::max>},
-    {"STABLEHLO_MINIMUM", 1, arithmetic<Binary::min>},
+constexpr Rule kStablehloRules[] = {
+    {"STABLEHLO_ADD", 1, stablehlo_arithmetic<Binary::add>},
+    {"STABLEHLO_MULTIPLY", 1, stablehlo_arithmetic<Binary::mul>},
+    {"STABLEHLO_MAXIMUM", 1, stablehlo_arithmetic<Binary::max>},
+    {"STABLEHLO_MINIMUM", 1, stablehlo_arithmetic<Binary::min>},
     {"STABLEHLO_AND", 1, bitwise_and},
     {"STABLEHLO_SHIFT_LEFT", 1, shift_left},
-    {"STABLEHLO_PAD", 1, pad},
+    {"STABLEHLO_PAD", 1, stablehlo_pad},
     {"odml.rms_norm", 1, rms_norm, Rule::composite},
     {"odml.scaled_dot_product_attention", 1, attention, Rule::composite},
 };
 
 }  // namespace
 
-std::span<const Rule> stablehlo_rules() { return kRules; }
+std::span<const Rule> stablehlo_rules() { return kStablehloRules; }
 
 }  // namespace slipstream::litert
