@@ -1,0 +1,25 @@
+#include "graph/passes.h"
+
+namespace slipstream {
+
+void simplify(Graph& graph) {
+  using namespace passes;
+  lower_splits_and_packs(graph);
+  remove_identities(graph);
+  merge_movement(graph);
+  move_integers(graph);
+  fuse_dilation(graph);
+  fuse_normalization(graph);
+  fuse_softmax(graph);
+  fuse_attention(graph);
+  defer_rearrangements(graph);
+  // Channels are now the last axis in more places.
+  fuse_normalization(graph);
+  fuse_softmax(graph);
+  merge_movement(graph);
+  fold_padding(graph);
+  fold_clamps(graph);
+  delay_upsampling(graph);
+}
+
+}  // namespace slipstream

@@ -1,0 +1,53 @@
+// Rewrites of a specialised graph that any back end can use. Each keeps the results, every integer rounding included,
+// takes time linear in the graph, makes no new weights and drops the nodes that nothing reads any more.
+#pragma once
+
+#include "graph/graph.h"
+
+namespace slipstream {
+
+// All the passes below, in a useful order. Afterwards the graph has no Split, Unpack or Pack.
+void simplify(Graph& graph);
+
+namespace passes {
+
+// Split and Unpack become Slices, and Pack a Concat, so that later rules need to know only those two. A Concat
+// leaves any requantisation to Converts before it.
+void lower_splits_and_packs(Graph& graph);
+
+// Drops what changes nothing: an empty Pad, a whole Slice, x * 1, a Broadcast that its reader would do anyway...
+void remove_identities(Graph& graph);
+
+// Two Reshapes, Transposes, Slices, Pads or Concats in a row become one, and a Slice reads past a Concat.
+void merge_movement(Graph& graph);
+
+// Dequantise, move, quantise: moves the integers instead.
+void move_integers(Graph& graph);
+
+// SpaceToBatch, convolution, BatchToSpace: a dilated convolution.
+void fuse_dilation(Graph& graph);
+
+// Layer and RMS normalisation over the last axis, however they are spelled, become Normalize.
+void fuse_normalization(Graph& graph);
+
+// exp(x - max x) / sum becomes Softmax.
+void fuse_softmax(Graph& graph);
+
+// MatMul, scale, mask, Softmax, MatMul: Attention.
+void fuse_attention(Graph& graph);
+
+// Moves Transposes and Reshapes later, until they cancel or a MatMul or Attention absorbs them. A channels-first
+// export then runs channels-last, and nothing stands between a convolution and the elementwise nodes after it.
+void defer_rearrangements(Graph& graph);
+
+// A Pad joins the window of the convolution or pooling after it, and a crop that of the transposed convolution before.
+void fold_padding(Graph& graph);
+
+// A Clamp, or a minimum or maximum with a scalar, becomes its producer's activation.
+void fold_clamps(Graph& graph);
+
+// A pointwise convolution runs before a nearest-neighbour enlargement, on fewer pixels.
+void delay_upsampling(Graph& graph);
+
+}  // namespace passes
+}  // namespace slipstream

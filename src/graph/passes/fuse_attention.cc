@@ -1,0 +1,136 @@
+#include <cmath>
+
+#include "graph/passes.h"
+#include "graph/passes/axes.h"
+#include "graph/passes/rewriter.h"
+
+namespace slipstream::passes {
+namespace {
+
+// softmax(scale x product + mask)
+struct Scores {
+  const Node* product = nullptr;
+  float scale = 1;
+  TensorId mask = kNoTensor;
+  Dims masked_shape = {};  // What the mask was broadcast to.
+};
+
+Dims leading_axes(Dims shape) {
+  shape.erase(shape.size() - 1);
+  shape.erase(shape.size() - 1);
+  return shape;
+}
+
+// A product of float matrices that are computed at run time, with nothing broadcast.
+bool is_plain_product(const Rewriter& graph, const Node& node) {
+  if (!node.is<ops::MatMul>() || node.as<ops::MatMul>()->transpose_a) return false;
+  const Index matrices = elements(leading_axes(graph.shape(node.outputs[0])));
+  for (const TensorId id : node.inputs) {
+    const Tensor& operand = graph[id];
+    if (operand.type != DType::f32 || operand.constant || operand.count() == 0) return false;
+    if (elements(leading_axes(operand.shape)) != matrices) return false;
+  }
+  return true;
+}
+
+// The node that computes the scores `id`, past reshapes that keep their matrices whole, if nothing else reads them.
+const Node* private_producer(const Rewriter& graph, TensorId id, const Dims& scores) {
+  for (;;) {
+    const Dims shape = graph.shape(id);
+    const Node* node = graph.producer(id);
+    if (node == nullptr || !graph.has_one_reader(id) || shape.size() < 2 || graph.count(id) != elements(scores) ||
+        shape.back() != scores.back() || shape[shape.size() - 2] != scores[scores.size() - 2]) {
+      return nullptr;
+    }
+    if (!node->is<ops::Reshape>()) return node;
+    id = node->inputs[0];
+  }
+}
+
+std::optional<Scores> find_scores(const Rewriter& graph, TensorId id, const Dims& shape, Scores scores) {
+  constexpr int kMostSteps = 4;
+  for (int step = 0; step < kMostSteps; ++step) {
+    const Node* node = private_producer(graph, id, shape);
+    if (node == nullptr) break;
+    if (is_plain_product(graph, *node)) {
+      scores.product = node;
+      return scores;
+    }
+    const auto* binary = node->as<ops::Binary>();
+    if (binary == nullptr || binary->activation != ops::Clamp{}) break;
+    const TensorId a = node->inputs[0], b = node->inputs[1];
+    if (binary->kind == ops::Binary::add && scores.mask == kNoTensor && scores.scale == 1) {
+      scores.masked_shape = graph.shape(node->outputs[0]);
+      scores.mask = b;
+      if (auto found = find_scores(graph, a, shape, scores)) return found;
+      scores.mask = a;
+      id = b;
+    } else if (binary->kind == ops::Binary::div && graph.scalar(b)) {
+      scores.scale /= *graph.scalar(b);
+      id = a;
+    } else if (binary->kind == ops::Binary::mul && (graph.scalar(a) || graph.scalar(b))) {
+      scores.scale *= *graph.scalar(graph.scalar(b) ? b : a);
+      id = graph.scalar(b) ? a : b;
+    } else {
+      break;
+    }
+  }
+  return std::nullopt;
+}
+
+// [batch, heads, queries, keys]. Where the two are one axis, the query's history tells them apart, and the transposes
+// around the attention can then cancel.
+Dims shape_with_heads(const Rewriter& graph, const Scores& scores) {
+  const Dims product = graph.shape(scores.product->outputs[0]);
+  const Dims query = graph.shape(graph.before_reshapes(scores.product->inputs[0]));
+  const Index matrices = elements(leading_axes(product));
+  Index heads = product.size() > 2 ? product[product.size() - 3] : 1;
+  if (query.size() == 4 && query[0] * query[1] == matrices) heads = query[1];
+  if (scores.masked_shape.size() > 3) heads = scores.masked_shape[scores.masked_shape.size() - 3];
+  return {matrices / heads, heads, product[product.size() - 2], product.back()};
+}
+
+// The operand as [batch, heads, rows, columns], with the last two swapped if asked.
+TensorId by_head(Rewriter& graph, TensorId id, const Dims& scores, bool swap) {
+  const Dims shape = graph.shape(id);
+  id = graph.reshape(id, {scores[0], scores[1], shape[shape.size() - 2], shape.back()});
+  return swap ? graph.transpose(id, {0, 1, 3, 2}) : id;
+}
+
+bool fuse(Rewriter& graph, const Node& node) {
+  if (!is_plain_product(graph, node)) return false;
+  const Dims weights = graph.shape(node.inputs[0]);
+  const Node* softmax = private_producer(graph, node.inputs[0], weights);
+  if (softmax == nullptr || !softmax->is<ops::Softmax>() || softmax->as<ops::Softmax>()->log) return false;
+  const auto scores = find_scores(graph, softmax->inputs[0], weights, {.scale = softmax->as<ops::Softmax>()->beta});
+  if (!scores || !std::isnormal(scores->scale)) return false;
+
+  const Dims shape = shape_with_heads(graph, *scores);
+  TensorId mask = scores->mask;
+  if (mask != kNoTensor) {
+    const Dims& full = scores->masked_shape;
+    const auto mask_shape = operand_after_reshape(with_rank(graph.shape(mask), full.size()), full, shape);
+    if (!mask_shape) return false;
+    mask = graph.reshape(mask, *mask_shape);
+  }
+  const Node& product = *scores->product;
+  const TensorId query = by_head(graph, product.inputs[0], shape, false);
+  const TensorId key = by_head(graph, product.inputs[1], shape, !product.as<ops::MatMul>()->transpose_b);
+  const TensorId value = by_head(graph, node.inputs[1], shape, node.as<ops::MatMul>()->transpose_b);
+
+  // The heads are nearly always joined next, so the result is made in the order in which that costs nothing.
+  constexpr auto kHeadsFirst = ops::Attention::heads_first;
+  const ops::Attention attention{
+      .scale = scores->scale, .query = kHeadsFirst, .key = kHeadsFirst, .value = kHeadsFirst};
+  const TensorId output = node.outputs[0];
+  const TensorId result = graph.emit(attention, {query, key, value, mask}, output,
+                                     {shape[0], shape[2], shape[1], graph[output].shape.back()});
+  graph.replace(output, graph.transpose(result, {0, 2, 1, 3}));
+  return true;
+}
+
+}  // namespace
+
+void fuse_attention(Graph& graph) { rewrite(graph, fuse); }
+
+}  // namespace slipstream::passes

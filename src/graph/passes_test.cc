@@ -1,0 +1,285 @@
+// Each pass must fire, and CpuRef must give the same results before and after.
+#include "graph/passes.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include "backends/reference/reference_backend.h"
+#include "testing/random_movement.h"
+#include "testing/test_graph.h"
+
+namespace slipstream::testing {
+namespace {
+
+using ops::Binary;
+using ops::Reduce;
+using ops::Unary;
+constexpr DType f32 = DType::f32, i8 = DType::i8;
+
+Graph simplified(const TestGraph& test, Tolerance tolerance = {}) {
+  const Graph before = test.finished();
+  Graph after = before;
+  simplify(after);
+  EXPECT_EQ(after.inputs, before.inputs);
+  EXPECT_EQ(after.outputs, before.outputs);
+  const auto backend = make_reference_backend();
+  expect_close(before, run_guarded(*backend, after, test.input_values, 1),
+               run_guarded(*backend, before, test.input_values, 1), tolerance);
+  std::multiset<int> origins;
+  for (const Node& node : after.nodes) origins.insert(node.origins.begin(), node.origins.end());
+  for (const int origin : origins) EXPECT_EQ(origins.count(origin), 1U);
+  return after;
+}
+
+// The names of CpuRef's steps.
+std::string steps(const Graph& graph) {
+  WeightCache weights;
+  std::string names;
+  for (const Step& step : make_reference_backend()->compile(graph, {weights, 1}).steps) {
+    names += (names.empty() ? "" : " ") + step.kernel;
+  }
+  return names;
+}
+
+template <class T>
+Index count(const Graph& graph) {
+  return std::count_if(graph.nodes.begin(), graph.nodes.end(), [](const Node& node) { return node.is<T>(); });
+}
+
+class Passes : public ::testing::Test {
+ protected:
+  TensorId number(float value) { return t.graph.add_constant(f32, {}, &value); }
+  TensorId unary(Unary::Kind kind, TensorId x) { return t.add(Unary{kind}, {x}); }
+  TensorId binary(Binary::Kind kind, TensorId a, TensorId b) { return t.add(Binary{kind}, {a, b}); }
+  TensorId reshape(TensorId x, const Dims& shape) { return t.add(ops::Reshape{shape}, {x}); }
+  TensorId transpose(TensorId x, const std::vector<int32_t>& order) {
+    return t.add(ops::Transpose{}, {x, t.integers(order)});
+  }
+  TensorId reduce(Reduce::Kind kind, TensorId x, const std::vector<int32_t>& axes, bool keep = true) {
+    return t.add(Reduce{kind, keep}, {x, t.integers(axes)});
+  }
+  TensorId slice(TensorId x, const std::vector<int32_t>& begin, const std::vector<int32_t>& size) {
+    return t.add(ops::Slice{}, {x, t.integers(begin), t.integers(size)});
+  }
+  TensorId pad(TensorId x, const std::vector<int32_t>& amounts, TensorId value = kNoTensor,
+               ops::Pad::Mode mode = ops::Pad::constant) {
+    return t.add(ops::Pad{mode}, {x, value, t.integers(amounts, {std::ssize(amounts) / 2, 2})});
+  }
+  TensorId convolve(TensorId x, Index height, Index width, Index outputs, ops::Clamp activation = {}) {
+    const TensorId filter = t.constant(f32, {outputs, height, width, t.graph[x].shape[3]});
+    return t.add(ops::Conv2D{{}, activation}, {x, filter, kNoTensor});
+  }
+  TensorId convolve_channels_first(TensorId x, Index size, Index outputs) {
+    const int32_t half = size / 2;
+    x = transpose(pad(x, {0, 0, 0, 0, half, half, half, half}), {0, 2, 3, 1});
+    return transpose(convolve(x, size, size, outputs), {0, 3, 1, 2});
+  }
+  void expect_one_normalize() {
+    const Graph graph = simplified(t, {.absolute = 2e-5});
+    EXPECT_EQ(steps(graph), "normalize");
+    EXPECT_EQ(graph.nodes[0].origins.size(), t.graph.nodes.size());
+  }
+
+  TestGraph t{1};
+};
+
+TEST_F(Passes, IdentitiesVanish) {
+  TensorId x = unary(Unary::abs, t.input(f32, {2, 1, 5}));
+  x = binary(Binary::add, binary(Binary::mul, x, number(1)), number(0));
+  x = slice(pad(t.add(ops::Convert{}, {x}), {0, 0, 0, 0, 0, 0}), {0, 0, 0}, {2, 1, 5});
+  x = reshape(transpose(x, {1, 0, 2}), {2, 1, 5});
+  const TensorId row = t.add(ops::Broadcast{}, {t.input(f32, {5}), t.integers({2, 1, 5})});
+  binary(Binary::sub, x, row);
+  EXPECT_EQ(steps(simplified(t)), "unary binary");
+}
+
+TEST_F(Passes, DeadNodesVanishAndOutputsKeepTheirIds) {
+  const TensorId x = t.input(f32, {3});
+  unary(Unary::abs, x);
+  Graph graph = t.graph;
+  graph.outputs = {graph.add(graph[x])};
+  graph.nodes.push_back({ops::Convert{}, {x}, graph.outputs});
+  simplify(graph);
+  ASSERT_EQ(steps(graph), "reshape");
+  EXPECT_EQ(graph.nodes[0].outputs, graph.outputs);
+}
+
+TEST_F(Passes, MovementMerges) {
+  const TensorId joined = t.add(ops::Concat{0}, {t.input(f32, {2, 6}), t.input(f32, {5, 6})});
+  const TensorId part = slice(slice(joined, {1, 1}, {6, 5}), {2, 1}, {3, 3});
+  pad(pad(part, {1, 0, 0, 2}), {1, 1, 1, 1});
+  EXPECT_EQ(steps(simplified(t)), "slice pad");
+}
+
+TEST_F(Passes, ChannelsFirstNetworkRunsChannelsLast) {
+  TensorId x = convolve_channels_first(t.input(f32, {2, 3, 6, 7}), 3, 4);
+  x = binary(Binary::mul, x, unary(Unary::logistic, x));
+  x = binary(Binary::add, x, binary(Binary::mul, convolve_channels_first(x, 3, 4), t.constant(f32, {4, 1, 1})));
+  const auto halves = t.add_many(ops::Split{}, {x, t.integers({1}, {})}, {{f32}, {f32}});
+  x = t.add(ops::Concat{1}, {halves[1], convolve_channels_first(halves[0], 1, 1), halves[0]});
+  x = binary(Binary::mul, x, reduce(Reduce::mean, x, {2, 3}));
+  t.add(ops::ArgReduce{ops::ArgReduce::max}, {x, t.integers({1}, {})}, DType::i32);
+  const Graph graph = simplified(t, {.absolute = 1e-5});
+  EXPECT_EQ(count<ops::Transpose>(graph), 1) << steps(graph);
+  EXPECT_EQ(count<ops::Pad>(graph), 0) << steps(graph);
+}
+
+TEST_F(Passes, DilatedSequenceConvolutionMeetsItsEpilogue) {
+  TensorId x = transpose(pad(t.input(f32, {1, 4, 20}), {0, 0, 0, 0, 3, 3}), {0, 2, 1});
+  x = t.add(ops::SpaceToBatch{}, {x, t.integers({3}), t.integers({0, 1}, {1, 2})});
+  x = reshape(convolve(reshape(x, {3, 1, 9, 4}), 1, 3, 5), {3, 7, 5});
+  x = t.add(ops::BatchToSpace{}, {x, t.integers({3}), t.integers({0, 1}, {1, 2})});
+  x = unary(Unary::tanh, transpose(binary(Binary::add, x, t.constant(f32, {5})), {0, 2, 1}));
+  convolve(reshape(transpose(pad(x, {0, 0, 0, 0, 1, 1}), {0, 2, 1}), {1, 1, 22, 5}), 1, 3, 2);
+  EXPECT_EQ(steps(simplified(t, {.absolute = 1e-5})), "reshape transpose conv binary unary conv");
+}
+
+TEST_F(Passes, PaddingJoinsMaxPoolOnlyIfItCannotWin) {
+  const ops::Pool pool{ops::Pool::max, {.size = {3, 3, 1}, .stride = {2, 2, 1}}};
+  const std::vector<int32_t> amounts = {0, 0, 1, 1, 1, 0, 0, 0};
+  const TensorId x = t.input(f32, {1, 7, 8, 2});
+  t.add(pool, {pad(x, amounts, number(-std::numeric_limits<float>::infinity()))});
+  t.add(pool, {pad(convolve(x, 1, 1, 2, {.min = 0}), amounts)});
+  t.add(pool, {pad(x, amounts)});
+  EXPECT_EQ(count<ops::Pad>(simplified(t)), 1);
+}
+
+TEST_F(Passes, CropJoinsTransposedConvolution) {
+  const TensorId x = t.input(f32, {1, 1, 6, 3}), filter = t.constant(f32, {2, 1, 4, 3});
+  const TensorId wide = t.add(ops::TransposeConv2D{{.stride = {1, 2, 1}}}, {x, filter, kNoTensor});
+  slice(reshape(wide, {1, 14, 2}), {0, 1, 0}, {1, 11, 2});
+  EXPECT_EQ(count<ops::Slice>(simplified(t)), 0);
+}
+
+TEST_F(Passes, ClampsJoinTheirProducerUnlessTheyRequantize) {
+  const TensorId x = binary(Binary::min, convolve(t.input(f32, {1, 3, 3, 4}), 1, 1, 4), number(0.5F));
+  t.add(ops::Clamp{.min = 0}, {x});
+  const TensorId bytes = t.input(i8, {20}, t.quantization(i8, 2));
+  t.add(ops::Clamp{.min = 0}, {binary(Binary::add, bytes, bytes)});
+  t.add(ops::Clamp{.min = 0}, {binary(Binary::mul, bytes, bytes)}, i8, t.quantization(i8, 1));
+  EXPECT_EQ(steps(simplified(t)), "conv binary binary clamp");
+}
+
+TEST_F(Passes, IntegersMoveWithoutBecomingFloats) {
+  const Quantization quantization = t.quantization(i8, 2);
+  TensorId x = t.add(ops::Convert{}, {t.input(i8, {1, 3, 4, 2}, quantization)}, f32);
+  x = t.add(ops::Resize{ops::Resize::nearest}, {x, t.integers({6, 8})});
+  x = pad(pad(x, {0, 0, 1, 1, 1, 1, 0, 0}, kNoTensor, ops::Pad::reflect), {0, 0, 1, 0, 0, 0, 0, 0});
+  t.add(ops::Convert{}, {x}, i8, quantization);
+  EXPECT_EQ(steps(simplified(t)), "resize pad pad");
+}
+
+TEST_F(Passes, PointwiseConvolutionRunsBeforeUpsampling) {
+  convolve(t.add(ops::Resize{ops::Resize::nearest}, {t.input(f32, {1, 3, 4, 5}), t.integers({7, 8})}), 1, 1, 2);
+  EXPECT_EQ(steps(simplified(t)), "conv resize");
+}
+
+TEST_F(Passes, LayerNormWithFlatStatistics) {
+  const TensorId x = t.input(f32, {1, 6, 8}), mean = reduce(Reduce::mean, x, {0, 2}, false);
+  const TensorId squares = binary(Binary::squared_difference, x, reshape(mean, {1, 6, 1}));
+  const TensorId factor =
+      unary(Unary::rsqrt, binary(Binary::add, reduce(Reduce::mean, squares, {0, 2}, false), number(0.1F)));
+  const TensorId shift = binary(Binary::sub, number(0), binary(Binary::mul, factor, mean));
+  const TensorId y = binary(Binary::add, binary(Binary::mul, x, reshape(factor, {1, 6, 1})), reshape(shift, {1, 6, 1}));
+  binary(Binary::add, binary(Binary::mul, y, t.constant(f32, {8})), t.constant(f32, {8}));
+  expect_one_normalize();
+}
+
+TEST_F(Passes, LayerNormAsBatchNorm) {
+  const TensorId x = t.input(f32, {2, 3, 8}), mean = reduce(Reduce::mean, x, {2});
+  const TensorId variance = reduce(Reduce::mean, binary(Binary::squared_difference, x, mean), {2});
+  const TensorId factor =
+      binary(Binary::mul, unary(Unary::rsqrt, binary(Binary::add, variance, number(0.1F))), t.constant(f32, {8}));
+  const TensorId shift = binary(Binary::sub, t.constant(f32, {8}), binary(Binary::mul, mean, factor));
+  binary(Binary::add, binary(Binary::mul, x, factor), shift);
+  expect_one_normalize();
+}
+
+TEST_F(Passes, LayerNormByDivision) {
+  const TensorId x = t.input(f32, {5, 8}), centered = binary(Binary::sub, x, reduce(Reduce::mean, x, {1}));
+  const TensorId variance = reduce(Reduce::mean, binary(Binary::pow, centered, number(2)), {1});
+  binary(Binary::div, centered, unary(Unary::sqrt, binary(Binary::add, variance, number(0.1F))));
+  expect_one_normalize();
+}
+
+TEST_F(Passes, RmsNorm) {
+  const TensorId x = t.input(f32, {5, 8}), squares = reduce(Reduce::mean, binary(Binary::mul, x, x), {1});
+  const TensorId y = binary(Binary::mul, x, unary(Unary::rsqrt, binary(Binary::add, number(0.1F), squares)));
+  binary(Binary::mul, t.constant(f32, {8}), y);
+  expect_one_normalize();
+}
+
+TEST_F(Passes, StatisticsThatMeetColumnsAreNoNorm) {
+  const TensorId x = t.input(f32, {6, 6}), squares = reduce(Reduce::mean, unary(Unary::square, x), {1}, false);
+  binary(Binary::mul, x, unary(Unary::rsqrt, squares));
+  EXPECT_EQ(count<ops::Normalize>(simplified(t)), 0);
+}
+
+TEST_F(Passes, SpelledOutSoftmax) {
+  const TensorId x = t.input(f32, {3, 7}),
+                 weights = unary(Unary::exp, binary(Binary::sub, x, reduce(Reduce::max, x, {1})));
+  binary(Binary::div, weights, reduce(Reduce::sum, weights, {1}));
+  EXPECT_EQ(steps(simplified(t, {.absolute = 1e-6})), "softmax");
+}
+
+TEST_F(Passes, AttentionAbsorbsItsTransposes) {
+  const auto heads = [&](const std::vector<int32_t>& order, const Dims& flat) {
+    return reshape(transpose(reshape(t.input(f32, {2, 5, 12}), {2, 5, 3, 4}), order), flat);
+  };
+  TensorId x = t.add(ops::MatMul{}, {heads({0, 2, 1, 3}, {6, 5, 4}), heads({0, 2, 3, 1}, {6, 4, 5})});
+  x = binary(Binary::add, reshape(binary(Binary::div, x, number(2)), {2, 3, 5, 5}), t.input(f32, {2, 1, 1, 5}));
+  x = t.add(ops::MatMul{}, {reshape(t.add(ops::Softmax{}, {x}), {6, 5, 5}), heads({0, 2, 1, 3}, {6, 5, 4})});
+  reshape(transpose(reshape(x, {2, 3, 5, 4}), {0, 2, 1, 3}), {10, 12});
+  EXPECT_EQ(steps(simplified(t, {.absolute = 1e-6})), "reshape reshape reshape attention reshape");
+}
+
+TEST_F(Passes, MatMulAbsorbsTransposes) {
+  t.add(ops::MatMul{.transpose_b = true},
+        {transpose(t.input(f32, {2, 4, 3}), {0, 2, 1}), transpose(t.input(f32, {4, 5}), {1, 0})});
+  EXPECT_EQ(count<ops::Transpose>(simplified(t, {.absolute = 1e-6})), 0);
+}
+
+// Adds an operator of a kind that rearrangements are deferred past.
+TensorId add_random_arithmetic(TestGraph& t, TensorId x, const std::vector<TensorId>& earlier) {
+  const Dims shape = t.graph[x].shape;
+  const auto axis = static_cast<int32_t>(t.pick(0, shape.size() - 1));
+  switch (t.pick(0, 5)) {
+    case 0:
+      return t.add(Unary{Unary::tanh}, {x});
+    case 1:
+      return t.add(Reduce{Reduce::max, shape.size() == 1 || t.pick(0, 1) == 0}, {x, t.integers({axis})});
+    case 2:
+      return t.add(ops::Softmax{}, {x});
+    case 3: {
+      Dims other;
+      for (int i = axis; i < shape.size(); ++i) other.push_back(t.pick(0, 1) == 0 ? 1 : shape[i]);
+      if (t.pick(0, 1) == 0) return t.add(Binary{Binary::sub}, {x, t.constant(f32, other)});
+      return t.add(Binary{Binary::sub}, {t.input(f32, other), x});
+    }
+    default:
+      for (const TensorId other : earlier) {
+        if (other == x || t.graph[other].count() != elements(shape)) continue;
+        return t.add(Binary{Binary::sub}, {x, t.add(ops::Reshape{shape}, {other})});
+      }
+      return t.add(ops::Clamp{-0.5F, 0.5F}, {x});
+  }
+}
+
+TEST(RandomGraphs, KeepTheirResults) {
+  for (unsigned seed = 0; seed < 400 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph t(seed);
+    std::vector<TensorId> tensors = {t.input(f32, random_shape(t, 4, 100))};
+    while (tensors.size() < 10) {
+      const TensorId x = tensors[t.pick(0, 3) > 0 ? tensors.size() - 1 : t.pick(0, std::ssize(tensors) - 1)];
+      tensors.push_back(t.pick(0, 4) < 3 ? add_random_movement(t, x, 400) : add_random_arithmetic(t, x, tensors));
+    }
+    simplified(t);
+  }
+}
+
+}  // namespace
+}  // namespace slipstream::testing
