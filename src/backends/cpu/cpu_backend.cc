@@ -4,12 +4,24 @@
 
 #include "backends/cpu/families.h"
 #include "base/error.h"
+#include "graph/passes.h"
 
 namespace slipstream {
 namespace {
 
 // Earlier families choose first, so those that absorb their neighbours come before the ones that they absorb.
-const std::vector<const cpu::Family*> kFamilies = {};
+const std::vector<const cpu::Family*> kFamilies = {
+    &cpu::kAttentionFamily,
+    &cpu::kNormalizeFamily,
+    &cpu::kResizeFamily,
+    &cpu::kUnpoolFamily,
+    &cpu::kReduceFamily,
+    &cpu::kArgReduceFamily,
+    &cpu::kGatherFamily,
+    // These two decide which tensors share memory.
+    &cpu::kConcatFamily,
+    &cpu::kMovementFamily,
+};
 
 class CpuBackend : public Backend {
  public:
@@ -26,6 +38,7 @@ class CpuBackend : public Backend {
   }
 
   Program compile(Graph share, const CompileContext& context) const override {
+    simplify(share);
     cpu::Builder builder(std::move(share), kernels_, options_, context);
     for (const cpu::Family* family : kFamilies) {
       for (NodeId id = 0; id < std::ssize(builder.graph.nodes); ++id) {

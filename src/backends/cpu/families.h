@@ -7,5 +7,14 @@ namespace slipstream::cpu {
 extern const Family kConvolutionFamily;
 extern const Family kMatMulFamily;
 extern const Family kElementwiseFamily;
+extern const Family kAttentionFamily;
+extern const Family kNormalizeFamily;
+extern const Family kResizeFamily;
+extern const Family kUnpoolFamily;
+extern const Family kReduceFamily;
+extern const Family kArgReduceFamily;
+extern const Family kGatherFamily;
+extern const Family kConcatFamily;
+extern const Family kMovementFamily;
 
 }  // namespace slipstream::cpu

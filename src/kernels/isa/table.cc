@@ -35,6 +35,11 @@ extern const GemmKernels gemm_kernels;
 extern const Table table = {
     .isa = Isa::SLIPSTREAM_ISA,
     .lanes = kLanes,
+    .movement = &base::movement_kernels,
+    .resize = &base::resize_kernels,
+    .reduce = &base::reduce_kernels,
+    .normalize = &base::normalize_kernels,
+    .attention = &base::attention_kernels,
 };
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -1,0 +1,172 @@
+// Gather, GatherNd, EmbeddingLookup and OneHot.
+#include <algorithm>
+#include <cstring>
+
+#include "backends/cpu/families.h"
+#include "backends/cpu/numbers.h"
+#include "backends/cpu/tasks.h"
+#include "base/error.h"
+
+namespace slipstream::cpu {
+namespace {
+
+// All three lookups: the table is [batches, repeats, extents..., run], the indices are [batches, picks, one per
+// extent], and the result is [batches, repeats, picks, run].
+struct Lookup {
+  Index batches = 1, repeats = 1, picks = 1, run = 1;
+  Dims extents;
+  DType index_type;
+
+  Index runs() const { return batches * repeats * picks; }
+
+  // Where each picked run starts within its own [extents..., run], in units of `unit` per element.
+  void find_offsets(const void* indices, Index unit, Index* offsets) const {
+    Index position = 0;
+    for (Index pick = 0; pick < batches * picks; ++pick) {
+      Index place = 0;
+      for (const Index extent : extents) {
+        const Index index = index_type == DType::i32 ? static_cast<const int32_t*>(indices)[position]
+                                                     : integer_at(indices, index_type, position);
+        if (index < 0 || index >= extent) fail("index ", index, " is out of range for an axis of extent ", extent);
+        place = place * extent + index;
+        ++position;
+      }
+      offsets[pick] = place * run * unit;
+    }
+  }
+
+  // Calls `body(slab, first offset, count, first run of the result)` for stretches that cover `range` of the runs.
+  template <class Body>
+  void for_each_stretch(Range range, const Body& body) const {
+    for (Index first = range.begin; first < range.end;) {
+      const Index slab = first / picks, pick = first % picks, count = std::min(picks - pick, range.end - first);
+      body(slab, slab / repeats * picks + pick, count, first);
+      first += count;
+    }
+  }
+};
+
+Lookup lookup_of(const Graph& graph, const Node& node) {
+  const Dims &x = graph.input(node).shape, &indices = graph.input(node, 1).shape;
+  Lookup lookup{.extents = {}, .index_type = graph.input(node, 1).type};
+  int first = 0, end = 1;
+  if (node.is<ops::GatherNd>()) {
+    end = static_cast<int>(indices.back());
+    lookup.picks = elements(indices, 0, indices.size() - 1);
+  } else {
+    const ops::Gather op = node.is<ops::Gather>() ? *node.as<ops::Gather>() : ops::Gather{};
+    first = op.axis;
+    end = first + 1;
+    lookup.batches = elements(x, 0, op.batch_dims);
+    lookup.repeats = elements(x, op.batch_dims, op.axis);
+    lookup.picks = elements(indices, op.batch_dims, indices.size());
+  }
+  for (int axis = first; axis < end; ++axis) lookup.extents.push_back(x[axis]);
+  lookup.run = elements(x, end, x.size());
+  return lookup;
+}
+
+// Like widen_to_float, with vectors where runs of elements share a scale.
+void widen_run(const kernels::MovementKernels& kernels, const Constant::Stored& table, Index first, Index count,
+               float* y) {
+  const auto* data = static_cast<const std::byte*>(table.data);
+  if (table.type == DType::f16) return kernels.widen(kernels::Number::f16, data + 2 * first, count, 1, 0, y);
+  const auto number = table.type == DType::i4 ? kernels::Number::i4 : number_of(table.type);
+  const VaryingScales* varying = table.quantization.varying.get();
+  Index span = first + count;
+  if (varying != nullptr) {
+    span = varying->block_size > 0 ? varying->block_size : elements(table.shape, varying->axis + 1, table.shape.size());
+  }
+  const bool splits_bytes = table.type == DType::i4 && (first % 2 != 0 || (varying != nullptr && span % 2 != 0));
+  if (!number || splits_bytes || span < 8) return widen_to_float(table, first, count, y);
+  for (Index position = first; position < first + count;) {
+    const Index group = varying != nullptr ? position / span % std::ssize(varying->scales) : 0;
+    const Index end = std::min(first + count, (position / span + 1) * span);
+    kernels.widen(*number, data + position * bit_width(table.type) / 8, end - position,
+                  table.quantization.scale_at(group), static_cast<float>(table.quantization.zero_point_at(group)),
+                  y + (position - first));
+    position = end;
+  }
+}
+
+void build_lookup(Builder& builder, NodeId id) {
+  const Node& node = builder.node(id);
+  const Tensor &table = builder.graph.input(node), &output = builder.graph.output(node);
+  const Lookup lookup = lookup_of(builder.graph, node);
+  const Index slab = elements(lookup.extents) * lookup.run, width = byte_size(output.type);
+  const Index tasks = task_count(builder.threads, lookup.runs(), output.bytes() / 8);
+  const kernels::MovementKernels* kernels = builder.kernels.movement;
+
+  // A constant table is read as it is stored, so that only the rows that are picked get widened.
+  const ConstantPtr constant = table.constant;
+  const bool is_narrow_constant = constant && constant->stored().type != table.type;
+  const Constant::Stored stored =
+      is_narrow_constant ? constant->stored() : Constant::Stored{nullptr, table.type, table.shape, table.quantization};
+  const bool widens = stored.type != output.type;
+
+  Step step{.kernel = widens ? text("gather ", stored.type) : "gather",
+            .inputs = {constant ? kNoTensor : node.inputs[0], node.inputs[1]},
+            .outputs = node.outputs,
+            .shared_scratch_bytes = byte_size(DType::i64, lookup.batches * lookup.picks)};
+  step.run = [=](const Frame& frame) {
+    auto* const offsets = reinterpret_cast<Index*>(frame.shared_scratch);
+    lookup.find_offsets(frame.in(1), widens ? 1 : width, offsets);
+    const auto* const data = constant ? static_cast<const std::byte*>(constant->stored().data) : frame.in(0);
+    frame.pool->parallel_for(tasks, [&](Index task, int /*thread*/) {
+      lookup.for_each_stretch(part_of(lookup.runs(), task, tasks), [&](Index from, Index pick, Index count, Index to) {
+        if (!widens) {
+          return kernels->gather(data + from * slab * width, offsets + pick, count, lookup.run * width,
+                                 frame.out() + to * lookup.run * width);
+        }
+        Constant::Stored source = stored;
+        source.data = data;
+        for (Index i = 0; i < count; ++i) {
+          widen_run(*kernels, source, from * slab + offsets[pick + i], lookup.run,
+                    frame.out<float>() + (to + i) * lookup.run);
+        }
+      });
+    });
+  };
+  builder.emit({id}, std::move(step));
+}
+
+void build_one_hot(Builder& builder, NodeId id) {
+  const Node& node = builder.node(id);
+  const Tensor &indices = builder.graph.input(node), &output = builder.graph.output(node);
+  const int axis = node.as<ops::OneHot>()->axis;
+  const Index depth = output.shape[axis], inner = elements(output.shape, axis + 1, output.shape.size());
+  const Index width = byte_size(output.type);
+  const kernels::CopyBlock everything{1, output.count(), width, 0, 0, 0, width};
+  Step step{.kernel = "one_hot", .inputs = node.inputs, .outputs = node.outputs};
+  step.run = [=, fill = builder.kernels.movement->fill, count = indices.count(),
+              type = indices.type](const Frame& frame) {
+    fill(everything, frame.in(2), frame.out());
+    for (Index i = 0; i < count; ++i) {
+      const Index index = integer_at(frame.in(0), type, i);
+      if (index < 0 || index >= depth) continue;
+      std::memcpy(frame.out() + ((i / inner * depth + index) * inner + i % inner) * width, frame.in(1), width);
+    }
+  };
+  builder.emit({id}, std::move(step));
+}
+
+bool is_lookup(const Node& node) {
+  return node.is<ops::Gather>() || node.is<ops::GatherNd>() || node.is<ops::EmbeddingLookup>();
+}
+
+bool accepts(const Graph& graph, const Node& node) {
+  if (!is_lookup(node) && !node.is<ops::OneHot>()) return false;
+  const DType type = graph.output(node).type;
+  return type != DType::i4 && (node.is<ops::OneHot>() || type == graph.input(node).type || type == DType::f32);
+}
+
+void build(Builder& builder, NodeId id) {
+  if (is_lookup(builder.node(id))) build_lookup(builder, id);
+  if (builder.node(id).is<ops::OneHot>()) build_one_hot(builder, id);
+}
+
+}  // namespace
+
+const Family kGatherFamily = {accepts, build};
+
+}  // namespace slipstream::cpu

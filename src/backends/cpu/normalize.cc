@@ -1,0 +1,85 @@
+// Softmax and Normalize.
+#include "kernels/normalize.h"
+
+#include <algorithm>
+
+#include "backends/cpu/families.h"
+#include "backends/cpu/numbers.h"
+#include "backends/cpu/tasks.h"
+
+namespace slipstream::cpu {
+namespace {
+
+// Emits a step that calls `transform(frame, x, rows, y)` on floats, a cacheful of rows at a time.
+template <class Transform>
+void emit_rows(Builder& builder, NodeId id, const char* name, Index cycles_per_element, Transform transform) {
+  constexpr Index kCachedFloats = 4096;
+  const Node& node = builder.node(id);
+  const Tensor& input = builder.graph.input(node);
+  const Encoding from = encoding_of(input), to = encoding_of(builder.graph.output(node));
+  const bool widens = from.number != kernels::Number::f32, narrows = to.number != kernels::Number::f32;
+  const Index columns = input.shape.back(), rows = input.count() / columns;
+  const Index batch = std::clamp<Index>(kCachedFloats / columns, 1, rows);
+  const Index tasks = task_count(builder.threads, rows, input.count() * cycles_per_element);
+  Step step{.kernel = name,
+            .inputs = node.inputs,
+            .outputs = node.outputs,
+            .thread_scratch_bytes = widens || narrows ? byte_size(DType::f32, batch * columns) : 0};
+  step.run = [=, movement = builder.kernels.movement](const Frame& frame) {
+    frame.pool->parallel_for(tasks, [&](Index task, int thread) {
+      const Range range = part_of(rows, task, tasks);
+      float* const reals = frame.scratch<float>(thread);
+      for (Index row = range.begin; row < range.end; row += batch) {
+        const Index count = std::min(batch, range.end - row), first = row * columns;
+        if (widens) {
+          movement->widen(from.number, frame.in() + first * from.bytes, count * columns, from.scale, from.zero_point,
+                          reals);
+        }
+        transform(frame, widens ? reals : frame.in<float>() + first, count,
+                  narrows ? reals : frame.out<float>() + first);
+        if (narrows) {
+          movement->narrow(to.number, reals, count * columns, to.scale, to.zero_point, frame.out() + first * to.bytes);
+        }
+      }
+    });
+  };
+  builder.emit({id}, std::move(step));
+}
+
+bool accepts(const Graph& graph, const Node& node) {
+  if (!node.is<ops::Softmax>() && !node.is<ops::Normalize>()) return false;
+  for (size_t position = 1; position < node.inputs.size(); ++position) {
+    if (node.has_input(position) && graph.input(node, position).type != DType::f32) return false;
+  }
+  return has_real_encoding(graph.input(node)) && has_real_encoding(graph.output(node));
+}
+
+void build(Builder& builder, NodeId id) {
+  const Node& node = builder.node(id);
+  if (!accepts(builder.graph, node)) return;
+  const kernels::NormalizeKernels* kernels = builder.kernels.normalize;
+  const Index columns = builder.graph.input(node).shape.back();
+  if (const auto* softmax = node.as<ops::Softmax>()) {
+    return emit_rows(builder, id, "softmax", 2, [=, op = *softmax](const Frame&, const float* x, Index rows, float* y) {
+      kernels->softmax(x, rows, columns, op.beta, op.log, y);
+    });
+  }
+  const ops::Normalize& op = *node.as<ops::Normalize>();
+  const bool centered = op.kind == ops::Normalize::layer, is_l2 = op.kind == ops::Normalize::l2;
+  const kernels::RowNorm plain =
+      is_l2 ? kernels::RowNorm{false, 1, 0, op.epsilon, nullptr, nullptr}
+            : kernels::RowNorm{centered, static_cast<float>(columns), op.epsilon, 0, nullptr, nullptr};
+  const char* name = is_l2 ? "l2_norm" : centered ? "layer_norm" : "rms_norm";
+  emit_rows(builder, id, name, 1, [=](const Frame& frame, const float* x, Index rows, float* y) {
+    kernels::RowNorm norm = plain;
+    norm.gain = frame.in<float>(1);
+    norm.bias = frame.in<float>(2);
+    kernels->normalize(norm, x, rows, columns, y);
+  });
+}
+
+}  // namespace
+
+const Family kNormalizeFamily = {accepts, build};
+
+}  // namespace slipstream::cpu

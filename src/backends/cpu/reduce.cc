@@ -1,0 +1,275 @@
+// Reduce. Each run of adjacent reduced axes is one stage over [outer, extent, inner], and stages pass floats on.
+#include "kernels/reduce.h"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "backends/cpu/families.h"
+#include "backends/cpu/numbers.h"
+#include "backends/cpu/tasks.h"
+
+namespace slipstream::cpu {
+namespace {
+
+using kernels::Fold;
+using kernels::Number;
+
+struct Stage {
+  Index outer, extent, inner;
+  // A stage may stop short of the end. It then reads `group` narrow rows as one wide row, to fill the vectors, and cuts
+  // the wide rows into `chunks`, for the threads. The next stage finishes [outer, chunks x group, inner].
+  Index group = 1, chunks = 1;
+  Index tasks = 1;
+
+  Index width() const { return group * inner; }
+  Index results() const { return outer * chunks * width(); }
+};
+
+// There is always at least one. The innermost axes go first.
+std::vector<Stage> stages_of(const Dims& shape, uint32_t axes) {
+  std::vector<Stage> stages;
+  Index outer = elements(shape), extent = 1, inner = 1;
+  for (int axis = shape.size() - 1; axis >= 0; --axis) {
+    if ((axes >> axis & 1) != 0) {
+      extent *= shape[axis];
+    } else if (shape[axis] > 1) {
+      if (extent > 1) stages.push_back({outer, std::exchange(extent, 1), inner});
+      inner *= shape[axis];
+    }
+    outer /= shape[axis];
+  }
+  if (extent > 1 || stages.empty()) stages.push_back({1, extent, inner});
+  return stages;
+}
+
+// The cuts depend on the shape alone, since they decide the order of a sum.
+std::vector<Stage> with_long_stages_cut(const std::vector<Stage>& stages) {
+  constexpr Index kWidth = 32, kLongRow = 4096, kChunkElements = 64 << 10, kChunkRows = 64;
+  std::vector<Stage> result;
+  for (Stage stage : stages) {
+    const Index group = stage.inner < 2 * kWidth ? kWidth / std::gcd(kWidth, stage.inner) : 1;
+    if (stage.inner > 1 ? stage.extent >= 4 * group : stage.extent >= kLongRow) {
+      stage.group = group;
+      const Index rows = stage.extent / group;
+      stage.chunks = std::max<Index>(1, std::min(rows / kChunkRows, stage.extent * stage.inner / kChunkElements));
+    }
+    result.push_back(stage);
+    if (stage.group * stage.chunks > 1) result.push_back({stage.outer, stage.group * stage.chunks, stage.inner});
+  }
+  return result;
+}
+
+// Runs a task's share of a stage by `columns(x, rows, first column, columns, resume, y)`.
+template <class Columns>
+void fold_columns(const Stage& stage, const std::byte* x, Index bytes, Index task, float* y, const Columns& columns) {
+  constexpr Index kColumnStep = 32;
+  const Index width = stage.width(), rows = stage.extent / stage.group, rest = stage.extent % stage.group * stage.inner;
+  const Range range = part_of(stage.results(), task, stage.tasks, stage.group > 1 ? width : kColumnStep);
+  for (Index first = range.begin, count = 0; first < range.end; first += count) {
+    const Index column = first % width, chunk = first / width % stage.chunks, outer = first / width / stage.chunks;
+    const Range part = part_of(rows, chunk, stage.chunks);
+    const std::byte* slab = x + (outer * stage.extent * stage.inner + column) * bytes;
+    count = std::min(width - column, range.end - first);
+    columns(slab + part.begin * width * bytes, part.size(), column, count, false, y + first);
+    if (rest > 0 && chunk == 0) columns(slab + rows * width * bytes, 1, 0, rest, true, y + first);
+  }
+}
+
+Fold fold_of(ops::Reduce::Kind kind) {
+  if (kind == ops::Reduce::sum || kind == ops::Reduce::mean) return Fold::sum;
+  if (kind == ops::Reduce::product) return Fold::product;
+  return kind == ops::Reduce::min || kind == ops::Reduce::all ? Fold::min : Fold::max;
+}
+
+// The variance of a quantised instance normalisation: Quantize(SquaredDifference(Dequantize(x), centres)).
+struct Deviations {
+  std::vector<NodeId> nodes;
+  TensorId x, centres;
+  kernels::QuantizedSquares squares;
+};
+
+std::optional<Deviations> find_deviations(const Builder& builder, NodeId id, const std::vector<Stage>& stages) {
+  const Graph& graph = builder.graph;
+  Deviations found{{id}, builder.node(id).inputs[0], kNoTensor, {}};
+  const auto step_back = [&]() -> const Node* {
+    const NodeId producer = builder.uses.producer[found.x];
+    if (producer == kNoNode || builder.is_taken(producer) || builder.uses.only_reader(found.x) == kNoNode)
+      return nullptr;
+    found.nodes.push_back(producer);
+    found.x = builder.node(producer).inputs.empty() ? kNoTensor : builder.node(producer).inputs[0];
+    return &builder.node(producer);
+  };
+  const auto is_bytes = [](const Tensor& tensor) { return has_real_encoding(tensor) && byte_size(tensor.type) == 1; };
+  const Tensor& squares = graph[found.x];
+  const Node* quantize = step_back();
+  if (!is_bytes(squares) || quantize == nullptr || !quantize->is<ops::Convert>()) return std::nullopt;
+  const Node* difference = step_back();
+  const auto* binary = difference != nullptr ? difference->as<ops::Binary>() : nullptr;
+  if (binary == nullptr || binary->kind != ops::Binary::squared_difference || binary->activation != ops::Clamp{} ||
+      graph[found.x].type != DType::f32) {
+    return std::nullopt;
+  }
+  found.centres = difference->inputs[1];
+  const Node* dequantize = step_back();
+  if (dequantize == nullptr || !dequantize->is<ops::Convert>() || !is_bytes(graph[found.x])) return std::nullopt;
+
+  // One centre for each channel, and all other axes reduced.
+  const Tensor &x = graph[found.x], &centres = graph[found.centres];
+  if (stages.size() != 1 || stages[0].outer != 1 || stages[0].inner == 1 || x.shape != squares.shape ||
+      x.shape.back() != stages[0].inner || centres.count() != stages[0].inner ||
+      centres.shape.back() != centres.count()) {
+    return std::nullopt;
+  }
+  const Encoding from = encoding_of(x), to = encoding_of(squares);
+  const float most = static_cast<float>(integer_range(squares.type).max) - to.zero_point;
+  found.squares = {nullptr, from.scale, from.zero_point, 1 / to.scale, most};
+  return found;
+}
+
+void build_with_floats(Builder& builder, NodeId id) {
+  const Node& node = builder.node(id);
+  const ops::Reduce& op = *node.as<ops::Reduce>();
+  const Tensor &input = builder.graph.input(node), &output = builder.graph.output(node);
+  const Fold fold = fold_of(op.kind);
+  const std::vector<Stage> whole_stages = stages_of(input.shape, op.axes);
+  const auto deviations = fold == Fold::sum ? find_deviations(builder, id, whole_stages) : std::nullopt;
+  std::vector<Stage> stages = with_long_stages_cut(whole_stages);
+  Index floats = deviations ? stages[0].width() : 0;
+  for (Stage& stage : stages) {
+    stage.tasks = task_count(builder.threads, stage.results(), stage.outer * stage.extent * stage.inner / 6);
+    floats += stage.results();
+  }
+
+  // result = (fold of the stored values - offset) / divisor, in the output's steps.
+  const Index results = output.count();
+  const double terms = static_cast<double>(input.count()) / static_cast<double>(results);
+  const Encoding from = encoding_of(deviations ? builder.graph[deviations->x] : input), to = encoding_of(output);
+  const auto offset = static_cast<float>(deviations ? 0 : from.zero_point * (fold == Fold::sum ? terms : 1));
+  const auto divisor =
+      static_cast<float>((op.kind == ops::Reduce::mean ? terms : 1) * to.scale / encoding_of(input).scale);
+
+  Step step{.kernel = deviations ? "reduce squared deviations" : "reduce",
+            .inputs = deviations ? std::vector{deviations->x, deviations->centres} : node.inputs,
+            .outputs = node.outputs,
+            .shared_scratch_bytes = byte_size(DType::f32, floats)};
+  step.run = [=, kernels = builder.kernels.reduce, movement = builder.kernels.movement](const Frame& frame) {
+    auto* y = reinterpret_cast<float*>(frame.shared_scratch);
+    const float* const centres = y;
+    for (Index copy = 0; deviations && copy < stages[0].group; ++copy) {
+      y = std::copy_n(frame.in<float>(1), stages[0].inner, y);
+    }
+    const std::byte* x = frame.in();
+    for (const Stage& stage : stages) {
+      const bool is_first = &stage == stages.data();
+      const Number type = is_first ? from.number : Number::f32;
+      const Index bytes = is_first ? from.bytes : Index{sizeof(float)}, stride = stage.width();
+      frame.pool->parallel_for(stage.tasks, [&](Index task, int /*thread*/) {
+        if (stride == 1) {
+          const Range rows = part_of(stage.outer, task, stage.tasks);
+          return kernels->rows(fold, type, x + rows.begin * stage.extent * bytes, rows.size(), stage.extent,
+                               y + rows.begin);
+        }
+        fold_columns(stage, x, bytes, task, y,
+                     [&](const void* at, Index rows, Index first, Index count, bool resume, float* out) {
+                       if (!is_first || !deviations)
+                         return kernels->columns(fold, type, at, rows, count, stride, resume, out);
+                       kernels::QuantizedSquares squares = deviations->squares;
+                       squares.centres = centres + first;
+                       kernels->column_squares(squares, type, at, rows, count, stride, resume, out);
+                     });
+      });
+      x = reinterpret_cast<const std::byte*>(y);
+      y += stage.results();
+    }
+    y -= results;
+    if (offset != 0) movement->widen(Number::f32, y, results, 1, offset, y);
+    movement->narrow(to.number, y, results, divisor, to.zero_point, frame.out());
+  };
+  builder.emit(deviations ? deviations->nodes : std::vector{id}, std::move(step));
+}
+
+// Sums and products wrap around in 64 bits, and the result keeps the low ones.
+Index combine(Fold fold, Index a, Index b) {
+  if (fold == Fold::sum) return static_cast<Index>(static_cast<uint64_t>(a) + b);
+  if (fold == Fold::product) return static_cast<Index>(static_cast<uint64_t>(a) * b);
+  return fold == Fold::min ? std::min(a, b) : std::max(a, b);
+}
+
+// Such reductions count tokens and the like, and are small.
+template <class T>
+void build_with_integers(Builder& builder, NodeId id) {
+  const Node& node = builder.node(id);
+  const ops::Reduce& op = *node.as<ops::Reduce>();
+  const Index count = builder.graph.input(node).count(), results = builder.graph.output(node).count();
+  const Index divisor = op.kind == ops::Reduce::mean ? count / results : 1;
+  Step step{.kernel = "reduce",
+            .inputs = node.inputs,
+            .outputs = node.outputs,
+            .shared_scratch_bytes = byte_size(DType::i64, count)};
+  step.run = [=, fold = fold_of(op.kind),
+              stages = stages_of(builder.graph.input(node).shape, op.axes)](const Frame& frame) {
+    auto* const values = reinterpret_cast<Index*>(frame.shared_scratch);
+    std::copy_n(frame.in<T>(), count, values);
+    for (const Stage& stage : stages) {
+      for (Index result = 0; result < stage.results(); ++result) {
+        const Index* line = values + result / stage.inner * stage.extent * stage.inner + result % stage.inner;
+        Index folded = line[0];
+        for (Index i = 1; i < stage.extent; ++i) folded = combine(fold, folded, line[i * stage.inner]);
+        values[result] = folded;
+      }
+    }
+    for (Index i = 0; i < results; ++i) frame.out<T>()[i] = static_cast<T>(values[i] / divisor);
+  };
+  builder.emit({id}, std::move(step));
+}
+
+// The fold of no values. As in LiteRT, the extremes are finite.
+void build_without_values(Builder& builder, NodeId id) {
+  const Node& node = builder.node(id);
+  const ops::Reduce::Kind kind = node.as<ops::Reduce>()->kind;
+  const Fold fold = fold_of(kind);
+  const Tensor& output = builder.graph.output(node);
+  const IntegerRange range = integer_range(output.type);
+  int64_t stored = fold == Fold::min ? range.max : fold == Fold::max ? range.min : fold == Fold::product ? 1 : 0;
+  if (has_real_encoding(output)) {
+    constexpr float kMost = std::numeric_limits<float>::max();
+    const float sum = kind == ops::Reduce::mean ? std::nanf("") : 0;
+    const float real = fold == Fold::min ? kMost : fold == Fold::max ? -kMost : fold == Fold::product ? 1 : sum;
+    const Encoding to = encoding_of(output);
+    builder.kernels.movement->narrow(to.number, &real, 1, to.scale, to.zero_point, &stored);
+  }
+  const kernels::CopyBlock block{1, output.count(), byte_size(output.type), 0, 0, 0, byte_size(output.type)};
+  Step step{.kernel = "fill", .outputs = node.outputs};
+  step.run = [=, fill = builder.kernels.movement->fill](const Frame& frame) {
+    fill(block, reinterpret_cast<const std::byte*>(&stored), frame.out());
+  };
+  builder.emit({id}, std::move(step));
+}
+
+bool accepts(const Graph& graph, const Node& node) {
+  const auto* op = node.as<ops::Reduce>();
+  if (op == nullptr) return false;
+  const Tensor &input = graph.input(node), &output = graph.output(node);
+  if (input.type != output.type) return false;
+  if (input.type == DType::f32 || input.type == DType::i32 || input.type == DType::i64) return true;
+  const Fold fold = fold_of(op->kind);
+  if (has_real_encoding(input) && has_real_encoding(output)) return fold != Fold::product;
+  return number_of(input.type) && !input.quantization && !output.quantization &&
+         (fold == Fold::min || fold == Fold::max);
+}
+
+void build(Builder& builder, NodeId id) {
+  if (!accepts(builder.graph, builder.node(id))) return;
+  const Tensor& input = builder.graph.input(builder.node(id));
+  if (input.count() == 0) return build_without_values(builder, id);
+  if (input.type == DType::i32) return build_with_integers<int32_t>(builder, id);
+  return input.type == DType::i64 ? build_with_integers<int64_t>(builder, id) : build_with_floats(builder, id);
+}
+
+}  // namespace
+
+const Family kReduceFamily = {accepts, build};
+
+}  // namespace slipstream::cpu

@@ -1,0 +1,142 @@
+// Reductions, softmax, normalisation and attention.
+#include <gtest/gtest.h>
+
+#include <cstring>
+#include <limits>
+
+#include "testing/random_movement.h"
+#include "testing/test_graph.h"
+
+namespace slipstream::testing {
+namespace {
+
+using enum DType;
+using ops::Reduce;
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity(), kNan = std::numeric_limits<float>::quiet_NaN();
+
+void set(TestGraph& t, TensorId input, Index position, float value) {
+  std::memcpy(&t.input_values[input][position * sizeof value], &value, sizeof value);
+}
+
+TEST(Reduce, AnyAxes) {
+  for (unsigned seed = 0; seed < 200 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph t(seed);
+    const Dims shape = random_shape(t, 5, seed % 10 == 0 ? 40'000 : 1000);
+    std::vector<int32_t> axes;
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      if (t.pick(0, 1) == 0) axes.push_back(axis);
+    }
+    const DType type = t.one_of({f32, f32, i8, u8, i16, i32, i64, boolean});
+    Reduce op{t.one_of({Reduce::sum, Reduce::mean, Reduce::mean, Reduce::min, Reduce::max}), t.pick(0, 1) == 0};
+    if (type == boolean) op.kind = t.one_of({Reduce::any, Reduce::all});
+    const TensorId x = t.input(type, shape, t.quantization(type, 1), type == f32 ? Spread{0, 1} : Spread{});
+    const bool adds = op.kind == Reduce::sum || op.kind == Reduce::mean;
+    t.add(op, {x, t.integers(axes)}, type,
+          adds ? t.quantization(type, op.kind == Reduce::sum ? 20 : 1) : t.graph[x].quantization);
+    if (type == f32)
+      t.add(Reduce{Reduce::product}, {t.input(f32, {3, 4, 9}), t.integers({static_cast<int32_t>(seed % 3)})});
+    expect_matches_reference(t, {.relative = 2e-6, .steps = adds ? 1 : 0});
+  }
+}
+
+TEST(Reduce, LongAxesAreSharedBetweenThreads) {
+  TestGraph t(1);
+  t.add(Reduce{Reduce::mean}, {t.input(f32, {50'001, 3}, {}, {0, 1}), t.integers({0})});
+  t.add(Reduce{Reduce::min}, {t.input(f32, {140'003}), t.integers({0})});
+  expect_matches_reference(t, {.relative = 1e-6});
+}
+
+TEST(Reduce, NanAndNoValues) {
+  TestGraph t(1);
+  const TensorId x = t.input(f32, {5, 37});
+  set(t, x, 36, kNan);
+  set(t, x, 74, kNan);
+  for (const auto kind : {Reduce::min, Reduce::max, Reduce::mean}) {
+    for (const int32_t axis : {0, 1}) t.add(Reduce{kind}, {x, t.integers({axis})});
+    t.add(Reduce{kind}, {t.input(f32, {2, 0}), t.integers({1})});
+  }
+  for (const int32_t axis : {0, 1}) t.add(ops::ArgReduce{ops::ArgReduce::max}, {x, t.integers({axis}, {})}, i32);
+  expect_matches_reference(t, {.absolute = 1e-6});
+}
+
+TEST(Reduce, QuantizedVarianceIsOnePass) {
+  for (const Index channels : {3, 8, 32, 70}) {
+    TestGraph t(channels);
+    const DType type = channels == 8 ? u8 : i8;
+    const TensorId x = t.add(ops::Convert{}, {t.input(type, {1, 23, 19, channels}, t.quantization(type, 1))}, f32);
+    const TensorId squares =
+        t.add(ops::Binary{ops::Binary::squared_difference}, {x, t.input(f32, {1, 1, 1, channels})});
+    const TensorId rounded = t.add(ops::Convert{}, {squares}, type, t.quantization(type, 2));
+    t.add(Reduce{Reduce::mean, true}, {rounded, t.integers({1, 2})}, type, t.quantization(type, 1));
+    EXPECT_EQ(expect_matches_reference(t, {.steps = 1}), "reduce squared deviations\n");
+  }
+}
+
+TEST(ArgReduce, FindsTheFirstExtreme) {
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph t(seed);
+    const Dims shape = random_shape(t, 3, seed % 20 == 0 ? 50'000 : 1000);
+    const DType type = t.one_of({f32, i8, u8, i16, i32});
+    const TensorId axis = t.integers({static_cast<int32_t>(t.pick(0, shape.size() - 1))}, {});
+    t.add(ops::ArgReduce{t.one_of({ops::ArgReduce::min, ops::ArgReduce::max})}, {t.input(type, shape), axis},
+          t.one_of({i32, i64}));
+    expect_matches_reference(t, {});
+  }
+}
+
+TEST(Rows, SoftmaxAndNorms) {
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph t(seed);
+    const Dims shape = {t.pick(1, 11), t.one_of<Index>({1, 2, 7, 16, 45, 130, 1001})};
+    const DType type = t.one_of({f32, f32, i8, u8, i16});
+    const TensorId x = t.input(type, shape, t.quantization(type, 8), type == f32 ? Spread{-10, 20} : Spread{});
+    t.add(ops::Softmax{static_cast<float>(t.real(0.2, 2))}, {x}, type, t.quantization(type, 1));
+    t.add(ops::Softmax{.log = true}, {x}, type, t.quantization(type, 16));
+    t.add(ops::Normalize{ops::Normalize::l2, 1e-6F}, {x, kNoTensor, kNoTensor}, type, t.quantization(type, 1));
+    if (type == f32) {
+      const auto vector = [&] { return t.pick(0, 1) == 0 ? kNoTensor : t.constant(f32, {shape[1]}); };
+      t.add(ops::Normalize{t.one_of({ops::Normalize::layer, ops::Normalize::rms}), 0.1F}, {x, vector(), vector()});
+    }
+    expect_matches_reference(t, {.absolute = 3e-6, .relative = 3e-6, .steps = 1});
+  }
+}
+
+TEST(Attention, RandomShapesLayoutsAndMasks) {
+  using ops::Attention;
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph t(seed);
+    const auto layout = [&] { return t.one_of({Attention::sequence_first, Attention::heads_first}); };
+    const Attention op{t.one_of({0.0F, 0.7F}), t.one_of({0.0F, 0.0F, 2.0F}), layout(), layout(), layout(), layout()};
+    const Index batch = t.pick(1, 2), shared = t.pick(1, 2), heads = shared * t.pick(1, 2);
+    const Index queries = t.one_of<Index>({1, 3, 16, 37}), keys = seed % 4 == 0 ? t.pick(145, 300) : t.pick(1, 30);
+    const Index depth = t.pick(1, 20);
+    const auto operand = [&](Attention::Layout order, Index count, Index length, Index width) {
+      return t.input(
+          f32, order == Attention::heads_first ? Dims{batch, count, length, width} : Dims{batch, length, count, width});
+    };
+    Dims mask = {batch, heads, queries, keys};
+    for (Index& extent : mask) extent = t.pick(0, 2) == 0 ? 1 : extent;
+    t.add(op, {operand(op.query, heads, queries, depth), operand(op.key, shared, keys, depth),
+               operand(op.value, shared, keys, t.pick(1, 40)),
+               t.pick(0, 2) == 0 ? kNoTensor : t.input(f32, mask, {}, {-5, 5})});
+    EXPECT_EQ(expect_matches_reference(t, {.absolute = 3e-6}), "attention\n");
+  }
+}
+
+// Query 0 sees no key, and so gives NaN; query 1 sees none until the last block.
+TEST(Attention, InfiniteMasks) {
+  constexpr Index kKeys = 300;
+  TestGraph t(1);
+  const TensorId mask = t.input(f32, {20, kKeys}), keys = t.input(f32, {1, kKeys, 1, 8});
+  for (Index i = 0; i < 2 * kKeys - 3; ++i) set(t, mask, i, -kInfinity);
+  t.add(ops::Attention{}, {t.input(f32, {1, 20, 1, 8}), keys, keys, mask});
+  expect_matches_reference(t, {.absolute = 3e-6});
+}
+
+}  // namespace
+}  // namespace slipstream::testing

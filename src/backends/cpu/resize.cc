@@ -1,0 +1,210 @@
+// Nearest-neighbour and bilinear resizing.
+#include "kernels/resize.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "backends/cpu/families.h"
+#include "backends/cpu/numbers.h"
+#include "backends/cpu/tasks.h"
+#include "kernels/reduce.h"
+
+namespace slipstream::cpu {
+namespace {
+
+using kernels::Blend;
+
+// Where each of `to` output pixels lies among `from` input pixels that are `stride` apart. The arithmetic is in float,
+// as in LiteRT, because its rounding decides which pixel is nearest.
+std::vector<Blend> blends_along(const ops::Resize& op, Index from, Index to, Index stride) {
+  const Index fixed_end = op.align_corners && to > 1 ? 1 : 0;
+  const float ratio = static_cast<float>(from - fixed_end) / static_cast<float>(to - fixed_end);
+  const float centre = op.half_pixel_centers ? 0.5F : 0;
+  const auto offset = [&](float pixel) { return std::clamp<Index>(static_cast<Index>(pixel), 0, from - 1) * stride; };
+  std::vector<Blend> blends(to);
+  for (Index pixel = 0; pixel < to; ++pixel) {
+    const float place = (static_cast<float>(pixel) + centre) * ratio;
+    if (op.kind == ops::Resize::nearest) {
+      blends[pixel].low = offset(op.align_corners ? std::round(place) : place);
+      continue;
+    }
+    const float below = std::floor(place - centre);
+    const Index low = offset(below), high = offset(std::ceil(place - centre));
+    const float weight = low == high ? 0.5F : place - centre - below;  // Halves give even an infinity back.
+    blends[pixel] = {low, high, 1 - weight, weight};
+  }
+  return blends;
+}
+
+// The byte offsets of the nearest pixels, with the mirrored margins of a Pad around them.
+std::vector<Index> nearest_offsets(const std::vector<Blend>& blends, const ops::Pad* pad, int axis) {
+  const Index count = std::ssize(blends), skipped = pad != nullptr && pad->mode == ops::Pad::reflect ? 1 : 0;
+  std::vector<Index> offsets;
+  for (Index i = pad != nullptr ? pad->before[axis] : 0; i > 0; --i) offsets.push_back(blends[i - 1 + skipped].low);
+  for (const Blend& blend : blends) offsets.push_back(blend.low);
+  for (Index i = 0; pad != nullptr && i < pad->after[axis]; ++i) offsets.push_back(blends[count - 1 - skipped - i].low);
+  return offsets;
+}
+
+const ops::Pad* spatial_mirror(const Node& node) {
+  const auto* pad = node.as<ops::Pad>();
+  if (pad == nullptr || pad->mode == ops::Pad::constant) return nullptr;
+  return pad->before[0] + pad->after[0] + pad->before[3] + pad->after[3] == 0 ? pad : nullptr;
+}
+
+void build_nearest(Builder& builder, NodeId id) {
+  const Node& node = builder.node(id);
+  const ops::Resize& op = *node.as<ops::Resize>();
+  const Tensor& input = builder.graph.input(node);
+  const Dims &x = input.shape, &y = builder.graph.output(node).shape;
+  const NodeId reader = builder.free_reader(node.outputs[0]);
+  const ops::Pad* pad = reader != kNoNode ? spatial_mirror(builder.node(reader)) : nullptr;
+  const std::vector<NodeId> nodes = pad != nullptr ? std::vector{id, reader} : std::vector{id};
+
+  const Index pixel = byte_size(input.type, x[3]), image = pixel * x[2] * x[1];
+  const std::vector<Index> rows = nearest_offsets(blends_along(op, x[1], y[1], pixel * x[2]), pad, 1);
+  const std::vector<Index> columns = nearest_offsets(blends_along(op, x[2], y[2], pixel), pad, 2);
+  const Index height = std::ssize(rows), width = std::ssize(columns), lines = x[0] * height;
+  const Index tasks = task_count(builder.threads, lines, lines * width * (1 + pixel / 24));
+
+  Step step{.kernel = pad != nullptr ? "resize_nearest + mirror_pad" : "resize_nearest",
+            .inputs = node.inputs,
+            .outputs = builder.node(nodes.back()).outputs};
+  step.run = [=, gather = builder.kernels.movement->gather](const Frame& frame) {
+    frame.pool->parallel_for(tasks, [&](Index task, int /*thread*/) {
+      const Range range = part_of(lines, task, tasks);
+      const std::byte* previous = nullptr;
+      for (Index line = range.begin; line < range.end; ++line) {
+        const std::byte* from = frame.in() + line / height * image + rows[line % height];
+        std::byte* to = frame.out() + line * width * pixel;
+        if (from == previous) {
+          std::memcpy(to, to - width * pixel, width * pixel);
+        } else {
+          gather(from, columns.data(), width, pixel, to);
+        }
+        previous = from;
+      }
+    });
+  };
+  builder.emit(nodes, std::move(step));
+}
+
+// Input rows are stretched to the output's width once, and each output row mixes two of these.
+struct Bilinear {
+  const kernels::Table* kernels;
+  Encoding encoding;
+  Index channels, input_row, image;  // In elements.
+  std::vector<Blend> rows, columns;
+
+  Index output_row() const { return std::ssize(columns) * channels; }
+  static Index padded(Index floats) { return round_up(floats, kernels::kStretchSlack) + kernels::kStretchSlack; }
+  Index scratch_floats() const { return 2 * padded(output_row()) + padded(input_row); }
+
+  // Writes each output row at `target(line)` and then calls `done(line)`.
+  template <class Target, class Done>
+  void run(const std::byte* x, Range lines, float* scratch, const Target& target, const Done& done) const {
+    float* const widened = scratch + 2 * padded(output_row());
+    std::fill_n(widened + input_row, kernels::kStretchSlack, 0.0F);
+    Index held[2] = {-1, -1};
+    // The stretched row at `offset`. The one at `keep` is not evicted.
+    const auto stretched = [&](Index offset, Index keep) {
+      const bool found = held[0] == offset || held[1] == offset;
+      const int slot = (found ? held[0] != offset : held[0] == keep) ? 1 : 0;
+      float* const row = scratch + slot * padded(output_row());
+      if (found) return row;
+      held[slot] = offset;
+      kernels->movement->widen(encoding.number, x + offset * encoding.bytes, input_row, 1, 0, widened);
+      kernels->resize->stretch(widened, columns.data(), std::ssize(columns), channels, row);
+      return row;
+    };
+    for (Index line = lines.begin; line < lines.end; ++line) {
+      const Blend& blend = rows[line % std::ssize(rows)];
+      const Index base = line / std::ssize(rows) * image;
+      const float* low = stretched(base + blend.low, base + blend.high);
+      const float* high = stretched(base + blend.high, base + blend.low);
+      kernels->resize->mix(encoding.number, low, high, blend, output_row(), target(line));
+      done(line);
+    }
+  }
+};
+
+// A segmentation head enlarges its scores only to pick the best class, which needs no more than a row of them.
+const ops::ArgReduce* class_picker(const Builder& builder, NodeId reader) {
+  const auto* op = reader != kNoNode ? builder.node(reader).as<ops::ArgReduce>() : nullptr;
+  return op != nullptr && op->axis == 3 && builder.graph.input(builder.node(reader)).shape[3] <= INT32_MAX ? op
+                                                                                                           : nullptr;
+}
+
+void build_bilinear(Builder& builder, NodeId id) {
+  const Node& node = builder.node(id);
+  const ops::Resize& op = *node.as<ops::Resize>();
+  const Dims &x = builder.graph.input(node).shape, &y = builder.graph.output(node).shape;
+  const Bilinear bilinear{&builder.kernels,
+                          encoding_of(builder.graph.input(node)),
+                          x[3],
+                          x[2] * x[3],
+                          x[1] * x[2] * x[3],
+                          blends_along(op, x[1], y[1], x[2] * x[3]),
+                          blends_along(op, x[2], y[2], x[3])};
+  const Index lines = y[0] * y[1], width = y[2], row_bytes = bilinear.output_row() * bilinear.encoding.bytes;
+  const Index tasks = task_count(builder.threads, lines, elements(y) / 3);
+  Step step{.kernel = "resize_bilinear",
+            .inputs = node.inputs,
+            .outputs = node.outputs,
+            .thread_scratch_bytes = byte_size(DType::f32, bilinear.scratch_floats())};
+
+  const NodeId reader = builder.free_reader(node.outputs[0]);
+  const ops::ArgReduce* picker = class_picker(builder, reader);
+  if (picker == nullptr) {
+    step.run = [=](const Frame& frame) {
+      frame.pool->parallel_for(tasks, [&](Index task, int thread) {
+        bilinear.run(
+            frame.in(), part_of(lines, task, tasks), frame.scratch<float>(thread),
+            [&](Index line) { return frame.out() + line * row_bytes; }, [](Index /*line*/) {});
+      });
+    };
+    return builder.emit({id}, std::move(step));
+  }
+
+  const kernels::Fold fold = picker->kind == ops::ArgReduce::min ? kernels::Fold::min : kernels::Fold::max;
+  const bool is_wide = builder.graph.output(builder.node(reader)).type == DType::i64;
+  const Index places_at = step.thread_scratch_bytes, scores_at = places_at + round_up(4 * width, kCacheLine);
+  step.kernel += " + arg_reduce";
+  step.outputs = builder.node(reader).outputs;
+  step.thread_scratch_bytes = scores_at + row_bytes;
+  step.run = [=](const Frame& frame) {
+    frame.pool->parallel_for(tasks, [&](Index task, int thread) {
+      std::byte* const scores = frame.scratch(thread) + scores_at;
+      const auto pick = [&](Index line) {
+        auto* places = is_wide ? reinterpret_cast<int32_t*>(frame.scratch(thread) + places_at)
+                               : frame.out<int32_t>() + line * width;
+        bilinear.kernels->reduce->place_in_rows(fold, bilinear.encoding.number, scores, width, bilinear.channels,
+                                                places);
+        if (is_wide) std::copy_n(places, width, frame.out<int64_t>() + line * width);
+      };
+      bilinear.run(
+          frame.in(), part_of(lines, task, tasks), frame.scratch<float>(thread), [&](Index /*line*/) { return scores; },
+          pick);
+    });
+  };
+  builder.emit({id, reader}, std::move(step));
+}
+
+bool accepts(const Graph& graph, const Node& node) {
+  const auto* op = node.as<ops::Resize>();
+  if (op == nullptr) return false;
+  const DType type = graph.input(node).type;
+  return op->kind == ops::Resize::nearest ? type != DType::i4 : number_of(type).has_value();
+}
+
+void build(Builder& builder, NodeId id) {
+  const auto* op = builder.node(id).as<ops::Resize>();
+  if (op != nullptr) op->kind == ops::Resize::nearest ? build_nearest(builder, id) : build_bilinear(builder, id);
+}
+
+}  // namespace
+
+const Family kResizeFamily = {accepts, build};
+
+}  // namespace slipstream::cpu

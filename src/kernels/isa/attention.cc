@@ -1,0 +1,254 @@
+// With many queries, each lane is a query. Keys and values are then only broadcast, so they need no transposing, and
+// the softmax needs no sum across lanes. Keys come in blocks, and the softmax runs along: when a block raises a
+// query's maximum, what was summed before is scaled down.
+#include "kernels/attention.h"
+
+#include "kernels/movement.h"
+#include "kernels/normalize.h"
+#include "kernels/simd/math.h"
+
+namespace slipstream::kernels::SLIPSTREAM_ISA {
+
+extern const MovementKernels movement_kernels;
+extern const NormalizeKernels normalize_kernels;
+
+namespace {
+
+constexpr Index kPanel = 2 * kLanes;  // Queries. A panel is an array of [any number][kPanel].
+constexpr int kTileRows = kRegisters == 32 ? 8 : kLanes == 8 ? 6 : 4;
+constexpr Index kMostKeys = 144;
+constexpr Index kFloat = sizeof(float);
+
+// y[row] = the sum over i of a[row x row_stride + i x step] x panel[i], plus y[row] x `keep` if that is given.
+struct Product {
+  const float* a;
+  Index row_stride, step, terms;
+  const float* panel;
+  const F32* keep;
+  float* y;
+};
+
+template <int kRows>
+SLIPSTREAM_INLINE void multiply_tile(const Product& p, Index first_row) {
+  float* const y = p.y + first_row * kPanel;
+  F32 low[kRows], high[kRows];
+  SLIPSTREAM_UNROLL for (int row = 0; row < kRows; ++row) low[row] = high[row] = F32{};
+  const float* a = p.a + first_row * p.row_stride;
+  const float* const end = p.panel + p.terms * kPanel;
+  _Pragma("GCC unroll 2") for (const float* panel = p.panel; panel != end; panel += kPanel, a += p.step) {
+    const F32 panel_low = load(panel), panel_high = load(panel + kLanes);
+    SLIPSTREAM_UNROLL for (int row = 0; row < kRows; ++row) {
+      const F32 factor = splat(a[row * p.row_stride]);
+      low[row] = fma(factor, panel_low, low[row]);
+      high[row] = fma(factor, panel_high, high[row]);
+    }
+  }
+  SLIPSTREAM_UNROLL for (int row = 0; row < kRows; ++row) {
+    float* const to = y + row * kPanel;
+    store(to, p.keep != nullptr ? fma(load(to), p.keep[0], low[row]) : low[row]);
+    store(to + kLanes, p.keep != nullptr ? fma(load(to + kLanes), p.keep[1], high[row]) : high[row]);
+  }
+}
+
+template <int kRows = kTileRows>
+SLIPSTREAM_INLINE void multiply(const Product& p, Index rows, Index row = 0) {
+  // A last tile of fewer than four rows would wait for its own sums, so two tiles of four stand in for 6 + 2.
+  for (; row + kRows <= rows && (kRows != 6 || rows - row != 8); row += kRows) multiply_tile<kRows>(p, row);
+  if constexpr (kRows > 1) multiply<(kRows > 4 ? 4 : kRows / 2)>(p, rows, row);
+}
+
+[[gnu::noinline]] void score(const float* keys, Index count, Index depth, const float* queries, float* scores) {
+  multiply({keys, depth, 1, depth, queries, nullptr, scores}, count);
+}
+
+[[gnu::noinline]] void add_values(const float* values, Index count, Index depth, const float* weights, const F32* keep,
+                                  float* sums) {
+  multiply({values, 1, depth, count, weights, keep, sums}, depth);
+}
+
+// y[column][row] = x[row][column]
+void transpose(const float* x, Index rows, Index columns, Index x_stride, float* y, Index y_stride) {
+  movement_kernels.transpose({columns, rows, kFloat, kFloat, x_stride * kFloat, y_stride * kFloat, kFloat},
+                             reinterpret_cast<const std::byte*>(x), reinterpret_cast<std::byte*>(y));
+}
+
+// Rows that lie far apart compete for the same few sets of the cache.
+const float* dense_rows(const float* x, Index rows, Index columns, Index stride, float* copy) {
+  if (stride == columns) return x;
+  movement_kernels.copy({1, rows, columns * kFloat, 0, stride * kFloat, 0, columns * kFloat},
+                        reinterpret_cast<const std::byte*>(x), reinterpret_cast<std::byte*>(copy));
+  return copy;
+}
+
+void set(float* y, Index count, float value) {
+  for (Index i = 0; i < count; i += kLanes) store(y + i, splat(value));
+}
+
+void cap_logits(float* scores, Index count, float cap) {
+  for_each_vector(
+      count, [=](Index i, auto... rest) { store(scores + i, tanh(load(scores + i, rest...) / cap) * cap, rest...); });
+}
+
+// `mask` points at the panel's first query and the block's first key.
+void add_mask(const AttentionHead& head, const float* mask, Index queries, Index keys, float* scores, float* spare) {
+  if (head.mask_query_stride == 0) {
+    for (Index i = 0; i < keys * kPanel; i += kLanes) {
+      store(scores + i, load(scores + i) + mask[i / kPanel * head.mask_key_stride]);
+    }
+    return;
+  }
+  const Index mask_keys = head.mask_key_stride == 0 ? 1 : keys;
+  if (queries < kPanel) set(spare, mask_keys * kPanel, 0);
+  transpose(mask, queries, mask_keys, head.mask_query_stride, spare, kPanel);
+  for (Index key = 0; key < keys; ++key, scores += kPanel, spare += kPanel * head.mask_key_stride) {
+    store(scores, load(scores) + load(spare));
+    store(scores + kLanes, load(scores + kLanes) + load(spare + kLanes));
+  }
+}
+
+// e^x for x <= 0, as `exp` gives it, with nothing spent on large results.
+SLIPSTREAM_INLINE F32 exp_of_negative(F32 x) {
+  const auto [rest, power] = reduce_exponent<0>(at_least(x, splat(-88.0F)));
+  return polynomial(rest, 1, 1, kExp2, kExp3, kExp4, kExp5) * power;
+}
+
+// Turns one vector's column of scores into weights, and returns the factor for what earlier blocks summed.
+[[gnu::noinline]] F32 weigh(float* scores, Index keys, float* running_max, float* running_sum) {
+  const F32 earlier = load(running_max);
+  F32 even = earlier, odd = load(scores + (keys - 1) * kPanel);
+  for (Index key = 0; key + 2 <= keys; key += 2) {
+    even = at_least(even, load(scores + key * kPanel));
+    odd = at_least(odd, load(scores + (key + 1) * kPanel));
+  }
+  const F32 largest = at_least(even, odd);
+  F32 sum = {};
+  _Pragma("GCC unroll 2") for (Index key = 0; key < keys; ++key) {
+    const F32 weight = exp_of_negative(load(scores + key * kPanel) - largest);
+    store(scores + key * kPanel, weight);
+    sum += weight;
+  }
+  const F32 keep = exp_of_negative(earlier - largest);
+  store(running_max, largest);
+  store(running_sum, fma(load(running_sum), keep, sum));
+  return keep;
+}
+
+// What is kept for each panel of queries.
+struct Panel {
+  Panel(const AttentionHead& head, float* all, Index number)
+      : queries(all + number * floats(head)),
+        sums(queries + head.depth * kPanel),
+        largest(sums + head.value_depth * kPanel),
+        total(largest + kPanel),
+        first(number * kPanel),
+        count(least(kPanel, head.queries - first)) {}
+
+  static Index floats(const AttentionHead& head) { return (head.depth + head.value_depth + 2) * kPanel; }
+
+  float *queries, *sums, *largest, *total;
+  Index first, count;
+};
+
+Index scratch_for_many(const AttentionHead& head) {
+  return kMostKeys * (2 * kPanel + head.depth + head.value_depth) +
+         ceil_div(head.queries, kPanel) * Panel::floats(head);
+}
+
+void attend_many(const AttentionHead& head, float* scratch) {
+  float* const scores = scratch;
+  float* const spare = scores + kMostKeys * kPanel;
+  float* const key_copy = spare + kMostKeys * kPanel;
+  float* const value_copy = key_copy + kMostKeys * head.depth;
+  float* const all_panels = value_copy + kMostKeys * head.value_depth;
+  const Index panels = ceil_div(head.queries, kPanel);
+
+  for (Index number = 0; number < panels; ++number) {
+    const Panel panel(head, all_panels, number);
+    if (panel.count < kPanel) set(panel.queries, head.depth * kPanel, 0);
+    transpose(head.query + panel.first * head.query_stride, panel.count, head.depth, head.query_stride, panel.queries,
+              kPanel);
+    for (Index i = 0; i < head.depth * kPanel; i += kLanes) {
+      store(panel.queries + i, load(panel.queries + i) * head.scale);
+    }
+    set(panel.largest, kPanel, -__FLT_MAX__);  // Finite, so that a block that is all masked gives no NaN.
+    set(panel.total, kPanel, 0);
+  }
+
+  const Index block = round_up(ceil_div(head.keys, ceil_div(head.keys, kMostKeys)), kTileRows);
+  for (Index first = 0; first < head.keys; first += block) {
+    const Index count = least(block, head.keys - first);
+    const float* keys = dense_rows(head.key + first * head.key_stride, count, head.depth, head.key_stride, key_copy);
+    const float* values =
+        dense_rows(head.value + first * head.value_stride, count, head.value_depth, head.value_stride, value_copy);
+    for (Index number = 0; number < panels; ++number) {
+      const Panel panel(head, all_panels, number);
+      score(keys, count, head.depth, panel.queries, scores);
+      if (head.logit_cap > 0) cap_logits(scores, count * kPanel, head.logit_cap);
+      if (head.mask != nullptr) {
+        const float* mask = head.mask + panel.first * head.mask_query_stride + first * head.mask_key_stride;
+        add_mask(head, mask, panel.count, count, scores, spare);
+      }
+      const F32 keep[] = {weigh(scores, count, panel.largest, panel.total),
+                          weigh(scores + kLanes, count, panel.largest + kLanes, panel.total + kLanes)};
+      add_values(values, count, head.value_depth, scores, first > 0 ? keep : nullptr, panel.sums);
+    }
+  }
+
+  for (Index number = 0; number < panels; ++number) {
+    const Panel panel(head, all_panels, number);
+    for (Index half = 0; half < kPanel; half += kLanes) {
+      const F32 share = 1.0F / load(panel.total + half);
+      for (Index i = half; i < head.value_depth * kPanel; i += kPanel)
+        store(panel.sums + i, load(panel.sums + i) * share);
+    }
+    transpose(panel.sums, head.value_depth, panel.count, kPanel, head.output + panel.first * head.output_stride,
+              head.output_stride);
+  }
+}
+
+template <int kVectors, class... Rest>
+SLIPSTREAM_INLINE void mix_values(const AttentionHead& head, const float* weights, Index column, float* y,
+                                  Rest... rest) {
+  F32 sums[kVectors] = {};
+  const float* value = head.value + column;
+  for (Index key = 0; key < head.keys; ++key, value += head.value_stride) {
+    SLIPSTREAM_UNROLL for (int i = 0; i < kVectors; ++i) {
+      sums[i] = fma(splat(weights[key]), load(value + i * kLanes, rest...), sums[i]);
+    }
+  }
+  SLIPSTREAM_UNROLL for (int i = 0; i < kVectors; ++i) store(y + column + i * kLanes, sums[i], rest...);
+}
+
+Index scratch_for_few(const AttentionHead& head) { return head.keys; }
+
+void attend_few(const AttentionHead& head, float* scores) {
+  for (Index row = 0; row < head.queries; ++row) {
+    const float* query = head.query + row * head.query_stride;
+    for (Index key = 0; key < head.keys; ++key) {
+      F32 sum = {};
+      for_each_vector(head.depth, [&](Index i, auto... rest) {
+        sum = fma(load(query + i, rest...), load(head.key + key * head.key_stride + i, rest...), sum);
+      });
+      scores[key] = sum_lanes(sum) * head.scale;
+    }
+    if (head.logit_cap > 0) cap_logits(scores, head.keys, head.logit_cap);
+    for (Index key = 0; head.mask != nullptr && key < head.keys; ++key) {
+      scores[key] += head.mask[row * head.mask_query_stride + key * head.mask_key_stride];
+    }
+    normalize_kernels.softmax(scores, 1, head.keys, 1, false, scores);
+    float* const y = head.output + row * head.output_stride;
+    Index done = 0;
+    for (; done + 4 * kLanes <= head.value_depth; done += 4 * kLanes) mix_values<4>(head, scores, done, y);
+    for_each_vector(head.value_depth - done,
+                    [&](Index i, auto... rest) { mix_values<1>(head, scores, done + i, y, rest...); });
+  }
+}
+
+}  // namespace
+
+extern const AttentionKernels attention_kernels = {
+    .many_queries = {kPanel, scratch_for_many, attend_many},
+    .few_queries = {1, scratch_for_few, attend_few},
+};
+
+}  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -1,0 +1,222 @@
+#include "kernels/movement.h"
+
+#include "kernels/simd/numbers.h"
+#include "kernels/simd/vector.h"
+
+namespace slipstream::kernels::SLIPSTREAM_ISA {
+namespace {
+
+using std::byte;
+
+// Calls `body(move)`, where `move(to, from)` copies `bytes` with no test of their number.
+template <int kPiece = 1, class Body>
+SLIPSTREAM_INLINE void with_mover(Index bytes, Body body) {
+  constexpr Index kWorthACall = 1024;
+  if constexpr (kPiece == 2 * kVectorBytes) {
+    if (bytes >= kWorthACall) return body([bytes](byte* to, const byte* from) { __builtin_memcpy(to, from, bytes); });
+    body([last = bytes - kVectorBytes](byte* to, const byte* from) {
+      for (Index i = 0; i < last; i += kVectorBytes) store_raw(to + i, load_raw<U8>(from + i));
+      store_raw(to + last, load_raw<U8>(from + last));
+    });
+  } else if (bytes == kPiece) {
+    body([](byte* to, const byte* from) { __builtin_memcpy(to, from, kPiece); });
+  } else if (kPiece > 1 && bytes < 2 * kPiece) {
+    body([last = bytes - kPiece](byte* to, const byte* from) {
+      __builtin_memcpy(to, from, kPiece);
+      __builtin_memcpy(to + last, from + last, kPiece);
+    });
+  } else {
+    with_mover<2 * kPiece>(bytes, body);
+  }
+}
+
+void copy_by_rows(const CopyBlock& block, const byte* from, byte* to) {
+  with_mover(block.bytes, [=](auto move) {
+    for (Index row = 0; row < block.rows; ++row) {
+      const byte* source = from + row * block.from_row;
+      byte* target = to + row * block.to_row;
+      _Pragma("GCC unroll 2") for (Index column = 0; column < block.columns; ++column) {
+        move(target + column * block.to_column, source + column * block.from_column);
+      }
+    }
+  });
+}
+
+void copy(const CopyBlock& block, const byte* from, byte* to) {
+  constexpr Index kShortRow = 8, kBand = 128;
+  if (block.columns >= kShortRow || block.rows <= block.columns || block.bytes >= kVectorBytes) {
+    return copy_by_rows(block, from, to);
+  }
+  // The inner loop runs down the columns of a band that stays in cache.
+  CopyBlock band{block.columns, 0, block.bytes, block.from_column, block.from_row, block.to_column, block.to_row};
+  for (Index row = 0; row < block.rows; row += kBand) {
+    band.columns = least(kBand, block.rows - row);
+    copy_by_rows(band, from + row * block.from_row, to + row * block.to_row);
+  }
+}
+
+void gather(const byte* from, const Index* offsets, Index count, Index bytes, byte* to) {
+  with_mover(bytes, [=](auto move) {
+    for (Index i = 0; i < count; ++i) move(to + i * bytes, from + offsets[i]);
+  });
+}
+
+template <class T>
+void fill_units(const CopyBlock block, const byte* from, byte* to) {
+  typedef T Pattern __attribute__((vector_size(kVectorBytes)));  // NOLINT(modernize-use-using)
+  const Index bytes = block.columns * block.bytes;
+  for (Index row = 0; row < block.rows; ++row, from += block.from_row, to += block.to_row) {
+    const Pattern pattern = Pattern{} + load_raw<T>(from);
+    if (bytes < kVectorBytes) {
+      store_bytes(to, as<U8>(pattern), bytes);
+      continue;
+    }
+    for (Index i = 0; i < bytes - kVectorBytes; i += kVectorBytes) store_raw(to + i, pattern);
+    store_raw(to + bytes - kVectorBytes, pattern);
+  }
+}
+
+void fill(const CopyBlock& block, const byte* from, byte* to) {
+  if (block.bytes == 1) return fill_units<uint8_t>(block, from, to);
+  if (block.bytes == 2) return fill_units<uint16_t>(block, from, to);
+  return block.bytes == 4 ? fill_units<uint32_t>(block, from, to) : fill_units<uint64_t>(block, from, to);
+}
+
+// Transposes work on 16 bytes at a time, the width within which every processor shuffles cheaply.
+template <class T>
+struct Transposer {
+  typedef T Line __attribute__((vector_size(16)));  // NOLINT(modernize-use-using)
+  static constexpr int kSide = 16 / sizeof(T);
+  static constexpr Index kUnit = sizeof(T);
+
+  template <int kHalf>
+  struct Zip {
+    static constexpr int lane(int i) { return i % 2 * kSide + kHalf * kSide / 2 + i / 2; }
+  };
+
+  // Zipping line i with line i + kSide / 2 rotates the bits of each element's index by one.
+  SLIPSTREAM_INLINE static void tile(const byte* from, Index from_stride, byte* to, Index to_stride) {
+    Line lines[kSide], zipped[kSide];
+    SLIPSTREAM_UNROLL for (int i = 0; i < kSide; ++i) lines[i] = load_raw<Line>(from + i * from_stride);
+    SLIPSTREAM_UNROLL for (int round = 0; round < __builtin_ctz(kSide); ++round) {
+      SLIPSTREAM_UNROLL for (int i = 0; i < kSide / 2; ++i) {
+        zipped[2 * i] = shuffle<Zip<0>>(lines[i], lines[i + kSide / 2]);
+        zipped[2 * i + 1] = shuffle<Zip<1>>(lines[i], lines[i + kSide / 2]);
+      }
+      SLIPSTREAM_UNROLL for (int i = 0; i < kSide; ++i) lines[i] = zipped[i];
+    }
+    SLIPSTREAM_UNROLL for (int i = 0; i < kSide; ++i) store_raw(to + i * to_stride, lines[i]);
+  }
+
+  // Tiles at the edges overlap their neighbours. A band of rows uses whole cache lines of the source.
+  static void tiles(const CopyBlock block, const byte* from, byte* to) {
+    constexpr Index kBand = 4 * kSide;
+    for (Index band = 0; band < block.rows; band += kBand) {
+      const Index end = least(block.rows, band + kBand);
+      for (Index next_column = 0; next_column < block.columns; next_column += kSide) {
+        const Index column = least(next_column, block.columns - kSide);
+        for (Index next_row = band; next_row < end; next_row += kSide) {
+          const Index row = least(next_row, block.rows - kSide);
+          tile(from + row * kUnit + column * block.from_column, block.from_column,
+               to + row * block.to_row + column * kUnit, block.to_row);
+        }
+      }
+    }
+  }
+
+  // Brings into line `kTo` of the result what it takes from line `kFrom` of the source.
+  template <int kPlanes, bool kInterleave, int kTo, int kFrom>
+  struct Pick {
+    static constexpr int lane(int i) {
+      const int place = kTo * kSide + i;
+      const int source = kInterleave ? place % kPlanes * kSide + place / kPlanes : i * kPlanes + kTo;
+      if (source / kSide == kFrom) return kSide + source % kSide;
+      return kFrom == 1 ? source % kSide : i;
+    }
+  };
+
+  template <int kPlanes, bool kInterleave, int kTo = 0>
+  SLIPSTREAM_INLINE static void store_regrouped(const Line* lines, byte* to, Index stride) {
+    Line line = shuffle<Pick<kPlanes, kInterleave, kTo, 1>>(lines[0], lines[1]);
+    if constexpr (kPlanes > 2) line = shuffle<Pick<kPlanes, kInterleave, kTo, 2>>(line, lines[2]);
+    if constexpr (kPlanes > 3) line = shuffle<Pick<kPlanes, kInterleave, kTo, 3>>(line, lines[3]);
+    store_raw(to, line);
+    if constexpr (kTo + 1 < kPlanes) store_regrouped<kPlanes, kInterleave, kTo + 1>(lines, to + stride, stride);
+  }
+
+  // Between a few planes, `stride` apart, and `pixels` dense pixels.
+  template <int kPlanes, bool kInterleave>
+  static void regroup(Index pixels, Index stride, const byte* from, byte* to) {
+    for (Index next = 0; next < pixels; next += kSide) {
+      const Index in_plane = least(next, pixels - kSide) * kUnit, in_pixels = in_plane * kPlanes;
+      Line lines[kPlanes];
+      SLIPSTREAM_UNROLL for (int i = 0; i < kPlanes; ++i) {
+        lines[i] = load_raw<Line>(from + (kInterleave ? in_plane + i * stride : in_pixels + i * 16));
+      }
+      store_regrouped<kPlanes, kInterleave>(lines, to + (kInterleave ? in_pixels : in_plane),
+                                            kInterleave ? 16 : stride);
+    }
+  }
+
+  template <int kPlanes = 2>
+  static void run(const CopyBlock& block, const byte* from, byte* to) {
+    if constexpr (kPlanes > 4 || kPlanes >= kSide) {
+      return block.rows >= kSide && block.columns >= kSide ? tiles(block, from, to) : copy(block, from, to);
+    } else if (block.columns == kPlanes && block.to_row == kPlanes * kUnit && block.rows >= kSide) {
+      regroup<kPlanes, true>(block.rows, block.from_column, from, to);
+    } else if (block.rows == kPlanes && block.from_column == kPlanes * kUnit && block.columns >= kSide) {
+      regroup<kPlanes, false>(block.columns, block.to_row, from, to);
+    } else {
+      run<kPlanes + 1>(block, from, to);
+    }
+  }
+};
+
+void transpose(const CopyBlock& block, const byte* from, byte* to) {
+  if (block.bytes == 1) return Transposer<uint8_t>::run(block, from, to);
+  return block.bytes == 2 ? Transposer<uint16_t>::run(block, from, to) : Transposer<uint32_t>::run(block, from, to);
+}
+
+void widen_nibbles(const uint8_t* x, Index count, float scale, float zero_point, float* y) {
+  for_each_vector(count, [&](Index i, auto... rest) {
+    const Index bytes = sizeof...(rest) == 0 ? kLanes / 2 : ceil_div(count - i, 2);
+    uint32_t words[2] = {};
+    copy_few<8>(words, x + i / 2, bytes);
+    const U32 word = lane_numbers() < 8 ? U32{} + words[0] : U32{} + words[1];
+    const I32 values = as<I32>(word << as<U32>(28 - 4 * (lane_numbers() & 7))) >> 28;
+    store(y + i, (to_float(values) - zero_point) * scale, rest...);
+  });
+}
+
+void widen(Number type, const void* x, Index count, float scale, float zero_point, float* y) {
+  const auto run = [&](auto element) {
+    const auto* values = static_cast<const decltype(element)*>(x);
+    for_each_vector(
+        count, [=](Index i, auto... rest) { store(y + i, (load(values + i, rest...) - zero_point) * scale, rest...); });
+  };
+  if (type == Number::i4) return widen_nibbles(static_cast<const uint8_t*>(x), count, scale, zero_point, y);
+  return type == Number::f16 ? run(Half{}) : with_type(type, run);
+}
+
+void narrow(Number type, const float* x, Index count, float divisor, float zero_point, void* y) {
+  with_type(type, [&]<class T>(T /*element*/) {
+    T* const values = static_cast<T*>(y);
+    for_each_vector(count, [=](Index i, auto... rest) {
+      const F32 steps = load(x + i, rest...) / divisor;
+      if constexpr (std::is_same_v<T, float>) {
+        store(values + i, steps, rest...);
+      } else {
+        constexpr float kRange = 1 << 8 * sizeof(T), kMin = std::is_signed_v<T> ? -kRange / 2 : 0;
+        const F32 kept =
+            clamp(is_nan(steps) ? F32{} : steps, splat(kMin - zero_point), splat(kMin + kRange - 1 - zero_point));
+        store_ints(values + i, round_to_int(kept) + static_cast<int32_t>(zero_point), rest...);
+      }
+    });
+  });
+}
+
+}  // namespace
+
+extern const MovementKernels movement_kernels = {copy, transpose, fill, gather, widen, narrow};
+
+}  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -1,0 +1,189 @@
+#include "kernels/reduce.h"
+
+#include "kernels/simd/numbers.h"
+#include "kernels/simd/vector.h"
+
+namespace slipstream::kernels::SLIPSTREAM_ISA {
+namespace {
+
+template <Fold kFold>
+constexpr float kNeutral = kFold == Fold::sum       ? 0
+                           : kFold == Fold::product ? 1
+                           : kFold == Fold::min     ? kInfinity
+                                                    : -kInfinity;
+
+template <Fold kFold>
+SLIPSTREAM_INLINE F32 combine(F32 a, F32 b) {
+  if constexpr (kFold == Fold::sum) return a + b;
+  if constexpr (kFold == Fold::product) return a * b;
+  return kFold == Fold::min ? minimum(a, b) : maximum(a, b);
+}
+
+// Calls `body(fold, element)` with the fold as a constant and a value of the type.
+template <class Body>
+SLIPSTREAM_INLINE void with_fold_and_type(Fold fold, Number type, Body body) {
+  if (fold == Fold::product) return body(std::integral_constant<Fold, Fold::product>{}, float{});
+  with_type(type, [&](auto element) {
+    if (fold == Fold::sum) return body(std::integral_constant<Fold, Fold::sum>{}, element);
+    if (fold == Fold::min) return body(std::integral_constant<Fold, Fold::min>{}, element);
+    return body(std::integral_constant<Fold, Fold::max>{}, element);
+  });
+}
+
+template <Fold kFold, class T>
+void fold_rows(const T* x, Index rows, Index columns, float* y) {
+  const F32 neutral = splat(kNeutral<kFold>);
+  const Index rest = columns % kLanes;
+  const I32 in_rest = lane_numbers() < static_cast<int32_t>(rest);
+  const T* const end = x + rows * columns;
+  for (Index row = 0; row < rows; ++row, x += columns) {
+    F32 even = neutral, odd = neutral;
+    Index i = 0;
+    for (; i + 2 * kLanes <= columns; i += 2 * kLanes) {
+      even = combine<kFold>(even, load(x + i));
+      odd = combine<kFold>(odd, load(x + i + kLanes));
+    }
+    if (i + kLanes <= columns) even = combine<kFold>(even, load(x + i));
+    if (rest > 0) {
+      const T* last = x + columns - rest;
+      const F32 values = end - last >= kLanes ? load(last) : load(last, rest);
+      odd = combine<kFold>(odd, in_rest ? values : neutral);
+    }
+    y[row] = fold_lanes(combine<kFold>(even, odd), [](F32 a, F32 b) { return combine<kFold>(a, b); });
+  }
+}
+
+// `term(values, column, rest...)` is what the values of some columns contribute. Bands of rows stay in cache across
+// the strips of columns, and keep a long sum's rounding errors small.
+template <Fold kFold, class T, class Term>
+SLIPSTREAM_INLINE void fold_columns(const T* x, Index rows, Index columns, Index stride, bool resume, float* y,
+                                    Term term) {
+  constexpr Index kBand = 64;
+  constexpr int kStrip = 4;
+  const F32 neutral = splat(kNeutral<kFold>);
+  for (Index first = 0; first < rows; first += kBand, resume = true) {
+    const Index end = least(rows, first + kBand);
+    Index column = 0;
+    for (; column + kStrip * kLanes <= columns; column += kStrip * kLanes) {
+      F32 folded[kStrip] = {neutral, neutral, neutral, neutral};
+      for (Index row = first; row < end; ++row) {
+        SLIPSTREAM_UNROLL for (int i = 0; i < kStrip; ++i) {
+          const Index at = column + i * kLanes;
+          folded[i] = combine<kFold>(folded[i], term(load(x + row * stride + at), at));
+        }
+      }
+      SLIPSTREAM_UNROLL for (int i = 0; i < kStrip; ++i) {
+        float* const to = y + column + i * kLanes;
+        store(to, resume ? combine<kFold>(load(to), folded[i]) : folded[i]);
+      }
+    }
+    for_each_vector(columns - column, [&](Index i, auto... rest) {
+      const Index at = column + i;
+      F32 folded = neutral;
+      for (Index row = first; row < end; ++row) {
+        folded = combine<kFold>(folded, term(load(x + row * stride + at, rest...), at, rest...));
+      }
+      store(y + at, resume ? combine<kFold>(load(y + at, rest...), folded) : folded, rest...);
+    });
+  }
+}
+
+void rows(Fold fold, Number type, const void* x, Index rows, Index columns, float* y) {
+  with_fold_and_type(fold, type, [=]<class Kind, class T>(Kind /*fold*/, T /*element*/) {
+    fold_rows<Kind::value>(static_cast<const T*>(x), rows, columns, y);
+  });
+}
+
+void columns(Fold fold, Number type, const void* x, Index rows, Index columns, Index stride, bool resume, float* y) {
+  with_fold_and_type(fold, type, [=]<class Kind, class T>(Kind /*fold*/, T /*element*/) {
+    fold_columns<Kind::value>(static_cast<const T*>(x), rows, columns, stride, resume, y,
+                              [](F32 values, auto... /*where*/) { return values; });
+  });
+}
+
+void column_squares(const QuantizedSquares& squares, Number type, const void* x, Index rows, Index columns,
+                    Index stride, bool resume, float* y) {
+  const auto term = [squares](F32 values, Index column, auto... rest) {
+    const F32 deviation = (values - squares.zero_point) * squares.scale - load(squares.centres + column, rest...);
+    return round_even(at_most(deviation * deviation * squares.gain, splat(squares.most)));
+  };
+  if (type == Number::i8) {
+    fold_columns<Fold::sum>(static_cast<const int8_t*>(x), rows, columns, stride, resume, y, term);
+  } else {
+    fold_columns<Fold::sum>(static_cast<const uint8_t*>(x), rows, columns, stride, resume, y, term);
+  }
+}
+
+// A key holds the value above and the place, counted downwards, below; the greatest key tells both.
+constexpr int kPlaceBits = 15;
+
+template <class T>
+void place_by_keys(bool wants_least, const T* x, Index rows, Index columns, int32_t* y) {
+  constexpr int32_t kLastPlace = (1 << kPlaceBits) - 1;
+  const I32 flip = splat(wants_least ? -1 : 0), places = kLastPlace - lane_numbers();
+  const auto last = static_cast<int32_t>(columns - kLanes);
+  for (Index row = 0; row < rows; ++row, x += columns) {
+    const auto keys = [&](int32_t i) { return as<I32>(as<U32>(load_ints(x + i) ^ flip) << kPlaceBits) | (places - i); };
+    I32 best = keys(last);
+    for (int32_t i = 0; i < last; i += kLanes) best = greatest(best, keys(i));
+    y[row] = kLastPlace - (fold_lanes(best, [](I32 a, I32 b) { return greatest(a, b); }) & kLastPlace);
+  }
+}
+
+template <class T>
+int32_t place_in_row(float sign, const T* x, Index columns) {
+  float best = sign * x[0];
+  int32_t place = 0;
+  if (columns < kLanes) {
+    for (int32_t i = 1; i < columns; ++i) {
+      place = sign * x[i] > best ? i : place;
+      best = sign * x[i] > best ? sign * x[i] : best;
+    }
+    return place;
+  }
+  F32 bests = splat(best);
+  I32 places = {};
+  for (Index next = 0; next < columns; next += kLanes) {
+    const auto i = static_cast<int32_t>(least(next, columns - kLanes));
+    const F32 values = load(x + i) * sign;
+    places = values > bests ? lane_numbers() + i : places;
+    bests = at_least(bests, values);
+  }
+  best = fold_lanes(bests, [](F32 a, F32 b) { return at_least(a, b); });
+  return fold_lanes(bests < best ? splat(INT32_MAX) : places, [](I32 a, I32 b) { return least(a, b); });
+}
+
+void place_in_rows(Fold fold, Number type, const void* x, Index rows, Index columns, int32_t* y) {
+  with_type(type, [=]<class T>(T /*element*/) {
+    const T* values = static_cast<const T*>(x);
+    if constexpr (!std::is_same_v<T, float>) {
+      if (columns >= kLanes && columns <= 1 << kPlaceBits)
+        return place_by_keys(fold == Fold::min, values, rows, columns, y);
+    }
+    const float sign = fold == Fold::min ? -1 : 1;
+    for (Index row = 0; row < rows; ++row) y[row] = place_in_row(sign, values + row * columns, columns);
+  });
+}
+
+void place_in_columns(Fold fold, Number type, const void* x, Index rows, Index columns, Index stride, int32_t* y) {
+  const float sign = fold == Fold::min ? -1 : 1;
+  with_type(type, [=]<class T>(T /*element*/) {
+    for_each_vector(columns, [=](Index column, auto... rest) {
+      const T* values = static_cast<const T*>(x) + column;
+      F32 best = load(values, rest...) * sign;
+      I32 place = {};
+      for (int32_t row = 1; row < rows; ++row) {
+        const F32 value = load(values + row * stride, rest...) * sign;
+        place = value > best ? splat(row) : place;
+        best = at_least(best, value);
+      }
+      store_ints(y + column, place, rest...);
+    });
+  });
+}
+
+}  // namespace
+
+extern const ReduceKernels reduce_kernels = {rows, columns, column_squares, place_in_rows, place_in_columns};
+
+}  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -1,0 +1,80 @@
+#include "kernels/resize.h"
+
+#include "kernels/simd/math.h"
+#include "kernels/simd/numbers.h"
+
+namespace slipstream::kernels::SLIPSTREAM_ISA {
+namespace {
+
+static_assert(kLanes <= kStretchSlack);
+
+// What a pixel's last vector writes beyond its channels, the next pixel overwrites.
+void stretch(const float* x, const Blend* blends, Index pixels, Index channels, float* y) {
+  for (Index pixel = 0; pixel < pixels; ++pixel, y += channels) {
+    const float *low = x + blends[pixel].low, *high = x + blends[pixel].high;
+    const F32 low_weight = splat(blends[pixel].low_weight), high_weight = splat(blends[pixel].high_weight);
+    for (Index c = 0; c < channels; c += kLanes) {
+      store(y + c, fma(load(high + c), high_weight, load(low + c) * low_weight));
+    }
+  }
+}
+
+template <class T>
+void mix_as(const float* low, const float* high, const Blend& blend, Index count, T* y) {
+  // Growing by two units in the last place moves ties away from zero.
+  constexpr float kGrowth = std::is_same_v<T, float> ? 1 : 1 + 0x1p-22F;
+  const F32 low_weight = splat(blend.low_weight * kGrowth), high_weight = splat(blend.high_weight * kGrowth);
+  const auto mixed = [=](Index i, auto... rest) {
+    return fma(load(high + i, rest...), high_weight, load(low + i, rest...) * low_weight);
+  };
+  Index done = 0;
+  if constexpr (!std::is_same_v<T, float>) {
+    for (; done + 2 * kLanes <= count; done += 2 * kLanes) {
+      store_narrowed(y + done, round_to_int(mixed(done)), round_to_int(mixed(done + kLanes)));
+    }
+  }
+  for_each_vector(count - done, [=](Index i, auto... rest) { store(y + done + i, mixed(done + i, rest...), rest...); });
+}
+
+void mix(Number type, const float* low, const float* high, const Blend& blend, Index count, void* y) {
+  with_type(type, [&]<class T>(T /*element*/) { mix_as(low, high, blend, count, static_cast<T*>(y)); });
+}
+
+void max_with_position(const float* x, const WindowTap* taps, Index tap_count, Index pixels, Index step, Index channels,
+                       float min, float max, float* y, float* positions) {
+  for (Index pixel = 0; pixel < pixels; ++pixel, x += step, y += channels, positions += channels) {
+    for_each_vector(channels, [=](Index c, auto... rest) {
+      F32 best = splat(-kInfinity), position = {};
+      for (Index tap = 0; tap < tap_count; ++tap) {
+        const F32 value = load(x + taps[tap].offset + c, rest...);
+        const I32 wins = (value > best) | is_nan(value);
+        best = wins < 0 ? value : best;
+        position = wins < 0 ? splat(taps[tap].position) : position;
+      }
+      store(y + c, clamp(best, splat(min), splat(max)), rest...);
+      store(positions + c, position, rest...);
+    });
+  }
+}
+
+bool unpool(const float* x, const float* positions, const WindowTap* taps, Index tap_count, Index pixels, Index step,
+            Index channels, float* y) {
+  I32 valid = splat(-1);
+  const F32 end = splat(static_cast<float>(tap_count));
+  for (Index pixel = 0; pixel < pixels; ++pixel, x += channels, positions += channels, y += step) {
+    for_each_vector(channels, [&](Index c, auto... rest) {
+      const F32 value = load(x + c, rest...), given = load(positions + c, rest...), position = floor(given);
+      valid &= (given >= 0) & (given < end);
+      for (Index tap = 0; tap < tap_count; ++tap) {
+        store(y + taps[tap].offset + c, position == taps[tap].position ? value : F32{}, rest...);
+      }
+    });
+  }
+  return sum_lanes(valid) == -kLanes;
+}
+
+}  // namespace
+
+extern const ResizeKernels resize_kernels = {stretch, mix, max_with_position, unpool};
+
+}  // namespace slipstream::kernels::SLIPSTREAM_ISA

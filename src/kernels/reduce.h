@@ -1,0 +1,32 @@
+// Sums, products and extremes along an axis. Results are floats whatever the input, and NaN passes through.
+#pragma once
+
+#include "kernels/movement.h"
+
+namespace slipstream::kernels {
+
+enum class Fold { sum, product, min, max };
+
+// Each stored x counts as min(round(((x - zero_point) x scale - centre)^2 x gain), most): a squared deviation from the
+// column's centre, quantised.
+struct QuantizedSquares {
+  const float* centres;
+  float scale, zero_point;
+  float gain, most;
+};
+
+struct ReduceKernels {
+  // y[r] = the fold of dense row r. Products take only floats.
+  void (*rows)(Fold fold, Number type, const void* x, Index rows, Index columns, float* y);
+  // y[c] = the fold of column c, and of the old y[c] if `resume`. Rows are `stride` elements apart.
+  void (*columns)(Fold fold, Number type, const void* x, Index rows, Index columns, Index stride, bool resume,
+                  float* y);
+  // The same for a sum of 8-bit squares.
+  void (*column_squares)(const QuantizedSquares& squares, Number type, const void* x, Index rows, Index columns,
+                         Index stride, bool resume, float* y);
+  // The first place of the least or greatest value of each row or column. A NaN wins only in the first place.
+  void (*place_in_rows)(Fold fold, Number type, const void* x, Index rows, Index columns, int32_t* y);
+  void (*place_in_columns)(Fold fold, Number type, const void* x, Index rows, Index columns, Index stride, int32_t* y);
+};
+
+}  // namespace slipstream::kernels
