@@ -21,13 +21,13 @@ void place_among_integers(Fold fold, const int32_t* x, Index rows, Index stride,
   }
 }
 
-bool accepts(const Graph& graph, const Node& node) {
+bool accepts_arg_reduce(const Graph& graph, const Node& node) {
   return node.is<ops::ArgReduce>() && (number_of(graph.input(node).type) || graph.input(node).type == DType::i32);
 }
 
-void build(Builder& builder, NodeId id) {
+void build_arg_reduce(Builder& builder, NodeId id) {
   const Node& node = builder.node(id);
-  if (!accepts(builder.graph, node)) return;
+  if (!accepts_arg_reduce(builder.graph, node)) return;
   const ops::ArgReduce& op = *node.as<ops::ArgReduce>();
   const Tensor &input = builder.graph.input(node), &output = builder.graph.output(node);
   const Index extent = input.shape[op.axis], inner = elements(input.shape, op.axis + 1, input.shape.size());
@@ -67,6 +67,6 @@ void build(Builder& builder, NodeId id) {
 
 }  // namespace
 
-const Family kArgReduceFamily = {accepts, build};
+const Family kArgReduceFamily = {accepts_arg_reduce, build_arg_reduce};
 
 }  // namespace slipstream::cpu

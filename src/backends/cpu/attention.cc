@@ -23,15 +23,15 @@ Index offset(const Dims& strides, Index batch, Index head, Index position) {
   return batch * strides[0] + head * strides[1] + position * strides[2];
 }
 
-bool accepts(const Graph& graph, const Node& node) {
+bool accepts_attention(const Graph& graph, const Node& node) {
   return node.is<ops::Attention>() && std::all_of(node.inputs.begin(), node.inputs.end(), [&](TensorId id) {
            return id == kNoTensor || graph[id].type == DType::f32;
          });
 }
 
-void build(Builder& builder, NodeId id) {
+void build_attention(Builder& builder, NodeId id) {
   const Node& node = builder.node(id);
-  if (!accepts(builder.graph, node)) return;
+  if (!accepts_attention(builder.graph, node)) return;
   const Graph& graph = builder.graph;
   const ops::Attention& op = *node.as<ops::Attention>();
   const Heads query(graph.input(node, 0), op.query), key(graph.input(node, 1), op.key);
@@ -94,6 +94,6 @@ void build(Builder& builder, NodeId id) {
 
 }  // namespace
 
-const Family kAttentionFamily = {accepts, build};
+const Family kAttentionFamily = {accepts_attention, build_attention};
 
 }  // namespace slipstream::cpu

@@ -154,19 +154,19 @@ bool is_lookup(const Node& node) {
   return node.is<ops::Gather>() || node.is<ops::GatherNd>() || node.is<ops::EmbeddingLookup>();
 }
 
-bool accepts(const Graph& graph, const Node& node) {
+bool accepts_indexing(const Graph& graph, const Node& node) {
   if (!is_lookup(node) && !node.is<ops::OneHot>()) return false;
   const DType type = graph.output(node).type;
   return type != DType::i4 && (node.is<ops::OneHot>() || type == graph.input(node).type || type == DType::f32);
 }
 
-void build(Builder& builder, NodeId id) {
+void build_indexing(Builder& builder, NodeId id) {
   if (is_lookup(builder.node(id))) build_lookup(builder, id);
   if (builder.node(id).is<ops::OneHot>()) build_one_hot(builder, id);
 }
 
 }  // namespace
 
-const Family kGatherFamily = {accepts, build};
+const Family kGatherFamily = {accepts_indexing, build_indexing};
 
 }  // namespace slipstream::cpu

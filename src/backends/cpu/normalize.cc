@@ -46,7 +46,7 @@ void emit_rows(Builder& builder, NodeId id, const char* name, Index cycles_per_e
   builder.emit({id}, std::move(step));
 }
 
-bool accepts(const Graph& graph, const Node& node) {
+bool accepts_row_function(const Graph& graph, const Node& node) {
   if (!node.is<ops::Softmax>() && !node.is<ops::Normalize>()) return false;
   for (size_t position = 1; position < node.inputs.size(); ++position) {
     if (node.has_input(position) && graph.input(node, position).type != DType::f32) return false;
@@ -54,9 +54,9 @@ bool accepts(const Graph& graph, const Node& node) {
   return has_real_encoding(graph.input(node)) && has_real_encoding(graph.output(node));
 }
 
-void build(Builder& builder, NodeId id) {
+void build_row_function(Builder& builder, NodeId id) {
   const Node& node = builder.node(id);
-  if (!accepts(builder.graph, node)) return;
+  if (!accepts_row_function(builder.graph, node)) return;
   const kernels::NormalizeKernels* kernels = builder.kernels.normalize;
   const Index columns = builder.graph.input(node).shape.back();
   if (const auto* softmax = node.as<ops::Softmax>()) {
@@ -80,6 +80,6 @@ void build(Builder& builder, NodeId id) {
 
 }  // namespace
 
-const Family kNormalizeFamily = {accepts, build};
+const Family kNormalizeFamily = {accepts_row_function, build_row_function};
 
 }  // namespace slipstream::cpu

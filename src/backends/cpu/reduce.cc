@@ -248,7 +248,7 @@ void build_without_values(Builder& builder, NodeId id) {
   builder.emit({id}, std::move(step));
 }
 
-bool accepts(const Graph& graph, const Node& node) {
+bool accepts_reduce(const Graph& graph, const Node& node) {
   const auto* op = node.as<ops::Reduce>();
   if (op == nullptr) return false;
   const Tensor &input = graph.input(node), &output = graph.output(node);
@@ -260,8 +260,8 @@ bool accepts(const Graph& graph, const Node& node) {
          (fold == Fold::min || fold == Fold::max);
 }
 
-void build(Builder& builder, NodeId id) {
-  if (!accepts(builder.graph, builder.node(id))) return;
+void build_reduce(Builder& builder, NodeId id) {
+  if (!accepts_reduce(builder.graph, builder.node(id))) return;
   const Tensor& input = builder.graph.input(builder.node(id));
   if (input.count() == 0) return build_without_values(builder, id);
   if (input.type == DType::i32) return build_with_integers<int32_t>(builder, id);
@@ -270,6 +270,6 @@ void build(Builder& builder, NodeId id) {
 
 }  // namespace
 
-const Family kReduceFamily = {accepts, build};
+const Family kReduceFamily = {accepts_reduce, build_reduce};
 
 }  // namespace slipstream::cpu

@@ -191,20 +191,20 @@ void build_bilinear(Builder& builder, NodeId id) {
   builder.emit({id, reader}, std::move(step));
 }
 
-bool accepts(const Graph& graph, const Node& node) {
+bool accepts_resize(const Graph& graph, const Node& node) {
   const auto* op = node.as<ops::Resize>();
   if (op == nullptr) return false;
   const DType type = graph.input(node).type;
   return op->kind == ops::Resize::nearest ? type != DType::i4 : number_of(type).has_value();
 }
 
-void build(Builder& builder, NodeId id) {
+void build_resize(Builder& builder, NodeId id) {
   const auto* op = builder.node(id).as<ops::Resize>();
   if (op != nullptr) op->kind == ops::Resize::nearest ? build_nearest(builder, id) : build_bilinear(builder, id);
 }
 
 }  // namespace
 
-const Family kResizeFamily = {accepts, build};
+const Family kResizeFamily = {accepts_resize, build_resize};
 
 }  // namespace slipstream::cpu

@@ -51,7 +51,7 @@ void emit_windows(Builder& builder, NodeId id, const char* name, const ops::Wind
   builder.emit({id}, std::move(step));
 }
 
-bool accepts(const Graph& graph, const Node& node) {
+bool accepts_unpool(const Graph& graph, const Node& node) {
   const auto* unpool = node.as<ops::MaxUnpool>();
   if (!node.is<ops::MaxPoolWithArgmax>() && (unpool == nullptr || unpool->window.size != unpool->window.stride)) {
     return false;
@@ -61,9 +61,9 @@ bool accepts(const Graph& graph, const Node& node) {
          std::all_of(node.outputs.begin(), node.outputs.end(), is_float);
 }
 
-void build(Builder& builder, NodeId id) {
+void build_unpool(Builder& builder, NodeId id) {
   const Node& node = builder.node(id);
-  if (!accepts(builder.graph, node)) return;
+  if (!accepts_unpool(builder.graph, node)) return;
   const Dims &x = builder.graph.input(node).shape, &y = builder.graph.output(node).shape;
   const kernels::ResizeKernels* kernels = builder.kernels.resize;
   const Index channels = x[3];
@@ -89,6 +89,6 @@ void build(Builder& builder, NodeId id) {
 
 }  // namespace
 
-const Family kUnpoolFamily = {accepts, build};
+const Family kUnpoolFamily = {accepts_unpool, build_unpool};
 
 }  // namespace slipstream::cpu

@@ -40,7 +40,7 @@ ops::Clamp* activation_of(Node& node) {
   return has_activation ? &op->activation : nullptr;
 }
 
-bool fold(Rewriter& graph, const Node& node) {
+bool fold_clamp(Rewriter& graph, const Node& node) {
   const auto clamp = as_clamp(graph, node);
   if (!clamp || !(clamp->bounds.min <= clamp->bounds.max)) return false;
   const TensorId input = clamp->input, output = node.outputs[0];
@@ -61,6 +61,6 @@ bool fold(Rewriter& graph, const Node& node) {
 
 }  // namespace
 
-void fold_clamps(Graph& graph) { rewrite(graph, fold); }
+void fold_clamps(Graph& graph) { rewrite(graph, fold_clamp); }
 
 }  // namespace slipstream::passes

@@ -97,7 +97,7 @@ TensorId by_head(Rewriter& graph, TensorId id, const Dims& scores, bool swap) {
   return swap ? graph.transpose(id, {0, 1, 3, 2}) : id;
 }
 
-bool fuse(Rewriter& graph, const Node& node) {
+bool fuse_products(Rewriter& graph, const Node& node) {
   if (!is_plain_product(graph, node)) return false;
   const Dims weights = graph.shape(node.inputs[0]);
   const Node* softmax = private_producer(graph, node.inputs[0], weights);
@@ -131,6 +131,6 @@ bool fuse(Rewriter& graph, const Node& node) {
 
 }  // namespace
 
-void fuse_attention(Graph& graph) { rewrite(graph, fuse); }
+void fuse_attention(Graph& graph) { rewrite(graph, fuse_products); }
 
 }  // namespace slipstream::passes

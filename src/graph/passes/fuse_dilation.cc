@@ -4,7 +4,7 @@
 namespace slipstream::passes {
 namespace {
 
-ops::Window* window_of(Op& op) {
+ops::Window* convolution_window(Op& op) {
   if (auto* convolution = std::get_if<ops::Conv2D>(&op)) return &convolution->window;
   auto* depthwise = std::get_if<ops::DepthwiseConv2D>(&op);
   return depthwise != nullptr ? &depthwise->window : nullptr;
@@ -16,14 +16,14 @@ Dims as_image(Dims shape, int first_axis) {
   return shape;
 }
 
-bool fuse(Rewriter& graph, const Node& node) {
+bool fuse_phases(Rewriter& graph, const Node& node) {
   const auto* gather = node.as<ops::BatchToSpace>();
   if (gather == nullptr) return false;
   const TensorId phases = graph.before_reshapes(node.inputs[0]);
   const Node* convolution = graph.producer(phases);
   if (convolution == nullptr || !graph.has_one_reader(phases)) return false;
   Op op = convolution->op;
-  ops::Window* window = window_of(op);
+  ops::Window* window = convolution_window(op);
   if (window == nullptr) return false;
   // Dynamic-range quantisation finds a scale for each phase.
   if (graph[phases].type == DType::f32 && graph[convolution->inputs[1]].type != DType::f32) return false;
@@ -62,6 +62,6 @@ bool fuse(Rewriter& graph, const Node& node) {
 
 }  // namespace
 
-void fuse_dilation(Graph& graph) { rewrite(graph, fuse); }
+void fuse_dilation(Graph& graph) { rewrite(graph, fuse_phases); }
 
 }  // namespace slipstream::passes

@@ -21,7 +21,7 @@ bool meets_own_rows(const Rewriter& graph, const Node& node, ops::Reduce::Kind k
          with_rank(graph.shape(node.inputs[1]), rows.size()) == rows;
 }
 
-bool fuse(Rewriter& graph, const Node& node) {
+bool fuse_quotient(Rewriter& graph, const Node& node) {
   if (!is_plain(&node, ops::Binary::div) || graph[node.outputs[0]].type != DType::f32) return false;
   const Node* exp = graph.made_by<ops::Unary>(node.inputs[0]);
   if (exp == nullptr || exp->as<ops::Unary>()->kind != ops::Unary::exp) return false;
@@ -36,6 +36,6 @@ bool fuse(Rewriter& graph, const Node& node) {
 
 }  // namespace
 
-void fuse_softmax(Graph& graph) { rewrite(graph, fuse); }
+void fuse_softmax(Graph& graph) { rewrite(graph, fuse_quotient); }
 
 }  // namespace slipstream::passes
