@@ -12,6 +12,9 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
 list(FILTER sources EXCLUDE REGEX "_(test|benchmark)\\.cc$|/src/testing/|/src/kernels/(isa/|dispatch)")
 add_library(slipstream_engine OBJECT ${sources})
 include(cmake/unity.cmake)
+# These walk all of a model's weights at start-up, in loops that the compiler should vectorise.
+set_source_files_properties(src/backends/cpu/matrix_packing.cc src/backends/cpu/conv/winograd_layer.cc
+  src/backends/cpu/conv/gemm_layer.cc PROPERTIES COMPILE_OPTIONS -O3)
 # CpuRef's inner loops, which run whole models in tests.
 set_source_files_properties(src/backends/reference/array.cc src/backends/reference/products.cc
   PROPERTIES COMPILE_OPTIONS -O3)

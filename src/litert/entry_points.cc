@@ -4,8 +4,10 @@
 #include <utility>
 
 #include "abi/litert_opaque.h"
+#include "backends/cpu/peaks.h"
 #include "litert/handles.h"
 #include "litert/settings.h"
+#include "runtime/json.h"
 #include "slipstream/slipstream.h"
 
 struct SlipstreamOptions {
@@ -158,4 +160,19 @@ int slipstream_opaque_delegate_errno(SlipstreamOpaqueDelegate* delegate) {
 
 const SlipstreamPlugin* slipstream_opaque_delegate_plugin() {
   return reinterpret_cast<const SlipstreamPlugin*>(&kPlugin);
+}
+
+size_t slipstream_machine_peaks(const char* isa, char* buffer, size_t size) {
+  return write_text(buffer, size, [&] {
+    Options options;
+    if (isa != nullptr) set_option(options, "isa", isa);
+    const kernels::Table& table = kernels::best_table(options.isa);
+    const cpu::Peaks peaks = cpu::measure_peaks(table);
+    const auto rate = [](double per_second) { return std::to_string(static_cast<Index>(per_second)); };
+    return json_object({{"isa", json_string(to_string(table.isa))},
+                        {"macs_per_second", json_object({{"f32", rate(peaks.f32_macs)},
+                                                         {"int8", rate(peaks.int8_macs)},
+                                                         {"int16", rate(peaks.int16_macs)}})},
+                        {"bytes_per_second", rate(peaks.bytes)}});
+  });
 }

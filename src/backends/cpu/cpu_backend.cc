@@ -13,15 +13,31 @@ namespace {
 const std::vector<const cpu::Family*> kFamilies = {
     &cpu::kAttentionFamily,
     &cpu::kNormalizeFamily,
+    &cpu::kConvolutionFamily,
+    &cpu::kMatMulFamily,
     &cpu::kResizeFamily,
     &cpu::kUnpoolFamily,
     &cpu::kReduceFamily,
     &cpu::kArgReduceFamily,
     &cpu::kGatherFamily,
+    &cpu::kElementwiseFamily,
     // These two decide which tensors share memory.
     &cpu::kConcatFamily,
     &cpu::kMovementFamily,
 };
+
+// Packed weights take about as much room as stored ones.
+Index weight_bytes(const Graph& graph) {
+  Index bytes = 0;
+  for (const Node& node : graph.nodes) {
+    const bool has_weights =
+        node.is<ops::Conv2D>() || node.is<ops::TransposeConv2D>() || node.is<ops::FullyConnected>();
+    if (const Constant* weights = has_weights ? graph.input(node, 1).constant.get() : nullptr) {
+      bytes += byte_size(weights->stored().type, weights->count());
+    }
+  }
+  return bytes;
+}
 
 class CpuBackend : public Backend {
  public:
@@ -39,12 +55,14 @@ class CpuBackend : public Backend {
 
   Program compile(Graph share, const CompileContext& context) const override {
     simplify(share);
+    context.weights.expect(weight_bytes(share));
     cpu::Builder builder(std::move(share), kernels_, options_, context);
     for (const cpu::Family* family : kFamilies) {
       for (NodeId id = 0; id < std::ssize(builder.graph.nodes); ++id) {
         if (!builder.is_taken(id)) family->build(builder, id);
       }
     }
+    context.weights.expect(0);
     return std::move(builder).finish();
   }
 

@@ -35,6 +35,12 @@ extern const GemmKernels gemm_kernels;
 extern const Table table = {
     .isa = Isa::SLIPSTREAM_ISA,
     .lanes = kLanes,
+    .gemm = &gemm_kernels,
+    .depthwise = &base::depthwise_kernels,
+    .winograd = &base::winograd_kernels,
+    .pool = &base::pool_kernels,
+    .convert = &base::convert_kernels,
+    .elementwise = &base::elementwise_kernels,
     .movement = &base::movement_kernels,
     .resize = &base::resize_kernels,
     .reduce = &base::reduce_kernels,

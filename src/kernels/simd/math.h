@@ -46,7 +46,7 @@ SLIPSTREAM_INLINE F32 exp(F32 x) {
   return polynomial(rest, 2, 2, 2 * kExp2, 2 * kExp3, 2 * kExp4, 2 * kExp5) * power;
 }
 
-// e^x - 1 for x in [-87, 87], with relative error under 6e-7.
+// e^x - 1 for x in [-87, 87], with relative error under 1e-6.
 SLIPSTREAM_INLINE F32 expm1_within_range(F32 x) {
   const auto [rest, power] = reduce_exponent<0>(x);
   return fma(polynomial(rest, 1, kExp2, kExp3, kExp4, kExp5) * rest, power, power - 1.0F);

@@ -53,8 +53,9 @@ SLIPSTREAM_INLINE void store_raw(void* to, V value) {
 template <int kPiece = 32>
 SLIPSTREAM_INLINE void copy_few(void* to, const void* from, Index bytes) {
   if (bytes >= kPiece) {
+    const Index last = (bytes - kPiece) & (2 * kPiece - 1);  // The mask only tells the compiler the range.
     __builtin_memcpy(to, from, kPiece);
-    __builtin_memcpy(static_cast<char*>(to) + bytes - kPiece, static_cast<const char*>(from) + bytes - kPiece, kPiece);
+    __builtin_memcpy(static_cast<char*>(to) + last, static_cast<const char*>(from) + last, kPiece);
   } else if constexpr (kPiece > 1) {
     copy_few<kPiece / 2>(to, from, bytes);
   }

@@ -1,0 +1,154 @@
+#include "backends/cpu/conv/layers.h"
+#include "base/error.h"
+#include "kernels/depthwise.h"
+
+namespace slipstream::cpu {
+namespace {
+
+// [tap][channel], centred or dequantised.
+std::vector<float> pack_taps(const Builder& builder, const Convolution& conv, Index weight_step) {
+  const Tensor& filter = builder.graph[conv.filter];
+  Constant::Stored stored = filter.constant->stored();
+  if (filter.type != DType::f32) stored.quantization = {1, 0};
+  std::vector<float> values(filter.count());
+  if (stored.type == DType::f32 || stored.type == DType::i4 ||
+      (filter.type == DType::f32 && stored.type != DType::f16)) {
+    widen_to_float(stored, 0, filter.count(), values.data());
+  } else {
+    builder.kernels.convert->decode(stored.data, 0, {storage_of(stored.type)}, 1, filter.count(), values.data());
+  }
+
+  std::vector<float> taps(conv.y.size * conv.x.size * weight_step);
+  for (Index channel = 0; channel < conv.out.channels; ++channel) {
+    const auto zero = static_cast<float>(filter.type != DType::f32 ? filter.quantization.zero_point_at(channel) : 0);
+    const float scale = conv.numerics == Numerics::dynamic ? filter.quantization.scale_at(channel) : 1;
+    for (Index y = 0; y < conv.y.size; ++y) {
+      for (Index x = 0; x < conv.x.size; ++x) {
+        taps[(y * conv.x.size + x) * weight_step + channel] =
+            (values[channel * conv.strides.output + y * conv.strides.y + x * conv.strides.x] - zero) * scale;
+      }
+    }
+  }
+  return taps;
+}
+
+class DepthwiseLayer : public Layer {
+ public:
+  DepthwiseLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
+      : y_(conv.y), x_(conv.x), finishing_(std::move(finishing)), initial_(finishing_.initial_floats()) {
+    in = {conv.in.height, conv.in.width, conv.out.channels};
+    out = conv.out;
+    // Few channels fill a narrower vector better.
+    const kernels::Table& table = 2 * out.channels <= builder.kernels.lanes && builder.kernels.isa == Isa::avx512
+                                      ? kernels::best_table(Isa::avx2)
+                                      : builder.kernels;
+    lanes_ = table.lanes;
+    // At stride 1, a dilated window is a plain one over every so-manyth pixel.
+    const bool slides = out.channels >= lanes_ && (x_.dilation == 1 || x_.stride == 1) && x_.before < x_.span();
+    kernel_ = slides ? table.depthwise->sliding(x_.size, x_.stride) : nullptr;
+    sliding_ = kernel_ != nullptr;
+    if (!sliding_) kernel_ = table.depthwise->general;
+
+    weight_step_ = round_up(out.channels, kernels::kColumnSlack);
+    const Tensor& filter = builder.graph[conv.filter];
+    const std::string layout = text("taps ", y_.size, 'x', x_.size, ' ', conv.strides.output, ' ', conv.strides.x, ' ',
+                                    conv.numerics == Numerics::dynamic, ' ', fingerprint(filter.quantization));
+    weights_ = builder.weights.get<std::vector<float>>(filter.constant, layout,
+                                                       [&] { return pack_taps(builder, conv, weight_step_); });
+
+    name = text("depthwise ", y_.size, 'x', x_.size, finishing_.name);
+    demand.keeps_lines = true;
+    own_format = format_of(builder.graph[finishing_.result]);
+    macs = conv.macs();
+    cycles = out.pixels() * ceil_div(out.channels, lanes_) * (y_.size * x_.size * 2 / 3 + 2);
+    weight_bytes = 4 * conv.weight_count();
+    scratch_bytes = y_.size * x_.size * Index{sizeof(kernels::TapRow)};
+  }
+
+  Range input_lines(Range lines) const override { return y_.covered_by(lines); }
+
+  void prepare() override {
+    epilogue_ = finishing_.epilogue(output.format);
+    // Each run of taps sees the input's columns `first`, `first` + `gap`... as its columns 0, 1...
+    const Index phases = sliding_ ? std::min(x_.dilation, out.width) : 1;
+    const Index gap = sliding_ ? x_.dilation : x_.stride;
+    for (Index phase = 0; phase < phases; ++phase) {
+      Sweep sweep{ceil_div(out.width - phase, sliding_ ? x_.dilation : 1), {}};
+      for (Index tap = 0; tap < (sliding_ ? 1 : x_.size); ++tap) {
+        const Index first = phase + tap * x_.dilation - x_.before;
+        sweep.runs.push_back({first * input.step, tap * weight_step_, ceil_div(std::max<Index>(0, -first), gap),
+                              ceil_div(std::max<Index>(0, in.width - first), gap)});
+      }
+      sweeps_.push_back(std::move(sweep));
+    }
+  }
+
+  void run(const LayerCall& call) const override {
+    // By channel, a thread reads what it wrote itself when the layer before was split by column.
+    const bool by_channels = call.parts > 1 &&
+                             (out.channels >= 4 * lanes_ * call.parts || call.lines.size() < call.parts) &&
+                             out.channels >= 2 * lanes_ * call.parts;
+    const Range part = by_channels ? Range{0, call.lines.size()} : part_of(call.lines.size(), call.part, call.parts);
+    Range channels = {0, out.channels};
+    if (by_channels) {  // The last part takes the odd channels, so that each has at least a vector.
+      channels = part_of(out.channels - out.channels % (2 * lanes_), call.part, call.parts, 2 * lanes_);
+      if (call.part + 1 == call.parts) channels.end = out.channels;
+    }
+    const kernels::Walk residual = finishing_.residual(call, out);
+    const Index phases = sliding_ ? x_.dilation : 1;
+    auto* rows = reinterpret_cast<kernels::TapRow*>(call.scratch);
+
+    for (Index y = call.lines.begin + part.begin; y < call.lines.begin + part.end; ++y) {
+      for (Index phase = 0; phase < std::ssize(sweeps_); ++phase) {
+        Index count = 0;
+        for (Index tap = 0, line = y * y_.stride - y_.before; tap < y_.size; ++tap, line += y_.dilation) {
+          if (line < 0 || line >= in.height) continue;
+          const std::byte* pixels = input_line(call, line);
+          const float* weights = weights_->data() + tap * x_.size * weight_step_;
+          for (const Run& run : sweeps_[phase].runs)
+            rows[count++] = {pixels + run.input, weights + run.weights, run.begin, run.end};
+        }
+        kernel_({.rows = rows,
+                 .row_count = count,
+                 .input_step = input.step * (sliding_ ? x_.dilation : x_.stride),
+                 .weight_step = weight_step_,
+                 .width = sweeps_[phase].width,
+                 .first_channel = channels.begin,
+                 .end_channel = channels.end,
+                 .initial = initial_.data(),
+                 .out = {call.out + y * output.line_step + phase * output.step, phases * output.step},
+                 .residual = {residual.first + y * residual.line_step + phase * residual.step, phases * residual.step},
+                 .epilogue = &epilogue_});
+      }
+    }
+  }
+
+ private:
+  struct Run {
+    Index input, weights, begin, end;  // As in TapRow, but relative to a line and to a row of the filter.
+  };
+  // One call of the kernel per line.
+  struct Sweep {
+    Index width;
+    std::vector<Run> runs;
+  };
+
+  Slide y_, x_;
+  Finishing finishing_;
+  std::vector<float> initial_;
+  kernels::Epilogue epilogue_;
+  Index lanes_;
+  kernels::DepthwiseKernel kernel_;
+  bool sliding_;
+  Index weight_step_;
+  std::shared_ptr<const std::vector<float>> weights_;
+  std::vector<Sweep> sweeps_;
+};
+
+}  // namespace
+
+LayerPtr make_depthwise_layer(const Builder& builder, const Convolution& conv, Finishing finishing) {
+  return std::make_unique<DepthwiseLayer>(builder, conv, std::move(finishing));
+}
+
+}  // namespace slipstream::cpu

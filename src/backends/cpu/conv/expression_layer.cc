@@ -1,0 +1,79 @@
+#include "backends/cpu/conv/layers.h"
+#include "backends/cpu/elementwise/group.h"
+
+namespace slipstream::cpu {
+namespace {
+
+class ExpressionLayer : public Layer {
+ public:
+  ExpressionLayer(const Builder& builder, Expression expression, TensorId source, Index batch, const Extent& extent,
+                  ChainMembers& members)
+      : expression_(std::move(expression)) {
+    name = expression_.name;
+    in = out = extent;
+    own_format = expression_.format;
+    needs_own_format = !expression_.table.empty();
+    needs_dense_output = needs_own_format;
+    if (needs_own_format) demand.format = format_of(builder.graph[source]);
+    cycles = extent.pixels() * extent.channels / builder.kernels.lanes * expression_.cycles_per_vector;
+    scratch_bytes = expression_.scratch_bytes();
+
+    for (Expression::Input& operand : expression_.inputs) {
+      if (operand.id == source) {
+        operand.encoding = {demand.format.storage, operand.encoding.scale, demand.format.zero};
+        operands_.push_back({});
+        continue;
+      }
+      const Index count = builder.graph[operand.id].count(),
+                  pixel = extent.channels * size_of(operand.encoding.storage);
+      const bool whole = count == builder.graph[source].count(), per_image = count == batch * extent.channels;
+      operands_.push_back({.input = members.add_input(operand.id),
+                           .step = whole ? pixel : 0,
+                           .image_step = whole ? extent.pixels() * pixel : (per_image ? pixel : 0),
+                           .repeated = count == 1 && !whole});
+    }
+  }
+
+  void prepare() override { expression_.format = output.format; }
+
+  void run(const LayerCall& call) const override {
+    const Range part = part_of(call.lines.size() * out.width, call.part, call.parts);
+    const Index first = call.lines.begin * out.width + part.begin;
+    Stream streams[kMostGroupInputs];
+    for (size_t i = 0; i < operands_.size(); ++i) {
+      const Operand& operand = operands_[i];
+      streams[i] = operand.input < 0
+                       ? Stream{call.in + first * input.step, input.step, false}
+                       : Stream{call.frame.in(operand.input) + call.image * operand.image_step + first * operand.step,
+                                operand.step, operand.repeated};
+    }
+    expression_.run(streams, part.size(), out.channels, call.out + first * output.step, output.step,
+                    reinterpret_cast<float*>(call.scratch));
+  }
+
+ private:
+  struct Operand {
+    int input = -1;  // Of the step; none for the layer's own input.
+    Index step = 0, image_step = 0;
+    bool repeated = false;
+  };
+
+  Expression expression_;
+  std::vector<Operand> operands_;
+};
+
+}  // namespace
+
+bool is_side_operand(const Tensor& operand, const Tensor& image, Index batch, Index channels) {
+  const Index count = operand.count();
+  if (count == 1 || count == image.count()) return true;
+  if (operand.shape.empty() || operand.shape.back() != channels) return false;
+  return count == channels || (operand.shape.size() == 4 && operand.shape[0] == batch && count == batch * channels);
+}
+
+LayerPtr make_expression_layer(const Builder& builder, Expression expression, TensorId source, Index batch,
+                               const Extent& extent, ChainMembers& members) {
+  return std::make_unique<ExpressionLayer>(builder, std::move(expression), source, batch, extent, members);
+}
+
+}  // namespace slipstream::cpu

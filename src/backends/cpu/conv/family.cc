@@ -1,0 +1,158 @@
+// Gathers convolutions, pools and what follows them into chains.
+#include <algorithm>
+
+#include "backends/cpu/conv/chain.h"
+#include "backends/cpu/conv/layers.h"
+#include "backends/cpu/elementwise/group.h"
+#include "backends/cpu/families.h"
+#include "base/error.h"
+
+namespace slipstream::cpu {
+namespace {
+
+bool is_image_pool(const Graph& graph, const Node& node) {
+  const auto* pool = node.as<ops::Pool>();
+  if (pool == nullptr || graph.input(node).shape.size() == 5 || pool->window.size[2] != 1) return false;
+  const Tensor &input = graph.input(node), &output = graph.output(node);
+  if (input.type != output.type || !is_float_or_affine(input) || !is_float_or_affine(output)) return false;
+  return pool->kind != ops::Pool::l2 || input.type == DType::f32;
+}
+
+bool accepts(const Graph& graph, const Node& node) {
+  return is_image_pool(graph, node) || convolution_numerics(graph, node).has_value();
+}
+
+// The chain so far. It is a run of layers with at most one window after the first: a convolution, then a depthwise
+// one or a pool, then a pointwise one. A longer run would have more lines in flight than the cache holds.
+class ChainBuilder {
+ public:
+  ChainBuilder(Builder& builder, NodeId first) : builder_(builder), graph_(builder.graph) {
+    result_ = builder.node(first).inputs[0];
+    members_.add_input(result_);
+    for (NodeId next = first; next != kNoNode && append(next); next = builder.free_reader(result_)) append_expression();
+  }
+
+  void emit() {
+    const Tensor& result = graph_[result_];
+    Destination destination{format_of(result), 0, layers_.back()->out.channels};
+    const TensorId output = place_in_concatenation(destination);
+    Step step =
+        make_chain_step(builder_, std::move(layers_), batch_, format_of(graph_[members_.inputs[0]]), destination);
+    step.inputs = members_.inputs;
+    step.outputs = {output};
+    builder_.emit(members_.nodes, std::move(step));
+  }
+
+ private:
+  enum class Stage { empty, convolved, windowed, closed };
+
+  bool continues(const Geometry& geometry) const {
+    return stage_ == Stage::empty || (geometry.batch == batch_ && geometry.in == layers_.back()->out);
+  }
+
+  Finishing extended(Finishing finishing, NodeId id) {
+    members_.nodes.push_back(id);
+    absorb_followers(builder_, finishing, members_);
+    result_ = finishing.result;
+    return finishing;
+  }
+
+  bool append(NodeId id) {
+    const Node& node = builder_.node(id);
+    if (stage_ == Stage::closed || !accepts(graph_, node) || node.inputs[0] != result_) return false;
+    return node.is<ops::Pool>() ? append_pool(id) : append_convolution(id);
+  }
+
+  bool append_pool(NodeId id) {
+    const Node& node = builder_.node(id);
+    const ops::Pool& pool = *node.as<ops::Pool>();
+    require(graph_.input(node).shape.size() == 4, "it pools only images");
+    const Geometry geometry = image_geometry(graph_.input(node).shape, graph_.output(node).shape, pool.window);
+    // A tall window would keep the whole image in flight, and leave the threads nothing to share.
+    const bool tall = geometry.y.size > 8 || geometry.out.height == 1;
+    if (stage_ != Stage::empty && (stage_ != Stage::convolved || tall || !continues(geometry))) return false;
+    batch_ = geometry.batch;
+    layers_.push_back(make_pool_layer(builder_, node, geometry,
+                                      extended(finishing_for(graph_, node.outputs[0], pool.activation), id)));
+    stage_ = tall ? Stage::closed : Stage::windowed;
+    return true;
+  }
+
+  bool append_convolution(NodeId id) {
+    const Convolution conv = describe_convolution(graph_, builder_.node(id));
+    const bool dequantized = runs_dequantized(graph_, conv);
+    if (stage_ != Stage::empty) {
+      // Dynamic quantisation needs its whole image first.
+      const bool projects = conv.is_pointwise() && !conv.transposed && conv.numerics != Numerics::dynamic;
+      const bool fits = conv.is_depthwise() ? stage_ == Stage::convolved : stage_ == Stage::windowed && projects;
+      if (!fits || !continues(conv)) return false;
+    }
+    batch_ = conv.batch;
+    Finishing finishing = extended(finishing_for(graph_, conv, dequantized), id);
+    if (conv.is_depthwise() && !conv.transposed) {
+      if (conv.group_outputs() > 1) layers_.push_back(make_channel_repeater(conv));
+      layers_.push_back(make_depthwise_layer(builder_, conv, std::move(finishing)));
+      stage_ = Stage::windowed;
+    } else if (suits_winograd(builder_, conv)) {
+      layers_.push_back(make_winograd_layer(builder_, conv, std::move(finishing)));
+      stage_ = Stage::closed;
+    } else {
+      layers_.push_back(make_gemm_layer(builder_, conv, std::move(finishing)));
+      stage_ = stage_ == Stage::empty && !conv.is_matrix && !conv.transposed ? Stage::convolved : Stage::closed;
+    }
+    return true;
+  }
+
+  void append_expression() {
+    const Extent extent = layers_.back()->out;
+    const std::vector<NodeId> group = group_after(builder_, result_, [&](const Node& node) {
+      return is_float_or_affine(graph_.output(node)) &&
+             std::all_of(node.inputs.begin(), node.inputs.end(), [&](TensorId id) {
+               return is_side_operand(graph_[id], graph_[result_], batch_, extent.channels);
+             });
+    });
+    if (group.empty()) return;
+    layers_.push_back(
+        make_expression_layer(builder_, compile_expression(builder_, group), result_, batch_, extent, members_));
+    members_.nodes.insert(members_.nodes.end(), group.begin(), group.end());
+    result_ = builder_.node(group.back()).outputs[0];
+  }
+
+  // If the result only goes into a concatenation of channels, writes it there. Returns the tensor that is written.
+  TensorId place_in_concatenation(Destination& destination) {
+    const NodeId reader = builder_.free_reader(result_);
+    const auto* concat = reader != kNoNode ? builder_.node(reader).as<ops::Concat>() : nullptr;
+    if (concat == nullptr) return result_;
+    const Node& node = builder_.node(reader);
+    const Tensor &part = graph_[result_], &whole = graph_.output(node);
+    if (concat->axis != whole.shape.size() - 1 || part.shape.back() != destination.channels ||
+        part.count() == destination.channels || format_of(part) != format_of(whole) ||
+        encoding_of(part).scale != encoding_of(whole).scale ||
+        std::count(node.inputs.begin(), node.inputs.end(), result_) != 1) {
+      return result_;
+    }
+    for (size_t i = 0; node.inputs[i] != result_; ++i) destination.first_channel += graph_.input(node, i).shape.back();
+    destination.channels = whole.shape.back();
+    builder_.mark_concatenated(result_);
+    return node.outputs[0];
+  }
+
+  Builder& builder_;
+  const Graph& graph_;
+  std::vector<LayerPtr> layers_;
+  ChainMembers members_;
+  TensorId result_;
+  Index batch_ = 1;
+  Stage stage_ = Stage::empty;
+};
+
+void build(Builder& builder, NodeId id) {
+  const Node& node = builder.node(id);
+  if (accepts(builder.graph, node) && builder.graph.input(node).count() > 0) ChainBuilder(builder, id).emit();
+}
+
+}  // namespace
+
+const Family kConvolutionFamily = {accepts, build};
+
+}  // namespace slipstream::cpu

@@ -1,0 +1,207 @@
+#include "backends/cpu/conv/finishing.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace slipstream::cpu {
+namespace {
+
+using kernels::kColumnSlack;
+
+template <class T>
+void repeat_array(std::vector<T>& values, Index channels, Index times) {
+  if (values.empty()) return;
+  values.resize(channels * times + kColumnSlack);
+  for (Index i = channels; i < channels * times; ++i) values[i] = values[i - channels];
+}
+
+// A constant's value for each channel; empty unless it varies only by channel.
+std::vector<float> channel_values(const Tensor& tensor, Index channels) {
+  if (!tensor.constant || tensor.type != DType::f32) return {};
+  const Index count = tensor.count();
+  if (count != 1 && (count != channels || tensor.shape.back() != channels)) return {};
+  std::vector<float> values(channels + kColumnSlack, *tensor.constant->as<float>());
+  std::copy_n(tensor.constant->as<float>(), count, values.begin());
+  return values;
+}
+
+class Absorber {
+ public:
+  Absorber(const Builder& builder, Finishing& finishing, ChainMembers& members)
+      : builder_(builder), graph_(builder.graph), finishing_(finishing), members_(members) {}
+
+  bool absorb(NodeId id) {
+    const Node& node = builder_.node(id);
+    if (node.outputs.size() != 1) return false;
+    const Tensor &before = graph_[finishing_.result], &after = graph_.output(node);
+    if (after.type != DType::f32 || after.count() != before.count()) return false;
+    if (const auto* clamp = node.as<ops::Clamp>()) return tighten(*clamp);
+    if (std::isfinite(finishing_.bounds.min) || std::isfinite(finishing_.bounds.max) || !finishing_.slope.empty())
+      return false;
+    if (const auto* unary = node.as<ops::Unary>()) {
+      return unary->kind == ops::Unary::leaky_relu &&
+             set_slope(std::vector<float>(finishing_.channels + kColumnSlack, unary->alpha));
+    }
+    const auto* binary = node.as<ops::Binary>();
+    if (binary == nullptr || node.inputs[0] == node.inputs[1]) return false;
+    const bool first = node.inputs[0] == finishing_.result;
+    const TensorId other = node.inputs[first ? 1 : 0];
+    std::vector<float> values = channel_values(graph_[other], finishing_.channels);
+    if (binary->kind == ops::Binary::prelu) return first && set_slope(std::move(values));
+    if (finishing_.residual_input >= 0) return false;
+    const bool taken = values.empty() ? binary->kind == ops::Binary::add && add_residual(other, id)
+                                      : apply_by_channel(binary->kind, values, first);
+    return taken && tighten(binary->activation);
+  }
+
+ private:
+  bool tighten(ops::Clamp clamp) {
+    kernels::Bounds& bounds = finishing_.bounds;
+    const auto within = [&](float x) { return std::min(std::max(x, clamp.min), clamp.max); };
+    bounds = {within(bounds.min), within(bounds.max)};
+    return true;
+  }
+
+  bool set_slope(std::vector<float> slope) {
+    if (slope.empty()) return false;
+    finishing_.slope = std::move(slope);
+    finishing_.name += " + prelu";
+    return true;
+  }
+
+  bool apply_by_channel(ops::Binary::Kind kind, const std::vector<float>& values, bool result_is_first) {
+    std::vector<float>&scale = finishing_.scale, &bias = finishing_.bias;
+    if (kind == ops::Binary::mul) {
+      if (!std::all_of(values.begin(), values.end(), [](float x) { return std::isfinite(x); })) return false;
+      scale.resize(values.size(), 1);
+      for (size_t i = 0; i < scale.size(); ++i) scale[i] *= values[i];
+      for (size_t i = 0; i < bias.size(); ++i) bias[i] *= values[i];
+      return true;
+    }
+    if (kind != ops::Binary::add && (kind != ops::Binary::sub || !result_is_first)) return false;
+    bias.resize(values.size(), 0);
+    for (size_t i = 0; i < bias.size(); ++i) bias[i] += kind == ops::Binary::add ? values[i] : -values[i];
+    return true;
+  }
+
+  // Zeros appended to the channels add nothing, so such a Pad need not run.
+  bool only_appends_channels(const Node& node) const {
+    const auto* pad = node.as<ops::Pad>();
+    if (pad == nullptr || pad->mode != ops::Pad::constant || node.has_input(1)) return false;
+    const Tensor &input = graph_.input(node), &output = graph_.output(node);
+    return input.count() > 0 && !input.shape.empty() && pad->before.back() == 0 &&
+           output.shape.back() == finishing_.channels &&
+           input.count() / input.shape.back() == output.count() / output.shape.back();
+  }
+
+  bool add_residual(TensorId residual, NodeId adder) {
+    if (graph_[residual].type != DType::f32 || graph_[residual].count() != graph_[finishing_.result].count())
+      return false;
+    finishing_.residual_channels = finishing_.channels;
+    const NodeId producer = builder_.uses.producer[residual];
+    if (producer != kNoNode && !builder_.is_taken(producer) && builder_.uses.only_reader(residual) == adder &&
+        only_appends_channels(builder_.node(producer))) {
+      members_.nodes.push_back(producer);
+      residual = builder_.node(producer).inputs[0];
+      finishing_.residual_channels = graph_[residual].shape.back();
+    }
+    finishing_.residual_input = members_.add_input(residual);
+    finishing_.name += " + add";
+    return true;
+  }
+
+  const Builder& builder_;
+  const Graph& graph_;
+  Finishing& finishing_;
+  ChainMembers& members_;
+};
+
+}  // namespace
+
+kernels::Epilogue Finishing::epilogue(Format format, Index first_channel) const {
+  const auto from = [&](const std::vector<float>& values) {
+    return values.empty() ? nullptr : values.data() + first_channel;
+  };
+  return {.scale = from(scale),
+          .bias = from(bias),
+          .residual_columns = std::max<Index>(0, residual_channels - first_channel),
+          .slope = from(slope),
+          .min = bounds.min,
+          .max = bounds.max,
+          .rounds = rounds,
+          .offset = format.zero,
+          .storage = format.storage};
+}
+
+kernels::Walk Finishing::residual(const LayerCall& call, const Extent& extent) const {
+  if (residual_input < 0) return {};
+  const Index step = 4 * residual_channels;
+  return {call.frame.state<std::byte>(residual_input) + call.image * extent.pixels() * step, step, extent.width * step};
+}
+
+void Finishing::repeat(Index times) {
+  repeat_array(initial, channels, times);
+  for (std::vector<float>* values : {&scale, &bias, &slope}) repeat_array(*values, channels, times);
+}
+
+std::vector<float> Finishing::initial_floats() const {
+  std::vector<float> floats(std::max<size_t>(initial.size(), channels + kColumnSlack));
+  std::transform(initial.begin(), initial.end(), floats.begin(), [](double x) { return static_cast<float>(x); });
+  return floats;
+}
+
+Finishing finishing_for(const Graph& graph, TensorId result, ops::Clamp activation) {
+  Finishing finishing;
+  finishing.result = result;
+  finishing.channels = graph[result].shape.empty() ? 1 : graph[result].shape.back();
+  finishing.bounds = bounds_of(graph[result], activation);
+  finishing.rounds = graph[result].type != DType::f32;
+  return finishing;
+}
+
+Finishing finishing_for(const Graph& graph, const Convolution& conv, bool dequantized) {
+  Finishing finishing = finishing_for(graph, conv.output, conv.activation);
+  const Index channels = finishing.channels = conv.out.channels;
+  std::vector<double> bias;
+  if (conv.bias != kNoTensor) {
+    const Constant& values = *graph[conv.bias].constant;
+    bias.resize(channels + kColumnSlack);
+    for (Index i = 0; i < channels; ++i) {
+      bias[i] = values.type() == DType::f32 ? values.as<float>()[i]
+                                            : static_cast<double>(integer_at(values.data(), values.type(), i));
+    }
+  }
+  if (conv.numerics == Numerics::real || (conv.numerics == Numerics::dynamic && dequantized)) {
+    finishing.initial = std::move(bias);
+    return finishing;
+  }
+
+  const Quantization& weights = graph[conv.filter].quantization;
+  const bool in_blocks = weights.varying && weights.varying->block_size > 0;
+  const float input_scale = encoding_of(graph[conv.input]).scale, output_scale = encoding_of(graph[conv.output]).scale;
+  if (!in_blocks) finishing.scale.resize(channels + kColumnSlack);
+  for (Index i = 0; i < channels && !in_blocks; ++i)
+    finishing.scale[i] = static_cast<float>(double{input_scale} * weights.scale_at(i) / output_scale);
+  if (conv.numerics == Numerics::bytes) {
+    finishing.initial = std::move(bias);
+    return finishing;
+  }
+  // A 64-bit bias does not fit the sums, and a float one is not in their units.
+  finishing.bias.resize(bias.size());
+  for (Index i = 0; i < channels && !bias.empty(); ++i) {
+    finishing.bias[i] = static_cast<float>(conv.numerics == Numerics::shorts ? bias[i] * finishing.scale[i] : bias[i]);
+  }
+  return finishing;
+}
+
+void absorb_followers(const Builder& builder, Finishing& finishing, ChainMembers& members) {
+  Absorber absorber(builder, finishing, members);
+  while (!finishing.rounds) {
+    const NodeId next = builder.free_reader(finishing.result);
+    if (next == kNoNode || !absorber.absorb(next)) return;
+    members.nodes.push_back(next);
+    finishing.result = builder.node(next).outputs[0];
+  }
+}
+
+}  // namespace slipstream::cpu

@@ -1,0 +1,283 @@
+// Convolution as matrix products that read the image in place: a row of activations is a few segments of it.
+#include <bit>
+#include <cstdlib>
+
+#include "backends/cpu/conv/layers.h"
+#include "backends/cpu/conv/products.h"
+#include "backends/cpu/matrix.h"
+#include "base/cpu.h"
+#include "base/error.h"
+
+namespace slipstream::cpu {
+namespace {
+
+// Up to this many weights are stored as wide as they are multiplied, if enough pixels reuse them.
+constexpr Index kFewWeights = 32 << 10;
+// Merging pixels lets a NaN or an infinity reach its neighbours, which a small layer gains nothing for.
+constexpr Index kLeastMacsToMerge = 100'000;
+
+bool fits_nibble_kernel(const Graph& graph, const Convolution& conv) {
+  const Tensor& filter = graph[conv.filter];
+  const VaryingScales* varying = filter.quantization.varying.get();
+  return conv.numerics == Numerics::dynamic && filter.type == DType::i4 && conv.is_matrix && conv.strides.input == 1 &&
+         conv.in.channels % kernels::kNibbleBlock == 0 && filter.quantization.zero_point == 0 &&
+         (varying == nullptr || (varying->block_size % kernels::kNibbleBlock == 0 && varying->zero_points.empty()));
+}
+
+// Whether 16-bit activations times these weights always fit 32 bits.
+bool sums_of_shorts_fit(const Tensor& filter, const Convolution& conv) {
+  constexpr Index kLimit = 65535;
+  const Index depth = conv.weight_count() / conv.out.channels;
+  if (filter.type == DType::i16) return false;
+  if (depth * 255 <= kLimit) return true;
+  if (filter.type != DType::i8 || conv.strides.output != depth) return false;
+  const int8_t* weights = filter.constant->as<int8_t>();
+  for (Index channel = 0; channel < conv.out.channels; ++channel, weights += depth) {
+    const int zero = filter.quantization.zero_point_at(channel);
+    Index total = 0;
+    for (Index i = 0; i < depth; ++i) total += std::abs(weights[i] - zero);
+    if (total > kLimit) return false;
+  }
+  return true;
+}
+
+WeightKind choose_weights(const Builder& builder, const Convolution& conv) {
+  const Tensor& filter = builder.graph[conv.filter];
+  const kernels::GemmKernels& gemm = *builder.kernels.gemm;
+  const bool wide = conv.weight_count() <= kFewWeights && conv.batch * conv.out.pixels() >= 24;
+  if (conv.numerics == Numerics::real) {
+    const bool halves = filter.constant->stored().type == DType::f16 ? !wide : builder.options.half_weights;
+    return halves && gemm.halves_are_fast ? WeightKind::f16 : WeightKind::f32;
+  }
+  if (runs_dequantized(builder.graph, conv)) return WeightKind::f32;
+  if (fits_nibble_kernel(builder.graph, conv)) return WeightKind::i4_blocks;
+  if (conv.numerics == Numerics::shorts && !sums_of_shorts_fit(filter, conv)) return WeightKind::f32;
+
+  const VaryingScales* varying = filter.quantization.varying.get();
+  if (varying != nullptr && !varying->zero_points.empty()) return WeightKind::i16_pairs;
+  const bool quads = gemm.multiply[static_cast<int>(WeightKind::i8_quads)] != nullptr;
+  if (quads && conv.numerics != Numerics::shorts) return WeightKind::i8_quads;
+  if (wide) return WeightKind::i16_pairs;
+  if (filter.type == DType::u8) return quads ? WeightKind::i16_pairs : WeightKind::u8_pairs;
+  return filter.quantization.zero_point == 0 ? WeightKind::i8_pairs : WeightKind::i16_pairs;
+}
+
+class GemmLayer : public Layer {
+ public:
+  GemmLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
+      : gemm_(*builder.kernels.gemm),
+        kind_(choose_weights(builder, conv)),
+        conv_(conv),
+        finishing_(std::move(finishing)) {
+    in = conv.in;
+    out = conv.out;
+    own_format = format_of(builder.graph[finishing_.result]);
+    choose_input_format(builder.graph[conv.input]);
+
+    const bool whole_residual = finishing_.residual_input < 0 || finishing_.residual_channels == out.channels;
+    const std::vector<Product> products = split_into_products(conv, builder.kernels.lanes, gemm_.panel_columns,
+                                                              whole_residual && conv.macs() >= kLeastMacsToMerge);
+    const Index merged = products.front().x.merged;
+    finishing_.repeat(merged);
+    needs_dense_output = merged > 1;
+    for (const Product& product : products) add_pass(builder, product);
+
+    name =
+        conv.is_matrix ? "gemm" : text(conv.transposed ? "transposed conv " : "conv ", conv.y.size, 'x', conv.x.size);
+    name += text(' ', name_of(kind_), merged > 1 ? text(" by ", merged, " pixels") : "", finishing_.name);
+    macs = conv.macs();
+    if (kind_ > WeightKind::f16) arithmetic = conv.numerics == Numerics::shorts ? Arithmetic::int16 : Arithmetic::int8;
+    // Weights that do not stay in the cache need many pixels to pay for each trip through them.
+    const Index band_pixels = weight_bytes > cache_sizes().level2 / 2 ? 384 : 96;
+    band_lines = std::max(ceil_div(band_pixels * passes_.front().product.y.out_step, passes_.front().product.x.count),
+                          conv.y.size > conv.y.stride ? 2 * conv.y.span() / conv.y.stride : 1);
+  }
+
+  Range input_lines(Range lines) const override {
+    if (!conv_.transposed) return conv_.y.covered_by(lines);
+    Range all = {INT64_MAX, INT64_MIN};
+    for (const Pass& pass : passes_) {
+      const Range positions = pass.product.y.positions_in(lines);
+      if (positions.size() == 0) continue;
+      const Range inputs = pass.product.y.inputs_of(positions);
+      all = {std::min(all.begin, inputs.begin), std::max(all.end, inputs.end)};
+    }
+    return all;
+  }
+
+  void prepare() override {
+    const Index element = size_of(input.format.storage);
+    for (Pass& pass : passes_) {
+      const auto& [y, x, group] = pass.product;
+      for (Index row = 0; row < y.taps; ++row) {
+        for (Index tap = 0; tap < (joins_taps(x) ? 1 : x.taps); ++tap) {
+          pass.segments.push_back(row * y.dilation * input.line_step + tap * x.dilation * input.step);
+        }
+      }
+      const Index first_channel = group * conv_.group_outputs();
+      kernels::GemmCall& call = pass.call;
+      call.width = x.count;
+      call.activations = {nullptr, x.in_step * input.step, y.in_step * input.line_step};
+      call.out = {nullptr, x.out_step * output.step, y.out_step * output.line_step};
+      call.segments = pass.segments.data();
+      call.segment_count = std::ssize(pass.segments);
+      call.initial = pass.initial.empty() ? nullptr : pass.initial.data();
+      call.epilogue = finishing_.epilogue(output.format, first_channel);
+      call.epilogue.residual_columns = std::min(call.epilogue.residual_columns * x.merged, pass.matrix->columns);
+      if (demand.dynamic != Dynamic::no && step_depth(kind_) == 4) call.column_sums = pass.matrix->float_sums.data();
+      if (demand.dynamic == Dynamic::per_row) call.row_scale_step = input.step;
+      pass.in_offset = y.in_first * input.line_step + x.in_first * input.step + group * conv_.group_inputs() * element;
+      pass.out_offset =
+          y.out_first * output.line_step + x.out_first * output.step + first_channel * size_of(output.format.storage);
+      // Lines that follow each other without a gap are one long line, over which tiles need not be cut.
+      pass.is_one_line = call.activations.line_step == x.count * call.activations.step && y.out_step == 1 &&
+                         x.count * x.out_step == out.width;
+    }
+  }
+
+  void run(const LayerCall& call) const override {
+    const Index count = std::ssize(passes_);
+    const bool by_passes = call.parts > 1 && count >= 2 * call.parts && conv_.groups > 1;
+    const Range passes = by_passes ? part_of(count, call.part, call.parts) : Range{0, count};
+    for (Index pass = passes.begin; pass < passes.end; ++pass) {
+      run_pass(passes_[pass], call, by_passes ? 0 : call.part, by_passes ? 1 : call.parts);
+    }
+  }
+
+ private:
+  struct Pass {
+    Product product;
+    std::shared_ptr<const PackedMatrix> matrix = {};
+    std::vector<int32_t> initial = {};  // Floats' bits, if the sums are float.
+    std::vector<Index> segments = {};
+    kernels::GemmCall call = {};  // All that is the same for every call.
+    Index in_offset = 0, out_offset = 0;
+    bool is_one_line = false;
+  };
+
+  bool joins_taps(const ProductAxis& x) const { return conv_.groups == 1 && x.dilation == 1; }
+
+  void choose_input_format(const Tensor& tensor) {
+    if (kind_ <= WeightKind::f16) return;
+    demand.format.storage = step_depth(kind_) == 2 ? Storage::i16 : Storage::u8;
+    if (conv_.numerics == Numerics::dynamic) {
+      demand.dynamic = conv_.is_matrix ? Dynamic::per_row : Dynamic::per_image;
+      demand.asymmetric = conv_.asymmetric;
+    } else if (step_depth(kind_) == 4) {
+      demand.format.zero = tensor.quantization.zero_point + (tensor.type == DType::i8 ? 128 : 0);
+    }
+  }
+
+  void add_pass(const Builder& builder, const Product& product) {
+    const ProductAxis &y = product.y, &x = product.x;
+    const Index inputs = conv_.group_inputs(), outputs = conv_.group_outputs(), first_channel = product.group * outputs;
+    const bool joined = joins_taps(x);
+    const Index used = joined ? x.taps * inputs : inputs, length = round_up(used, step_depth(kind_));
+    const Index row_depth = joined ? length : x.taps * length;
+    const auto runs = [&](Index column, std::vector<WeightRun>& list) {
+      const Index channel = first_channel + column % outputs;
+      for (Index row = 0; row < y.taps; ++row) {
+        for (Index tap = 0; tap < x.taps; ++tap) {
+          const Index filter_y = y.filter_tap(row, 0), filter_x = x.filter_tap(tap, column / outputs);
+          if (filter_y < 0 || filter_y >= conv_.y.size || filter_x < 0 || filter_x >= conv_.x.size) continue;
+          list.push_back({row * row_depth + tap * (joined ? inputs : length),
+                          channel * conv_.strides.output + filter_y * conv_.strides.y + filter_x * conv_.strides.x,
+                          inputs, conv_.strides.input});
+        }
+      }
+      return channel;
+    };
+    const std::string layout = text(
+        first_channel, '+', outputs, ' ', inputs, ' ', conv_.strides.output, ' ', conv_.strides.y, ' ', conv_.strides.x,
+        ' ', conv_.strides.input, ' ', y.taps, ' ', y.filter_first, ' ', y.filter_per_tap, ' ', x.taps, ' ',
+        x.filter_first, ' ', x.filter_per_tap, ' ', x.merged > 1 ? x.filter_per_output : 0, joined ? " joined" : "");
+    Pass pass{product};
+    pass.matrix = pack_matrix(builder,
+                              {builder.graph[conv_.filter], x.merged * outputs, y.taps * row_depth, runs, layout,
+                               runs_dequantized(builder.graph, conv_)},
+                              kind_);
+    pass.call.segment_steps = length / step_depth(kind_);
+    set_initial(pass, first_channel);
+
+    const Range down = y.inputs_of({0, y.count}), across = x.inputs_of({0, x.count});
+    Margins& zeros = demand.zeros;
+    zeros = {std::max(zeros.top, -down.begin), std::max(zeros.bottom, down.end - in.height),
+             std::max(zeros.left, -across.begin), std::max(zeros.right, across.end - in.width)};
+    demand.overreads |= length != used;
+    weight_bytes += pass.matrix->bytes();
+    const Index vectors = ceil_div(pass.matrix->columns, builder.kernels.lanes),
+                steps = y.taps * row_depth / step_depth(kind_);
+    // A few rows cannot hide the time that weights take to arrive.
+    cycles += std::max<Index>(y.count * x.count, 3) * vectors * (steps * 3 / 5 + 2);
+    passes_.push_back(std::move(pass));
+  }
+
+  void set_initial(Pass& pass, Index first_channel) const {
+    const int32_t input_zero = demand.format.zero;
+    if (finishing_.initial.empty() && input_zero == 0) return;
+    pass.initial.resize(pass.matrix->columns + kernels::kColumnSlack);
+    for (Index column = 0; column < pass.matrix->columns; ++column) {
+      const double value = finishing_.initial.empty() ? 0 : finishing_.initial[first_channel + column];
+      if (has_float_sums(kind_)) {
+        pass.initial[column] = std::bit_cast<int32_t>(static_cast<float>(value));
+      } else {
+        const Index correction = input_zero != 0 ? Index{input_zero} * pass.matrix->sums[column] : 0;
+        pass.initial[column] = static_cast<int32_t>(static_cast<Index>(value) - correction);
+      }
+    }
+  }
+
+  void run_pass(const Pass& pass, const LayerCall& call, Index part, Index parts) const {
+    const auto& [y, x, group] = pass.product;
+    const Range lines = y.positions_in(call.lines);
+    Range rows = {0, lines.size() * x.count}, columns = {0, pass.matrix->columns};
+    if (parts > 1) {
+      // Each thread reads all of what is not split, so split the larger: the weights or the activations.
+      const bool by_columns = columns.end >= parts * gemm_.panel_columns &&
+                              (pass.matrix->bytes() > lines.size() * in.width * input.step || rows.end < 6 * parts);
+      if (by_columns) columns = part_of(columns.end, part, parts, gemm_.panel_columns);
+      if (!by_columns) rows = part_of(rows.end, part, parts, 2);
+    }
+    if (rows.size() == 0 || columns.size() == 0) return;
+
+    kernels::GemmCall gemm = pass.call;
+    const Index skipped = rows.begin > 0 ? rows.begin / x.count : 0, line = lines.begin + skipped;
+    gemm.rows = rows.size();
+    gemm.first_x = rows.begin - skipped * x.count;
+    if (pass.is_one_line) gemm.width = INT64_MAX;
+    gemm.activations.first = call.in + pass.in_offset + line * gemm.activations.line_step;
+    gemm.out.first = call.out + pass.out_offset + line * gemm.out.line_step;
+    if (gemm.epilogue.residual_columns > 0) {
+      const kernels::Walk residual = finishing_.residual(call, out);
+      gemm.residual = {residual.first + (y.out_first + line * y.out_step) * residual.line_step +
+                           x.out_first * residual.step + 4 * group * conv_.group_outputs(),
+                       x.out_step * residual.step, y.out_step * residual.line_step};
+    }
+    if (demand.dynamic == Dynamic::per_image) gemm.row_scales = &call.image_scale;
+    if (demand.dynamic == Dynamic::per_row) {
+      gemm.row_scales = reinterpret_cast<const kernels::RowScale*>(gemm.activations.first +
+                                                                   row_scale_offset(in.channels, input.format.storage));
+    }
+    multiply(gemm_, *pass.matrix, gemm, columns);
+  }
+
+  const kernels::GemmKernels& gemm_;
+  WeightKind kind_;
+  Convolution conv_;
+  Finishing finishing_;
+  std::vector<Pass> passes_;
+};
+
+}  // namespace
+
+bool runs_dequantized(const Graph& graph, const Convolution& conv) {
+  if (conv.numerics != Numerics::dynamic) return false;
+  const VaryingScales* varying = graph[conv.filter].quantization.varying.get();
+  return conv.is_depthwise() || (varying != nullptr && varying->block_size > 0 && !fits_nibble_kernel(graph, conv));
+}
+
+LayerPtr make_gemm_layer(const Builder& builder, const Convolution& conv, Finishing finishing) {
+  return std::make_unique<GemmLayer>(builder, conv, std::move(finishing));
+}
+
+}  // namespace slipstream::cpu

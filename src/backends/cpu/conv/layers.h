@@ -1,0 +1,35 @@
+// The kinds of layer, one source file each.
+#pragma once
+
+#include "backends/cpu/conv/finishing.h"
+#include "backends/cpu/elementwise/expression.h"
+
+namespace slipstream::cpu {
+
+// Depthwise convolutions, and dynamic-range weights that the integer kernels cannot take, run in float.
+bool runs_dequantized(const Graph& graph, const Convolution& conv);
+
+LayerPtr make_gemm_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
+
+// Whether Winograd's algorithm applies, is exact for integers, and is expected to be faster.
+bool suits_winograd(const Builder& builder, const Convolution& conv);
+LayerPtr make_winograd_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
+
+// The first makes as many channels as the output has, for a depth multiplier.
+LayerPtr make_channel_repeater(const Convolution& conv);
+LayerPtr make_depthwise_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
+
+LayerPtr make_pool_layer(const Builder& builder, const Node& node, const Geometry& geometry, Finishing finishing);
+
+// Whether an expression layer after an image of this shape can read the tensor.
+bool is_side_operand(const Tensor& operand, const Tensor& image, Index batch, Index channels);
+LayerPtr make_expression_layer(const Builder& builder, Expression expression, TensorId source, Index batch,
+                               const Extent& extent, ChainMembers& members);
+
+// Converts an image to what a layer demands, and surrounds it with zeros.
+LayerPtr make_staging_layer(const kernels::Table& kernels, const Extent& extent, Format from, const Demand& to);
+
+// LiteRT's choice of scale and zero point for values within these bounds. The zero is that of uint8.
+kernels::RowScale dynamic_scale(kernels::Bounds bounds, bool asymmetric);
+
+}  // namespace slipstream::cpu

@@ -1,0 +1,100 @@
+#include "backends/cpu/conv/products.h"
+
+#include <algorithm>
+
+namespace slipstream::cpu {
+namespace {
+
+Index floor_div(Index value, Index divisor) { return (value >= 0 ? value : value - divisor + 1) / divisor; }
+
+// `count` positions from output `first` on.
+ProductAxis forward_axis(const Slide& slide, Index first, Index count, Index merged) {
+  return {.count = count,
+          .in_first = first * slide.stride - slide.before,
+          .in_step = merged * slide.stride,
+          .taps = slide.size + (merged - 1) * slide.stride,
+          .dilation = slide.dilation,
+          .out_first = first,
+          .out_step = merged,
+          .merged = merged,
+          .filter_first = 0,
+          .filter_per_tap = 1,
+          .filter_per_output = -slide.stride};
+}
+
+// Output o takes input i through the filter's tap o + before - i x stride.
+ProductAxis backward_axis(const Slide& slide, Index first, Index count, Index merged) {
+  const Index lowest = floor_div(first + slide.before - slide.size, slide.stride) + 1;
+  const Index highest = floor_div(first + merged - 1 + slide.before, slide.stride);
+  const Index in_first = std::min(lowest, highest);  // A phase that no tap reaches reads one input with weight zero.
+  return {.count = count,
+          .in_first = in_first,
+          .in_step = 1,
+          .taps = highest - in_first + 1,
+          .dilation = 1,
+          .out_first = first,
+          .out_step = slide.stride,
+          .merged = merged,
+          .filter_first = first + slide.before - in_first * slide.stride,
+          .filter_per_tap = -slide.stride,
+          .filter_per_output = 1};
+}
+
+// Whole positions of `merged` outputs, and then one for the outputs that are left.
+template <class MakeAxis>
+std::vector<ProductAxis> merged_axes(MakeAxis make, const Slide& slide, Index outputs, Index merged) {
+  std::vector<ProductAxis> axes;
+  if (outputs >= merged) axes.push_back(make(slide, 0, outputs / merged, merged));
+  if (outputs % merged != 0) axes.push_back(make(slide, outputs - outputs % merged, 1, outputs % merged));
+  return axes;
+}
+
+std::vector<ProductAxis> phases(const Slide& slide, Index outputs) {
+  std::vector<ProductAxis> axes;
+  for (Index phase = 0; phase < std::min(slide.stride, outputs); ++phase) {
+    axes.push_back(backward_axis(slide, phase, ceil_div(outputs - phase, slide.stride), 1));
+  }
+  return axes;
+}
+
+}  // namespace
+
+std::vector<Product> split_into_products(const Convolution& conv, Index lanes, Index panel_columns, bool may_merge) {
+  // In vector multiplications per line. A narrow panel reuses its activations less, which costs about half a vector.
+  const auto cost = [&](const std::vector<ProductAxis>& axes) {
+    double total = 0;
+    for (const ProductAxis& axis : axes) {
+      const Index columns = round_up(axis.merged * conv.group_outputs(), lanes);
+      const double vectors =
+          static_cast<double>(columns) / static_cast<double>(lanes) + (columns % panel_columns != 0 ? 0.5 : 0);
+      total += vectors * static_cast<double>(axis.count * (axis.taps * conv.group_inputs() + 4));
+    }
+    return total;
+  };
+  std::vector<ProductAxis> across =
+      conv.transposed ? phases(conv.x, conv.out.width) : std::vector{forward_axis(conv.x, 0, conv.out.width, 1)};
+  const double plain_cost = cost(across);
+  const auto consider = [&](std::vector<ProductAxis> axes) {
+    if (cost(axes) < std::min(cost(across), 0.9 * plain_cost)) across = std::move(axes);
+  };
+  if (may_merge && conv.groups == 1 && conv.x.dilation == 1) {
+    if (conv.transposed) {
+      consider(merged_axes(backward_axis, conv.x, conv.out.width, conv.x.stride));
+    } else {
+      for (Index merged = 2; merged * conv.out.channels <= 2 * panel_columns; ++merged) {
+        consider(merged_axes(forward_axis, conv.x, conv.out.width, merged));
+      }
+    }
+  }
+
+  std::vector<Product> products;
+  for (const ProductAxis& y :
+       conv.transposed ? phases(conv.y, conv.out.height) : std::vector{forward_axis(conv.y, 0, conv.out.height, 1)}) {
+    for (const ProductAxis& x : across) {
+      for (Index group = 0; group < conv.groups; ++group) products.push_back({y, x, group});
+    }
+  }
+  return products;
+}
+
+}  // namespace slipstream::cpu

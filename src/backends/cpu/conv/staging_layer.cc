@@ -1,0 +1,110 @@
+#include <cmath>
+#include <cstring>
+
+#include "backends/cpu/conv/layers.h"
+
+namespace slipstream::cpu {
+namespace {
+
+class StagingLayer : public Layer {
+ public:
+  StagingLayer(const kernels::Table& kernels, const Extent& extent, Format from, const Demand& to)
+      : convert_(*kernels.convert), to_(to) {
+    in = out = extent;
+    demand.format = from;
+    cycles = extent.pixels() * extent.channels / kernels.lanes * (to.dynamic == Dynamic::no ? 1 : 3);
+  }
+
+  // Unlike other layers, it is also asked for the lines above and below the image.
+  void run(const LayerCall& call) const override {
+    const bool bytes = output.format.storage == Storage::u8;
+    const int zero =
+        to_.dynamic == Dynamic::per_image && bytes ? static_cast<int>(call.image_scale.zero) : output.format.zero;
+    const Margins& zeros = to_.zeros;
+    if (zeros == Margins{}) {  // Then lines follow each other without a gap.
+      const Range part = part_of(call.lines.size() * out.width, call.part, call.parts);
+      const Index first = call.lines.begin * out.width + part.begin;
+      return convert(call, call.in + first * input.step, part.size(), call.out + first * output.step);
+    }
+    const bool by_lines = call.lines.size() >= call.parts;
+    const Range lines = by_lines ? part_of(call.lines.size(), call.part, call.parts) : Range{0, call.lines.size()};
+    const Range pixels = by_lines ? Range{0, out.width} : part_of(out.width, call.part, call.parts);
+    const bool fills = by_lines || call.part == 0;
+    for (Index y = call.lines.begin + lines.begin; y < call.lines.begin + lines.end; ++y) {
+      std::byte* line = call.out + y * output.line_step;
+      if (y < 0 || y >= out.height) {
+        if (fills) std::memset(line - zeros.left * output.step, zero, output.line_step);
+        continue;
+      }
+      if (fills) std::memset(line - zeros.left * output.step, zero, zeros.left * output.step);
+      convert(call, call.in + y * input.line_step + pixels.begin * input.step, pixels.size(),
+              line + pixels.begin * output.step);
+      if (fills) std::memset(line + out.width * output.step, zero, zeros.right * output.step);
+    }
+  }
+
+ private:
+  void quantize(const std::byte* from, Index pixels, kernels::RowScale scale, std::byte* to) const {
+    const Storage storage = output.format.storage;
+    convert_.encode(reinterpret_cast<const float*>(from), 1 / scale.scale, {-scale.zero, 255 - scale.zero},
+                    storage == Storage::u8 ? static_cast<int32_t>(scale.zero) : 0, true, pixels, in.channels, storage,
+                    to, output.step);
+  }
+
+  void convert(const LayerCall& call, const std::byte* from, Index pixels, std::byte* to) const {
+    if (to_.dynamic == Dynamic::no) {
+      convert_.restore(from, input.step, input.format.storage, output.format.zero - input.format.zero, pixels,
+                       in.channels, output.format.storage, to, output.step);
+    } else if (to_.dynamic == Dynamic::per_image) {
+      quantize(from, pixels, call.image_scale, to);
+    } else {
+      for (Index row = 0; row < pixels; ++row, from += input.step, to += output.step) {
+        const kernels::RowScale scale =
+            dynamic_scale(convert_.bounds_of(reinterpret_cast<const float*>(from), in.channels), to_.asymmetric);
+        quantize(from, 1, scale, to);
+        std::memcpy(to + row_scale_offset(in.channels, output.format.storage), &scale, sizeof scale);
+      }
+    }
+  }
+
+  const kernels::ConvertKernels& convert_;
+  Demand to_;
+};
+
+class ChannelRepeater : public Layer {
+ public:
+  explicit ChannelRepeater(const Convolution& conv) {
+    in = conv.in;
+    out = {in.height, in.width, conv.out.channels};
+    cycles = out.pixels() * out.channels;
+  }
+
+  void run(const LayerCall& call) const override {
+    const Range part = part_of(call.lines.size() * out.width, call.part, call.parts);
+    const Index first = call.lines.begin * out.width, times = out.channels / in.channels;
+    for (Index pixel = first + part.begin; pixel < first + part.end; ++pixel) {
+      const auto* from = reinterpret_cast<const float*>(call.in + pixel * input.step);
+      auto* to = reinterpret_cast<float*>(call.out + pixel * output.step);
+      for (Index channel = 0; channel < in.channels; ++channel) to = std::fill_n(to, times, from[channel]);
+    }
+  }
+};
+
+}  // namespace
+
+kernels::RowScale dynamic_scale(kernels::Bounds bounds, bool asymmetric) {
+  const double scale =
+      asymmetric ? (static_cast<double>(bounds.max) - bounds.min) / 255 : std::max(-bounds.min, bounds.max) / 127;
+  if (!std::isnormal(static_cast<float>(scale))) return {std::isinf(scale) ? static_cast<float>(scale) : 1, 128};
+  // LiteRT rounds the zero point as an int8, with ties away from 0.
+  const double zero = asymmetric ? std::round(-128 - bounds.min / scale) : 0;
+  return {static_cast<float>(scale), static_cast<float>(std::clamp(zero + 128, 0.0, 255.0))};
+}
+
+LayerPtr make_staging_layer(const kernels::Table& kernels, const Extent& extent, Format from, const Demand& to) {
+  return std::make_unique<StagingLayer>(kernels, extent, from, to);
+}
+
+LayerPtr make_channel_repeater(const Convolution& conv) { return std::make_unique<ChannelRepeater>(conv); }
+
+}  // namespace slipstream::cpu

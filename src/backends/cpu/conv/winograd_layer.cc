@@ -1,0 +1,293 @@
+// 3x3 convolutions at stride 1 by Winograd's algorithm (kernels/winograd.h), in float or exactly on 8-bit numbers.
+//
+// Transformed weights are four times as many and often twice as wide. Few are transformed once; many are transformed
+// as they are used, a panel at a time, which costs less than fetching them from memory and keeps start-up short.
+#include <bit>
+#include <cmath>
+
+#include "backends/cpu/conv/layers.h"
+#include "backends/cpu/matrix.h"
+#include "base/cpu.h"
+#include "base/error.h"
+#include "kernels/winograd.h"
+
+namespace slipstream::cpu {
+namespace {
+
+constexpr Index kTile = kernels::kWinogradTile, kSide = kernels::kWinogradSide,
+                kPositions = kernels::kWinogradPositions;
+constexpr Index kMostTransformedBytes = 640 << 10;
+constexpr Index kMostTilesPerBlock = 54;
+
+Index tile_count(const Convolution& conv) { return ceil_div(conv.out.height, kTile) * ceil_div(conv.out.width, kTile); }
+
+Index transformed_bytes(const Convolution& conv) {
+  return kPositions * conv.in.channels * conv.out.channels * (conv.numerics == Numerics::real ? 4 : 2);
+}
+
+bool transforms_once(const Convolution& conv) { return transformed_bytes(conv) <= kMostTransformedBytes; }
+
+// An odd number of cache lines, so that the 36 positions do not compete for a few sets.
+Index spread(Index bytes) { return (ceil_div(bytes, kCacheLine) | 1) * kCacheLine; }
+
+// The totals of a channel's positive and negative centred weights.
+template <class T>
+std::pair<Index, Index> weight_totals(const T* weights, Index count, int zero) {
+  int32_t sum = 0, size = 0;
+  for (Index i = 0; i < count; ++i) {
+    sum += weights[i] - zero;
+    size += std::abs(weights[i] - zero);
+  }
+  return {(Index{size} + sum) / 2, (Index{size} - sum) / 2};
+}
+
+// Whether no input can take a sum out of the range that the integer transforms recover.
+bool sums_are_recoverable(const Graph& graph, const Convolution& conv) {
+  const Tensor& filter = graph[conv.filter];
+  const Index depth = 9 * conv.in.channels;
+  if (depth * 255 * 255 <= kernels::kWinogradLargestSum) return true;
+  if (filter.type == DType::i4 || depth > (1 << 20)) return depth * 8 * 255 <= kernels::kWinogradLargestSum;
+  for (Index channel = 0; channel < conv.out.channels; ++channel) {
+    const int zero = filter.quantization.zero_point_at(channel);
+    const auto [positive, negative] = filter.type == DType::u8
+                                          ? weight_totals(filter.constant->as<uint8_t>() + channel * depth, depth, zero)
+                                          : weight_totals(filter.constant->as<int8_t>() + channel * depth, depth, zero);
+    // Centred inputs lie in [-z, 255 - z] for some z, so either total can meet 255 only if the other meets 0.
+    if (255 * std::max(positive, negative) > kernels::kWinogradLargestSum) return false;
+  }
+  return true;
+}
+
+WeightKind stored_kind(const Builder& builder, const Convolution& conv) {
+  const Tensor& filter = builder.graph[conv.filter];
+  if (conv.numerics == Numerics::real) {
+    return filter.constant->stored().type == DType::f16 || builder.options.half_weights ? WeightKind::f16
+                                                                                        : WeightKind::f32;
+  }
+  const VaryingScales* varying = filter.quantization.varying.get();
+  if (varying != nullptr && !varying->zero_points.empty()) return WeightKind::i16_pairs;
+  if (filter.type == DType::u8) return WeightKind::u8_pairs;
+  return filter.quantization.zero_point == 0 ? WeightKind::i8_pairs : WeightKind::i16_pairs;
+}
+
+struct Costs {
+  double direct, winograd;
+};
+
+// In cycles, for a core that starts two vector multiplications in each.
+Costs estimate(const kernels::Table& table, const Convolution& conv) {
+  const bool integers = conv.numerics != Numerics::real;
+  const bool quads = table.gemm->multiply[static_cast<int>(WeightKind::i8_quads)] != nullptr;
+  const double pair_rate = quads ? 4 : 3;  // Steps of depth per cycle.
+  const double direct_rate = integers ? (quads ? 8 : pair_rate) : 2, winograd_rate = integers ? pair_rate : 2;
+  const auto inputs = static_cast<double>(conv.in.channels), tiles = static_cast<double>(tile_count(conv));
+  const auto in_vectors = static_cast<double>(ceil_div(conv.in.channels, integers ? 2 * table.lanes : table.lanes));
+  const auto out_vectors = static_cast<double>(ceil_div(conv.out.channels, table.lanes));
+  const double weights = transforms_once(conv)
+                             ? 0
+                             : std::ceil(tiles / kMostTilesPerBlock) * 50 * inputs / (integers ? 2 : 1) * out_vectors;
+  return {static_cast<double>(conv.out.pixels()) * out_vectors * (9 * inputs / direct_rate + 3),
+          weights + tiles * 100 * in_vectors +
+              std::max(tiles, 4.0) * out_vectors * (kPositions * (inputs / winograd_rate + 2) + 120)};
+}
+
+class WinogradLayer : public Layer {
+ public:
+  WinogradLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
+      : gemm_(*builder.kernels.gemm),
+        kernels_(*builder.kernels.winograd),
+        lanes_(builder.kernels.lanes),
+        integers_(conv.numerics != Numerics::real),
+        top_(conv.y.before),
+        left_(conv.x.before),
+        steps_(integers_ ? ceil_div(conv.in.channels, 2) : conv.in.channels),
+        finishing_(std::move(finishing)),
+        initial_(conv.out.channels + kernels::kColumnSlack),
+        zeros_(4 * steps_ + kCacheLine) {
+    in = conv.in;
+    out = conv.out;
+    own_format = format_of(builder.graph[finishing_.result]);
+    demand = {.format = {integers_ ? Storage::i16 : Storage::f32},
+              .overreads = integers_,
+              .dynamic = conv.numerics == Numerics::dynamic ? Dynamic::per_image : Dynamic::no,
+              .asymmetric = conv.asymmetric};
+    for (size_t i = 0; i < finishing_.initial.size(); ++i) {
+      const double value = finishing_.initial[i];
+      initial_[i] = integers_ ? static_cast<int32_t>(static_cast<Index>(value))
+                              : std::bit_cast<int32_t>(static_cast<float>(value));
+    }
+    pack(builder, conv);
+
+    // Weights that stay in the cache need only a few tiles at a time, which then stay there too.
+    block_tiles_ = !transformed_ ? kMostTilesPerBlock : (transformed_bytes(conv) <= cache_sizes().level2 / 2 ? 12 : 24);
+    block_columns_ = transformed_ ? round_up(out.channels, lanes_) : gemm_.panel_columns;
+    const Index tiles = std::min(block_tiles_, tile_count(conv));
+    tile_step_ = round_up(4 * steps_, 4 * lanes_);
+    inputs_step_ = spread(tiles * tile_step_);
+    sums_step_ = spread(tiles * 4 * block_columns_);
+    scratch_bytes = kPositions * (inputs_step_ + sums_step_) + (transformed_ ? 0 : kSide * weights_step_);
+
+    name = text("winograd 3x3 ", name_of(matrix_->kind), finishing_.name);
+    line_multiple = kTile;
+    band_lines = kTile * ceil_div(transformed_ ? 2 * block_tiles_ : block_tiles_, ceil_div(out.width, kTile));
+    macs = conv.macs();
+    cycles = static_cast<Index>(estimate(builder.kernels, conv).winograd);
+    arithmetic = integers_ ? Arithmetic::int8 : Arithmetic::f32;
+    weight_bytes = transformed_ ? kPositions * weights_step_ : matrix_->bytes();
+  }
+
+  Range input_lines(Range lines) const override { return {lines.begin - top_, lines.end + 2 - top_}; }
+
+  void run(const LayerCall& call) const override {
+    const Index across = ceil_div(out.width, kTile), first = call.lines.begin / kTile * across;
+    const Index all = ceil_div(call.lines.size(), kTile) * across;
+    const bool by_columns = !transformed_ && out.channels >= call.parts * gemm_.panel_columns;
+    const Range tiles = by_columns ? Range{0, all} : part_of(all, call.part, call.parts);
+    const Range columns =
+        by_columns ? part_of(out.channels, call.part, call.parts, gemm_.panel_columns) : Range{0, out.channels};
+    const Index blocks = ceil_div(tiles.size(), block_tiles_);
+    for (Index block = 0; block < blocks; ++block) {
+      const Range part = part_of(tiles.size(), block, blocks, 6);
+      const Range these = {first + tiles.begin + part.begin, first + tiles.begin + part.end};
+      transform_inputs(call, these);
+      for (Index column = columns.begin; column < columns.end; column += block_columns_) {
+        const Range some = {column, std::min(columns.end, column + block_columns_)};
+        multiply_positions(call, these.size(), some);
+        transform_outputs(call, these, some);
+      }
+    }
+  }
+
+ private:
+  void pack(const Builder& builder, const Convolution& conv) {
+    const Tensor& filter = builder.graph[conv.filter];
+    const Index channels = in.channels, padded = steps_ * (integers_ ? 2 : 1);
+    const auto runs = [&](Index column, std::vector<WeightRun>& list) {
+      for (Index tap = 0; tap < 9; ++tap) list.push_back({tap * padded, (column * 9 + tap) * channels, channels});
+      return column;
+    };
+    matrix_ = pack_matrix(builder, {filter, out.channels, 9 * padded, runs, "taps"}, stored_kind(builder, conv));
+    weights_step_ = spread(4 * steps_ * (transforms_once(conv) ? round_up(out.channels, lanes_) : gemm_.panel_columns));
+    if (!transforms_once(conv)) return;
+    const std::string layout = text("winograd ", builder.kernels.isa, ' ', name_of(matrix_->kind), ' ', out.channels,
+                                    ' ', fingerprint(filter.quantization));
+    transformed_ = *builder.weights.get<std::shared_ptr<std::byte>>(filter.constant, layout, [&] {
+      std::shared_ptr<std::byte> memory = builder.weights.allocate(kPositions * weights_step_);
+      for (Index column = 0; column < out.channels; column += gemm_.panel_columns) {
+        for (int row = 0; row < kSide; ++row)
+          transform_panel(column, row, memory.get() + row * kSide * weights_step_ + column * 4 * steps_);
+      }
+      return memory;
+    });
+  }
+
+  void transform_panel(Index column, int row, std::byte* to) const {
+    const Index vectors = ceil_div(std::min(gemm_.panel_columns, out.channels - column), lanes_);
+    kernels_.transform_weights(matrix_->kind, matrix_->weight_zero,
+                               matrix_->data.get() + column * matrix_->column_bytes, vectors * steps_, row, to,
+                               weights_step_);
+  }
+
+  void transform_inputs(const LayerCall& call, Range tiles) const {
+    const Index across = ceil_div(out.width, kTile);
+    // Lines past the band's own feed no output, and may not be in memory.
+    const Index height = std::min(in.height, input_lines(call.lines).end);
+    for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
+      const Index top = tile / across * kTile - top_, left = tile % across * kTile - left_;
+      const std::byte* pixels[kPositions];
+      for (Index y = top, position = 0; y < top + kSide; ++y) {
+        for (Index x = left; x < left + kSide; ++x, ++position) {
+          const bool inside = y >= 0 && y < height && x >= 0 && x < in.width;
+          pixels[position] = inside ? call.in + y * input.line_step + x * input.step : zeros_.data();
+        }
+      }
+      kernels_.transform_input[integers_](pixels, in.channels, call.scratch + (tile - tiles.begin) * tile_step_,
+                                          inputs_step_);
+    }
+  }
+
+  std::byte* sums(const LayerCall& call) const { return call.scratch + kPositions * inputs_step_; }
+
+  void multiply_positions(const LayerCall& call, Index tiles, Range columns) const {
+    constexpr Index kSegment = 0;
+    std::byte* fresh_weights = sums(call) + kPositions * sums_step_;
+    kernels::GemmCall product{.rows = tiles,
+                              .columns = columns.size(),
+                              .segments = &kSegment,
+                              .segment_count = 1,
+                              .segment_steps = steps_,
+                              .column_bytes = 4 * steps_,
+                              .epilogue = {.storage = Storage::i32}};
+    for (Index position = 0; position < kPositions; ++position) {
+      if (!transformed_ && position % kSide == 0)
+        transform_panel(columns.begin, static_cast<int>(position / kSide), fresh_weights);
+      product.weights = transformed_ ? transformed_.get() + position * weights_step_
+                                     : fresh_weights + position % kSide * weights_step_;
+      product.activations = {call.scratch + position * inputs_step_, tile_step_};
+      product.out = {sums(call) + position * sums_step_, 4 * block_columns_};
+      gemm_.multiply[static_cast<int>(integers_ ? WeightKind::i16_pairs : WeightKind::f32)](product);
+    }
+  }
+
+  void transform_outputs(const LayerCall& call, Range tiles, Range columns) const {
+    const Index across = ceil_div(out.width, kTile);
+    const kernels::Epilogue epilogue = finishing_.epilogue(output.format, columns.begin);
+    const kernels::Walk residual = finishing_.residual(call, out);
+    for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
+      const Index y = tile / across * kTile, x = tile % across * kTile;
+      const Index skipped =
+          residual.first != nullptr ? y * residual.line_step + x * residual.step + 4 * columns.begin : 0;
+      kernels_.transform_output[integers_]({
+          .sums = sums(call) + (tile - tiles.begin) * 4 * block_columns_,
+          .position_step = sums_step_,
+          .channels = columns.size(),
+          .height = static_cast<int>(std::min(kTile, out.height - y)),
+          .width = static_cast<int>(std::min(kTile, out.width - x)),
+          .out = {call.out + y * output.line_step + x * output.step + columns.begin * size_of(output.format.storage),
+                  output.step, output.line_step},
+          .residual = {residual.first + skipped, residual.step, residual.line_step},
+          .initial = initial_.data() + columns.begin,
+          .factor = demand.dynamic == Dynamic::no ? 1 : call.image_scale.scale,
+          .epilogue = &epilogue,
+      });
+    }
+  }
+
+  const kernels::GemmKernels& gemm_;
+  const kernels::WinogradKernels& kernels_;
+  Index lanes_;
+  bool integers_;
+  Index top_, left_;
+  Index steps_;
+  Finishing finishing_;
+  std::vector<int32_t> initial_;  // Floats' bits, if the sums are float.
+  std::vector<std::byte> zeros_;  // A pixel outside the image.
+  std::shared_ptr<const PackedMatrix> matrix_;
+  std::shared_ptr<std::byte> transformed_;
+  Index block_tiles_, block_columns_;
+  Index tile_step_;                                   // Between tiles' transformed inputs.
+  Index inputs_step_, sums_step_, weights_step_ = 0;  // Between positions.
+};
+
+}  // namespace
+
+bool suits_winograd(const Builder& builder, const Convolution& conv) {
+  const auto is_plain_three = [](const Slide& slide) {
+    return slide.size == 3 && slide.stride == 1 && slide.dilation == 1;
+  };
+  if (!is_plain_three(conv.y) || !is_plain_three(conv.x) || conv.groups != 1 || conv.transposed || conv.turned ||
+      conv.numerics == Numerics::shorts || conv.strides.input != 1) {
+    return false;
+  }
+  // A small layer has nothing to gain that is worth the larger rounding error of floats.
+  constexpr double kLeastCycles = 20'000;
+  const Costs costs = estimate(builder.kernels, conv);
+  if (costs.direct < kLeastCycles || costs.winograd > 0.9 * costs.direct) return false;
+  return conv.numerics == Numerics::real || sums_are_recoverable(builder.graph, conv);
+}
+
+LayerPtr make_winograd_layer(const Builder& builder, const Convolution& conv, Finishing finishing) {
+  return std::make_unique<WinogradLayer>(builder, conv, std::move(finishing));
+}
+
+}  // namespace slipstream::cpu

@@ -1,0 +1,191 @@
+// From a group of nodes to an Expression.
+#include <algorithm>
+#include <map>
+#include <numeric>
+
+#include "backends/cpu/elementwise/expression.h"
+#include "backends/cpu/elementwise/functions.h"
+
+namespace slipstream::cpu {
+namespace {
+
+using kernels::Function;
+
+// Until slots are assigned, a value is an instruction's position, or the complement of an input's.
+struct Operation {
+  NodeFunction what;
+  int operands[3];
+};
+
+struct Compiler {
+  const Builder& builder;
+  Expression expression = {};
+  std::vector<Operation> operations = {};
+  std::map<TensorId, int> results = {};
+
+  int value_of(TensorId id, bool as_stored = false) {
+    if (const auto found = results.find(id); found != results.end()) return found->second;
+    kernels::Encoding encoding = encoding_of(builder.graph[id]);
+    if (as_stored) encoding = {encoding.storage};
+    std::vector<Expression::Input>& inputs = expression.inputs;
+    const auto known = std::find_if(inputs.begin(), inputs.end(), [&](const Expression::Input& input) {
+      return input.id == id && input.encoding.scale == encoding.scale && input.encoding.zero == encoding.zero;
+    });
+    const auto position = static_cast<int>(known - inputs.begin());
+    if (known == inputs.end()) inputs.push_back({id, encoding});
+    return ~position;
+  }
+
+  int add(NodeFunction what, int a, int b, int c) {
+    operations.push_back({what, {a, b, c}});
+    return static_cast<int>(operations.size()) - 1;
+  }
+  int add(NodeFunction what, int a) { return add(what, a, a, a); }
+
+  bool is_scalar(TensorId id, float value) const {
+    const Tensor& tensor = builder.graph[id];
+    return tensor.constant && tensor.type == DType::f32 && tensor.count() == 1 &&
+           *tensor.constant->as<float>() == value;
+  }
+
+  // The x of x * logistic(x), if the logistic was the last operation and nothing else wants it.
+  bool merges_into_silu(const Node& node, const NodeFunction& what) {
+    if (what.function != Function::mul || node.as<ops::Binary>()->activation != ops::Clamp{} || operations.empty())
+      return false;
+    Operation& last = operations.back();
+    for (const int side : {0, 1}) {
+      const TensorId gate = node.inputs[side];
+      if (last.what.function == Function::logistic && value_of(gate) == std::ssize(operations) - 1 &&
+          builder.uses.only_reader(gate) != kNoNode && value_of(node.inputs[1 - side]) == last.operands[0]) {
+        last.what.function = Function::silu;
+        return true;
+      }
+    }
+    return false;
+  }
+
+  int compute(const Node& node) {
+    const int a = value_of(node.inputs[0], node.is<ops::Cast>());
+    const std::optional<NodeFunction> what = function_of(node);
+    if (!what) return builder.graph.output(node).type == DType::boolean ? add({Function::is_nonzero}, a) : a;
+    if (node.inputs.size() == 1) return add(*what, a);
+    if (what->function == Function::pow && is_scalar(node.inputs[1], 2)) return add({Function::square}, a);
+    if (what->function == Function::pow && is_scalar(node.inputs[1], 3)) {
+      return add({Function::mul}, add({Function::square}, a), a, a);
+    }
+    if (merges_into_silu(node, *what)) return static_cast<int>(operations.size()) - 1;
+    const int b = value_of(node.inputs[1]), c = value_of(node.inputs.back());
+    return what->swaps_operands ? add(*what, b, a, c) : add(*what, a, b, c);
+  }
+
+  // A slot is free again after its value's last reader, which may overwrite it.
+  void assign_slots(int result) {
+    std::vector<int> last_reader(operations.size()), slot(operations.size()), free_slots;
+    for (int i = 0; i < std::ssize(operations); ++i) {
+      for (const int operand : operations[i].operands) {
+        if (operand >= 0) last_reader[operand] = i;
+      }
+    }
+    const auto slot_of = [&](int value) { return value < 0 ? ~value : slot[value]; };
+    expression.slots = static_cast<int>(expression.inputs.size());
+    for (int i = 0; i < std::ssize(operations); ++i) {
+      const auto& [what, operands] = operations[i];
+      for (const int operand : operands) {
+        if (operand < 0 || last_reader[operand] != i) continue;
+        last_reader[operand] = -1;
+        free_slots.push_back(slot[operand]);
+      }
+      if (free_slots.empty()) free_slots.push_back(expression.slots++);
+      slot[i] = free_slots.back();
+      free_slots.pop_back();
+      expression.instructions.push_back({builder.kernels.elementwise->kernel_for(what.function), what.arguments,
+                                         slot_of(operands[0]), slot_of(operands[1]), slot_of(operands[2]), slot[i]});
+    }
+    expression.result = slot_of(result);
+  }
+};
+
+// A byte for a byte, whatever lies between, is a table.
+void tabulate(const Graph& graph, Expression& expression) {
+  if (size_of(expression.format.storage) != 1) return;
+  uint8_t bytes[256];
+  std::iota(std::begin(bytes), std::end(bytes), 0);
+  std::vector<Stream> streams;
+  std::vector<Expression::Input> variables;
+  for (const Expression::Input& input : expression.inputs) {
+    const Tensor& tensor = graph[input.id];
+    const bool scalar = tensor.constant && tensor.count() == 1;
+    streams.push_back(
+        {scalar ? tensor.constant->as<std::byte>() : reinterpret_cast<const std::byte*>(bytes), 0, scalar});
+    if (!scalar) variables.push_back(input);
+  }
+  if (variables.size() != 1 || size_of(variables[0].encoding.storage) != 1) return;
+
+  std::vector<uint8_t> table(256);
+  std::vector<float> scratch(expression.scratch_bytes() / 4);
+  expression.run(streams.data(), 1, 256, reinterpret_cast<std::byte*>(table.data()), 256, scratch.data());
+  expression.table_only_adds = std::all_of(std::begin(bytes), std::end(bytes), [&](uint8_t byte) {
+    return table[byte] == static_cast<uint8_t>(table[0] + byte);
+  });
+  expression.table = std::move(table);
+  expression.inputs = variables;
+  expression.instructions.clear();
+  expression.slots = 0;
+  expression.name = "table";
+  expression.cycles_per_vector = expression.table_only_adds ? 1 : 3;
+}
+
+Index cycles_of(Function function) {
+  switch (function) {
+    case Function::sin:
+    case Function::cos:
+    case Function::pow:
+      return 200;
+    case Function::exp:
+    case Function::log:
+    case Function::logistic:
+    case Function::silu:
+    case Function::tanh:
+    case Function::elu:
+    case Function::gelu:
+    case Function::gelu_tanh:
+      return 10;
+    default:
+      return 2;
+  }
+}
+
+}  // namespace
+
+Expression compile_expression(const Builder& builder, const std::vector<NodeId>& group) {
+  Compiler compiler{builder};
+  Expression& expression = compiler.expression;
+  int value = 0;
+  for (const NodeId id : group) {
+    const Node& node = builder.node(id);
+    const Tensor& output = builder.graph.output(node);
+    value = compiler.compute(node);
+    const float scale = encoding_of(output).scale;
+    const kernels::Bounds bounds = bounds_of(output);
+    if (id == group.back()) {
+      expression.format = format_of(output);
+      expression.rounds = output.type != DType::f32;
+      expression.multiplier = 1 / scale;
+      expression.bounds = bounds;
+    } else if (is_affine(output)) {
+      value = compiler.add({Function::requantize, {1 / scale, scale, bounds.min, bounds.max}}, value);
+    }
+    compiler.results[node.outputs[0]] = value;
+  }
+  compiler.assign_slots(value);
+
+  expression.convert = builder.kernels.convert;
+  expression.name = compiler.operations.empty() ? "convert" : "elementwise";
+  expression.cycles_per_vector = std::ssize(expression.inputs) + 1;
+  for (const Operation& operation : compiler.operations)
+    expression.cycles_per_vector += cycles_of(operation.what.function);
+  tabulate(builder.graph, expression);
+  return std::move(expression);
+}
+
+}  // namespace slipstream::cpu

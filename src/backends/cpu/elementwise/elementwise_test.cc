@@ -1,0 +1,129 @@
+#include <gtest/gtest.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "base/error.h"
+#include "testing/test_graph.h"
+
+namespace slipstream::testing {
+namespace {
+
+using ops::Binary;
+using ops::Unary;
+
+struct Accuracy {
+  Unary::Kind kind;
+  Spread range;
+  Tolerance tolerance;
+};
+
+// The errors that kernels/simd/math.h states.
+constexpr Accuracy kAccuracies[] = {
+    {Unary::exp, {-86, 88}, {0, 3e-7}},
+    {Unary::log, {0, 3}, {0, 4e-7}},
+    {Unary::log, {0, 1e30}, {0, 4e-7}},
+    {Unary::logistic, {-80, 80}, {0, 5e-7}},
+    {Unary::tanh, {-12, 12}, {0, 1e-6}},
+    {Unary::tanh, {-0.01, 0.01}, {0, 1e-6}},
+    {Unary::elu, {-20, 2}, {0, 1e-6}},
+    {Unary::gelu, {-7, 7}, {7 * 4e-7, 0}},
+    {Unary::gelu_tanh, {-7, 7}, {1e-7, 1e-6}},
+    {Unary::hard_swish, {-5, 5}, {6e-7, 0}},
+    {Unary::sqrt, {0, 100}, {}},
+    {Unary::rsqrt, {0, 100}, {0, 2e-7}},
+    {Unary::floor, {-9, 9}, {}},
+    {Unary::ceil, {-9, 9}, {}},
+    {Unary::round, {-9, 9}, {}},
+    {Unary::sin, {-99, 99}, {1e-7, 0}},
+    {Unary::cos, {-99, 99}, {1e-7, 0}},
+    {Unary::sign, {-1, 1}, {}},
+    {Unary::abs, {-1, 1}, {}},
+    {Unary::neg, {-1, 1}, {}},
+    {Unary::square, {-9, 9}, {}},
+    {Unary::leaky_relu, {-1, 1}, {}},
+};
+
+TEST(Elementwise, FunctionsAreAsAccurateAsStated) {
+  for (const auto& [kind, range, tolerance] : kAccuracies) {
+    SCOPED_TRACE(kind);
+    TestGraph test(1);
+    test.add(Unary{kind, 0.25F}, {test.input(DType::f32, {20'003}, {}, range)});
+    expect_matches_reference(test, tolerance);
+  }
+}
+
+TEST(Elementwise, SpecialValuesPassThrough) {
+  const float values[] = {NAN, INFINITY, -INFINITY, 0, -1e30F, 1e30F, -1, 100, -200};
+  for (const Unary::Kind kind : {Unary::exp, Unary::log, Unary::logistic, Unary::tanh, Unary::elu, Unary::gelu,
+                                 Unary::gelu_tanh, Unary::sqrt, Unary::rsqrt, Unary::floor, Unary::hard_swish}) {
+    SCOPED_TRACE(kind);
+    TestGraph test(1);
+    const TensorId x = test.input(DType::f32, {std::ssize(values)});
+    std::memcpy(test.input_values[x].data(), values, sizeof values);
+    test.add(Unary{kind}, {x});
+    test.add(Binary{Binary::mul}, {x, test.add(Unary{Unary::logistic}, {x})});
+    expect_matches_reference(test, {1e-30, 2e-6});
+  }
+}
+
+Dims with_some_axes_of_one(TestGraph& test, Dims shape) {
+  for (Index& extent : shape) extent = test.pick(0, 2) == 0 ? 1 : extent;
+  while (!shape.empty() && shape[0] == 1) shape.erase(0);
+  return shape;
+}
+
+TEST(Elementwise, BroadcastsEitherSideInEveryType) {
+  for (unsigned seed = 0; seed < 300; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph test(seed);
+    const DType type = test.one_of({DType::f32, DType::i8, DType::u8, DType::i16});
+    const Dims shape = {test.pick(1, 3), test.pick(1, 4), test.pick(1, 30), test.one_of<Index>({1, 3, 17, 64, 530})};
+    const auto operand = [&] {
+      return test.input(type, with_some_axes_of_one(test, shape), test.quantization(type, 1));
+    };
+    const Binary op{test.one_of({Binary::add, Binary::sub, Binary::mul, Binary::squared_difference, Binary::prelu})};
+    test.add(op.kind <= Binary::mul && seed % 3 == 0 ? Binary{op.kind, {0, 1}} : op, {operand(), operand()}, type,
+             test.quantization(type, 2));
+    // A squared difference doubles one rounding and adds another, and the reference has one of its own.
+    expect_matches_reference(test, {0, 4 * 0x1p-24, 1});
+  }
+}
+
+TEST(Elementwise, AGroupIsOneStep) {
+  TestGraph test(1);
+  const Dims shape = {3, 50, 37};
+  const TensorId a = test.input(DType::f32, shape), b = test.input(DType::f32, shape),
+                 row = test.input(DType::f32, {50, 1});
+  const TensorId gated =
+      test.add(Binary{Binary::mul}, {test.add(Unary{Unary::logistic}, {a}), test.add(Unary{Unary::tanh}, {b})});
+  const TensorId shifted = test.add(Binary{Binary::sub}, {gated, row});
+  const TensorId larger = test.add(ops::Compare{ops::Compare::greater}, {a, b}, DType::boolean);
+  test.add(ops::Select{}, {larger, test.add(Binary{Binary::max}, {shifted, gated}), shifted}, DType::f32);
+  EXPECT_EQ(expect_matches_reference(test, {2e-6}), "elementwise\n");
+}
+
+TEST(Elementwise, BytesToBytesIsATable) {
+  for (const DType type : {DType::i8, DType::u8}) {
+    TestGraph test(2);
+    const TensorId x = test.input(type, {5, 1001}, test.quantization(type, 5));
+    const TensorId shifted = test.add(Binary{Binary::add}, {x, test.constant(type, {}, test.quantization(type, 1))});
+    test.add(Unary{Unary::tanh}, {shifted}, type, test.quantization(type, 1));
+    EXPECT_EQ(expect_matches_reference(test, {.steps = 1}), "table\n");
+  }
+}
+
+TEST(Elementwise, Converts) {
+  for (const DType from : {DType::f32, DType::i8, DType::u8, DType::i16}) {
+    for (const DType to : {DType::f32, DType::i8, DType::u8, DType::i16}) {
+      TestGraph test(3);
+      const TensorId x = test.input(from, {7, 99}, test.quantization(from, 1));
+      test.add(ops::Convert{}, {x}, to, test.quantization(to, 0.8));
+      test.add(ops::Cast{}, {x}, DType::f32);
+      expect_matches_reference(test, {0, 1e-7, 1});
+    }
+  }
+}
+
+}  // namespace
+}  // namespace slipstream::testing

@@ -1,0 +1,89 @@
+#include "backends/cpu/elementwise/expression.h"
+
+#include <algorithm>
+
+#include "backends/cpu/elementwise/group.h"
+
+namespace slipstream::cpu {
+namespace {
+
+constexpr int kMostSlots = kMostGroupInputs + 2 * kMostGroupNodes;
+
+bool is_dense(const Expression::Input& input, const Stream& stream, Index columns) {
+  return !stream.repeated && stream.step == columns * size_of(input.encoding.storage);
+}
+
+void look_up(const Expression& expression, const Stream& in, Index rows, Index columns, std::byte* out,
+             Index out_step) {
+  const uint8_t* table = expression.table.data();
+  if (expression.table_only_adds) {
+    expression.convert->restore(in.data, in.step, Storage::u8, table[0], rows, columns, Storage::u8, out, out_step);
+    return;
+  }
+  for (Index row = 0; row < rows; ++row) {
+    expression.convert->look_up(reinterpret_cast<const uint8_t*>(in.data + row * in.step), table, columns,
+                                reinterpret_cast<uint8_t*>(out + row * out_step));
+  }
+}
+
+}  // namespace
+
+void Expression::run(const Stream* streams, Index rows, Index columns, std::byte* out, Index out_step,
+                     float* scratch) const {
+  const Index input_count = std::ssize(inputs), out_size = size_of(format.storage);
+  bool flat = out_step == columns * out_size;
+  for (Index i = 0; i < input_count && flat; ++i) {
+    flat = (streams[i].repeated && streams[i].step == 0) || is_dense(inputs[i], streams[i], columns);
+  }
+  if (flat) {
+    columns *= rows;
+    rows = 1;
+  }
+  if (!table.empty()) return look_up(*this, streams[0], rows, columns, out, out_step);
+  if (columns == 0) return;
+
+  const Index block_rows = rows == 1 ? 1 : std::max<Index>(1, kBlock / columns);
+  const bool stores_itself = format.storage == Storage::f32 && !rounds && (block_rows == 1 || out_step == 4 * columns);
+  const float* values[kMostSlots];
+  for (Index row = 0; row < rows; row += block_rows) {
+    const Index height = std::min(block_rows, rows - row);
+    for (Index column = 0; column < columns; column += kBlock) {
+      const Index width = std::min(kBlock, columns - column);
+      std::byte* destination = out + row * out_step + column * out_size;
+
+      for (Index i = 0; i < input_count; ++i) {
+        const Stream& stream = streams[i];
+        const kernels::Encoding& encoding = inputs[i].encoding;
+        // What is the same for every block is left from the first, which is the largest.
+        if (row + column > 0 && stream.step == 0 && (stream.repeated || columns <= kBlock)) continue;
+        const std::byte* from = stream.data + row * stream.step;
+        float* slot = scratch + i * kSlotFloats;
+        values[i] = slot;
+        if (stream.repeated) {
+          convert->decode_repeated(from, stream.step, encoding, height, width, slot);
+          continue;
+        }
+        from += column * size_of(encoding.storage);
+        if (encoding.storage == Storage::f32 && encoding.scale == 1 && (height == 1 || stream.step == 4 * width)) {
+          values[i] = reinterpret_cast<const float*>(from);
+        } else {
+          convert->decode(from, stream.step, encoding, height, width, slot);
+        }
+      }
+
+      for (const Instruction& instruction : instructions) {
+        float* to = stores_itself && &instruction == &instructions.back() ? reinterpret_cast<float*>(destination)
+                                                                          : scratch + instruction.result * kSlotFloats;
+        instruction.kernel(values[instruction.a], values[instruction.b], values[instruction.c], instruction.arguments,
+                           height * width, to);
+        values[instruction.result] = to;
+      }
+      if (!stores_itself || instructions.empty()) {
+        convert->encode(values[result], multiplier, bounds, format.zero, rounds, height, width, format.storage,
+                        destination, out_step);
+      }
+    }
+  }
+}
+
+}  // namespace slipstream::cpu

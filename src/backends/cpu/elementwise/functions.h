@@ -1,0 +1,23 @@
+// Which kernel computes which elementwise operator.
+#pragma once
+
+#include <optional>
+
+#include "graph/graph.h"
+#include "kernels/elementwise.h"
+
+namespace slipstream::cpu {
+
+struct NodeFunction {
+  kernels::Function function;
+  kernels::FunctionArguments arguments = {};
+  bool swaps_operands = false;
+};
+
+// For Clamp, Unary, Binary, Compare and Select.
+std::optional<NodeFunction> function_of(const Node& node);
+
+// Whether the function stands for the operator only on bool tensors.
+bool is_logical(const Node& node);
+
+}  // namespace slipstream::cpu

@@ -1,0 +1,50 @@
+#include "backends/cpu/matrix.h"
+
+#include "base/cpu.h"
+
+namespace slipstream::cpu {
+namespace {
+
+template <class T>
+void advance(const T*& per_column, Index columns) {
+  if (per_column != nullptr) per_column += columns;
+}
+
+void skip_columns(kernels::GemmCall& call, Index columns) {
+  call.weights += columns * call.column_bytes;
+  call.out.first += columns * size_of(call.epilogue.storage);
+  if (call.initial != nullptr) call.initial = static_cast<const int32_t*>(call.initial) + columns;
+  advance(call.column_sums, columns);
+  advance(call.epilogue.scale, columns);
+  advance(call.epilogue.bias, columns);
+  advance(call.epilogue.slope, columns);
+  call.epilogue.residual_columns = std::max<Index>(0, call.epilogue.residual_columns - columns);
+  if (call.epilogue.residual_columns > 0) call.residual.first += 4 * columns;
+}
+
+}  // namespace
+
+std::string_view name_of(WeightKind kind) {
+  constexpr std::string_view kNames[] = {"f32", "f16", "i16x2", "i8x2", "u8x2", "i8x4", "i4"};
+  return kNames[static_cast<int>(kind)];
+}
+
+void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall call, Range columns) {
+  static const Index budget = cache_sizes().level2 / 2;
+  call.weights = matrix.data.get();
+  call.column_bytes = matrix.column_bytes;
+  call.weight_zero = matrix.weight_zero;
+  if (columns.begin > 0) skip_columns(call, columns.begin);
+
+  Index block = columns.size();
+  if (call.rows > 6 && block * matrix.column_bytes > budget) {
+    block = std::max<Index>(1, budget / matrix.column_bytes / gemm.panel_columns) * gemm.panel_columns;
+  }
+  for (Index left = columns.size(); left > 0; left -= block) {
+    call.columns = std::min(block, left);
+    gemm.multiply[static_cast<int>(matrix.kind)](call);
+    if (left > block) skip_columns(call, block);
+  }
+}
+
+}  // namespace slipstream::cpu

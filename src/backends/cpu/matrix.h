@@ -1,0 +1,62 @@
+// Constant weights, packed for the GEMM kernels.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "backends/cpu/builder.h"
+#include "backends/cpu/tasks.h"
+#include "kernels/gemm.h"
+
+namespace slipstream::cpu {
+
+using kernels::WeightKind;
+
+// Weights of one column in one step.
+constexpr Index step_depth(WeightKind kind) {
+  return kind <= WeightKind::f16 ? 1 : (kind <= WeightKind::u8_pairs ? 2 : 4);
+}
+constexpr bool has_float_sums(WeightKind kind) { return kind <= WeightKind::f16 || kind == WeightKind::i4_blocks; }
+std::string_view name_of(WeightKind kind);
+
+// `count` elements of a tensor, `stride` apart from `from`, that go to a column from depth `to` on.
+struct WeightRun {
+  Index to, from, count, stride = 1;
+};
+
+// Where a matrix's weights are in a constant tensor. Places that no run fills are zero.
+struct MatrixSource {
+  const Tensor& tensor;
+  Index columns;
+  Index depth;  // A multiple of the kind's step, or of its block.
+  // Lists a column's runs, and returns its position among the tensor's per-channel scales.
+  std::function<Index(Index column, std::vector<WeightRun>& runs)> runs;
+  std::string layout;  // Tells this arrangement from any other of the same constant.
+  // Quantised weights are packed as centred integers, and the caller applies their scales, unless this is set (with
+  // f32) or the scales are per block.
+  bool dequantizes = false;
+};
+
+struct PackedMatrix {
+  WeightKind kind;
+  Index columns;
+  Index column_bytes;
+  std::shared_ptr<std::byte> data;
+  int32_t weight_zero = 0;
+  // Of each column's centred weights, times their scales if those are per block. Only where activations are bytes.
+  std::vector<int32_t> sums = {};
+  std::vector<float> float_sums = {};
+
+  Index bytes() const { return columns * column_bytes; }
+};
+
+// Packs once per constant and layout.
+std::shared_ptr<const PackedMatrix> pack_matrix(const Builder& builder, const MatrixSource& source, WeightKind kind);
+
+// Computes a range of the matrix's columns, which starts on a panel. `call` describes the whole product but for the
+// weights. Columns are taken in blocks whose weights stay in the cache while all rows pass.
+void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall call, Range columns);
+
+}  // namespace slipstream::cpu

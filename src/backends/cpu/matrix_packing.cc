@@ -1,0 +1,237 @@
+// Arranges weights in panels, as kernels/gemm.h describes them.
+#include <algorithm>
+#include <cstring>
+
+#include "backends/cpu/format.h"
+#include "backends/cpu/matrix.h"
+#include "base/error.h"
+#include "base/half.h"
+#include "kernels/convert.h"
+
+namespace slipstream::cpu {
+namespace {
+
+using kernels::kNibbleBlock;
+
+template <class T>
+void copy_run(const void* data, const WeightRun& run, T* column) {
+  const T* from = static_cast<const T*>(data) + run.from;
+  if (run.stride == 1) {
+    std::memcpy(column + run.to, from, run.count * sizeof(T));
+    return;
+  }
+  for (Index i = 0; i < run.count; ++i) column[run.to + i] = from[i * run.stride];
+}
+
+void unpack_nibbles(const void* data, const WeightRun& run, int8_t* column) {
+  Index done = 0;
+  if (run.stride == 1 && run.from % 2 == 0) {
+    const int8_t* pairs = static_cast<const int8_t*>(data) + run.from / 2;
+    int8_t* to = column + run.to;
+    const Index count = run.count / 2;
+    for (Index i = 0; i < count; ++i) {
+      to[2 * i] = static_cast<int8_t>(((pairs[i] & 15) ^ 8) - 8);
+      to[2 * i + 1] = static_cast<int8_t>(pairs[i] >> 4);
+    }
+    done = 2 * count;
+  }
+  for (; done < run.count; ++done) {
+    column[run.to + done] = static_cast<int8_t>(integer_at(data, DType::i4, run.from + done * run.stride));
+  }
+}
+
+// Produces one column at a time, as its steps in a row.
+class ColumnReader {
+ public:
+  ColumnReader(const MatrixSource& source, const kernels::ConvertKernels& convert, PackedMatrix& matrix)
+      : source_(source),
+        stored_(source.tensor.constant->stored()),
+        convert_(convert),
+        matrix_(matrix),
+        depth_(source.depth),
+        bytes_(depth_),
+        floats_(matrix.kind <= WeightKind::f16 ? depth_ : 0) {}
+
+  void read(Index column, std::byte* out) {
+    runs_.clear();
+    zero_ = source_.runs(column, runs_);
+    const Quantization& quantization = source_.tensor.quantization;
+    const bool in_blocks = quantization.varying && quantization.varying->block_size > 0;
+    zero_ = in_blocks ? 0 : quantization.zero_point_at(zero_);
+    switch (matrix_.kind) {
+      case WeightKind::f32:
+        return read_floats(reinterpret_cast<float*>(out));
+      case WeightKind::f16:
+        return read_halves(reinterpret_cast<Half*>(out));
+      case WeightKind::i16_pairs:
+        return read_shorts(reinterpret_cast<int16_t*>(out));
+      case WeightKind::i4_blocks:
+        return read_blocks(column, reinterpret_cast<uint8_t*>(out));
+      case WeightKind::i8_quads:
+        return read_quads(column, reinterpret_cast<int8_t*>(out));
+      default:
+        return read_bytes(reinterpret_cast<int8_t*>(out));
+    }
+  }
+
+ private:
+  bool has_gaps() const { return runs_.size() != 1 || runs_[0].count != depth_; }
+
+  void read_floats(float* out) {
+    if (has_gaps()) std::fill_n(out, depth_, 0.0F);
+    Constant::Stored stored = stored_;
+    if (source_.dequantizes) {
+      stored.quantization = source_.tensor.quantization;
+      stored.shape = source_.tensor.shape;
+    } else if (source_.tensor.type != DType::f32) {
+      stored.quantization = {1, static_cast<int32_t>(zero_)};
+    }
+    for (const WeightRun& run : runs_) {
+      if (stored.type == DType::f32) {
+        copy_run(stored.data, run, out);
+      } else if (run.stride != 1) {
+        for (Index i = 0; i < run.count; ++i) widen_to_float(stored, run.from + i * run.stride, 1, out + run.to + i);
+      } else if (stored.type == DType::f16) {
+        convert_.decode(static_cast<const Half*>(stored.data) + run.from, 0, {kernels::Storage::f16}, 1, run.count,
+                        out + run.to);
+      } else {
+        widen_to_float(stored, run.from, run.count, out + run.to);
+      }
+    }
+  }
+
+  void read_halves(Half* out) {
+    if (stored_.type != DType::f16) {
+      read_floats(floats_.data());
+      std::transform(floats_.begin(), floats_.end(), out, to_half);
+      return;
+    }
+    if (has_gaps()) std::fill_n(out, depth_, Half{0});
+    for (const WeightRun& run : runs_) copy_run(stored_.data, run, out);
+  }
+
+  // As stored, with the zero point in the gaps.
+  void read_bytes(int8_t* out) {
+    if (has_gaps()) std::memset(out, static_cast<int>(zero_), depth_);
+    for (const WeightRun& run : runs_) {
+      stored_.type == DType::i4 ? unpack_nibbles(stored_.data, run, out) : copy_run(stored_.data, run, out);
+    }
+  }
+
+  void read_shorts(int16_t* out) {
+    read_bytes(bytes_.data());
+    const auto storage = stored_.type == DType::u8 ? kernels::Storage::u8 : kernels::Storage::i8;
+    convert_.restore(bytes_.data(), 0, storage, static_cast<int32_t>(-zero_), 1, depth_, kernels::Storage::i16, out, 0);
+  }
+
+  void read_quads(Index column, int8_t* out) {
+    read_bytes(out);
+    const int8_t flip = stored_.type == DType::u8 ? INT8_MIN : 0;
+    uint32_t sum = 0;
+    for (Index i = 0, depth = depth_; i < depth; ++i) {
+      out[i] = static_cast<int8_t>(out[i] ^ flip);
+      sum += out[i];
+    }
+    matrix_.sums[column] = static_cast<int32_t>(sum - depth_ * matrix_.weight_zero);
+    matrix_.float_sums[column] = static_cast<float>(matrix_.sums[column]);
+  }
+
+  // Each block is four words and then its scale. The column is one run over whole blocks.
+  void read_blocks(Index column, uint8_t* out) {
+    read_bytes(bytes_.data());
+    const VaryingScales* varying = source_.tensor.quantization.varying.get();
+    const bool in_blocks = varying != nullptr && varying->block_size > 0;
+    double total = 0;
+    for (Index first = 0; first < depth_; first += kNibbleBlock, out += kNibbleBlock / 2 + sizeof(Half)) {
+      const int8_t* weights = bytes_.data() + first;
+      int sum = 0;
+      for (Index i = 0; i < kNibbleBlock; ++i) sum += weights[i];
+      for (Index word = 0; word < 4; ++word) {
+        uint32_t steps[2];
+        std::memcpy(steps, weights + 8 * word, sizeof steps);
+        const uint32_t nibbles = ((steps[0] & 0x0F0F0F0FU) | (steps[1] & 0x0F0F0F0FU) << 4) ^ 0x88888888U;
+        std::memcpy(out + 4 * word, &nibbles, sizeof nibbles);
+      }
+      const float scale = in_blocks ? varying->scales[(runs_[0].from + first) / varying->block_size] : 1;
+      const Half half = to_half(scale);
+      std::memcpy(out + kNibbleBlock / 2, &half, sizeof half);
+      total += static_cast<double>(scale) * sum;
+    }
+    matrix_.float_sums[column] = static_cast<float>(total);
+  }
+
+  const MatrixSource& source_;
+  const Constant::Stored& stored_;
+  const kernels::ConvertKernels& convert_;
+  PackedMatrix& matrix_;
+  const Index depth_;
+  std::vector<int8_t> bytes_;
+  std::vector<float> floats_;
+  std::vector<WeightRun> runs_;
+  Index zero_ = 0;
+};
+
+// Takes `steps` units of kBytes from each of `width` columns, and returns where the panel goes on.
+template <int kBytes>
+std::byte* interleave(const std::byte* columns, Index column_step, Index width, Index steps, std::byte* panel) {
+  for (Index step = 0; step < steps; ++step, columns += kBytes) {
+    for (Index first = 0; first < width; first += 4) {
+      for (Index column = first; column < first + 4; ++column, panel += kBytes) {
+        std::memcpy(panel, columns + column * column_step, kBytes);
+      }
+    }
+  }
+  return panel;
+}
+
+Index bytes_per_column(WeightKind kind, Index depth) {
+  if (kind == WeightKind::i4_blocks) return depth / kNibbleBlock * (kNibbleBlock / 2 + 2);
+  const bool half_words = kind == WeightKind::f16 || kind == WeightKind::i8_pairs || kind == WeightKind::u8_pairs;
+  return depth / step_depth(kind) * (half_words ? 2 : 4);
+}
+
+PackedMatrix pack(const Builder& builder, const MatrixSource& source, WeightKind kind) {
+  const Index lanes = builder.kernels.lanes, panel_columns = builder.kernels.gemm->panel_columns;
+  const Index column_bytes = bytes_per_column(kind, source.depth);
+  PackedMatrix matrix{kind, source.columns, column_bytes,
+                      builder.weights.allocate(checked_multiply(round_up(source.columns, lanes), column_bytes))};
+  const int32_t zero_point = source.tensor.quantization.zero_point;
+  if (kind == WeightKind::u8_pairs) matrix.weight_zero = zero_point;
+  if (kind == WeightKind::i8_quads) matrix.weight_zero = zero_point - (source.tensor.type == DType::u8 ? 128 : 0);
+  if (step_depth(kind) == 4) {
+    matrix.sums.resize(source.columns);
+    matrix.float_sums.resize(source.columns + kernels::kColumnSlack);
+  }
+
+  ColumnReader reader(source, *builder.kernels.convert, matrix);
+  const Index column_step = round_up(column_bytes, 2 * kCacheLine) + kCacheLine;  // Keeps columns in different sets.
+  const Buffer columns(panel_columns * column_step);
+  std::byte* panel = matrix.data.get();
+  for (Index first = 0; first < source.columns; first += panel_columns) {
+    const Index count = std::min(panel_columns, source.columns - first), width = round_up(count, lanes);
+    for (Index column = 0; column < count; ++column) reader.read(first + column, columns.data() + column * column_step);
+    std::memset(columns.data() + count * column_step, 0, (width - count) * column_step);
+    const Index steps = source.depth / step_depth(kind);
+    if (kind == WeightKind::i4_blocks) {
+      for (Index offset = 0; offset < column_bytes; offset += kNibbleBlock / 2 + 2) {
+        panel = interleave<4>(columns.data() + offset, column_step, width, 4, panel);
+        panel = interleave<2>(columns.data() + offset + kNibbleBlock / 2, column_step, width, 1, panel);
+      }
+    } else {
+      panel =
+          (column_bytes == 2 * steps ? interleave<2> : interleave<4>)(columns.data(), column_step, width, steps, panel);
+    }
+  }
+  return matrix;
+}
+
+}  // namespace
+
+std::shared_ptr<const PackedMatrix> pack_matrix(const Builder& builder, const MatrixSource& source, WeightKind kind) {
+  const std::string layout = text("matrix ", name_of(kind), ' ', builder.kernels.isa, ' ', source.tensor.type, ' ',
+                                  source.columns, 'x', source.depth, ' ', fingerprint(source.tensor.quantization),
+                                  source.dequantizes ? " real " : " ", source.layout);
+  return builder.weights.get<PackedMatrix>(source.tensor.constant, layout, [&] { return pack(builder, source, kind); });
+}
+
+}  // namespace slipstream::cpu

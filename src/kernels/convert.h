@@ -1,0 +1,39 @@
+// Moves numbers between the forms in which they are stored and those in which they are computed.
+#pragma once
+
+#include "kernels/storage.h"
+
+namespace slipstream::kernels {
+
+// real = scale x (stored - zero)
+struct Encoding {
+  Storage storage = Storage::f32;
+  float scale = 1;
+  int32_t zero = 0;
+};
+
+struct Bounds {
+  float min, max;
+};
+
+// These work on `rows` runs of `columns`. Steps between runs are in bytes.
+struct ConvertKernels {
+  // Real numbers, packed densely.
+  void (*decode)(const void* from, Index from_step, const Encoding& encoding, Index rows, Index columns, float* to);
+  // The same where each row is one stored number, repeated. May write up to a vector past the end.
+  void (*decode_repeated)(const void* from, Index from_step, const Encoding& encoding, Index rows, Index columns,
+                          float* to);
+  // Rounds from x `multiplier` to nearest, keeps it within `bounds`, and adds `zero`, all in stored units. With f32
+  // storage and no `rounds`, just copies.
+  void (*encode)(const float* from, float multiplier, Bounds bounds, int32_t zero, bool rounds, Index rows,
+                 Index columns, Storage storage, void* to, Index to_step);
+  // Adds `offset` to integers that then fit the new storage: from i8 or u8 to f32, i16 or a byte; from i16 to f32.
+  // Or copies, when storage is the same and the offset 0.
+  void (*restore)(const void* from, Index from_step, Storage from_storage, int32_t offset, Index rows, Index columns,
+                  Storage to_storage, void* to, Index to_step);
+  void (*look_up)(const uint8_t* from, const uint8_t* table, Index count, uint8_t* to);
+  // The least and the greatest of the values and 0. NaN is passed over.
+  Bounds (*bounds_of)(const float* from, Index count);
+};
+
+}  // namespace slipstream::kernels

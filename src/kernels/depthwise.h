@@ -1,0 +1,38 @@
+// Depthwise convolution, a line of output at a time. It computes in float for every type: sums of 8-bit products are
+// exact there, and a float multiply-add takes fewer instructions than interleaving taps for an integer one.
+#pragma once
+
+#include "kernels/epilogue.h"
+
+namespace slipstream::kernels {
+
+// A run of taps over one line of input. Output x has its first tap at column x x stride.
+struct TapRow {
+  const std::byte* input;  // Column 0, which need not exist.
+  const float* weights;    // [tap][weight_step]
+  Index begin, end;        // The columns that exist; the others count as zero.
+};
+
+struct DepthwiseCall {
+  const TapRow* rows;
+  Index row_count;
+  Index input_step;  // Bytes between columns.
+  Index weight_step;
+  Index width;
+  Index first_channel, end_channel;
+  const float* initial;
+  Walk out, residual;
+  const Epilogue* epilogue;
+};
+
+using DepthwiseKernel = void (*)(const DepthwiseCall& call);
+
+struct DepthwiseKernels {
+  // For rows of this many taps at this stride, with `begin` < taps and at least a vector of channels. Null if there
+  // is none.
+  DepthwiseKernel (*sliding)(Index taps, Index stride);
+  // For rows of one tap at stride 1, into which any window can be taken apart, and any number of channels.
+  DepthwiseKernel general;
+};
+
+}  // namespace slipstream::kernels

@@ -1,0 +1,24 @@
+#pragma once
+
+#include "kernels/storage.h"
+
+namespace slipstream::kernels {
+
+// Arrays with one entry per column are read in whole vectors, so they carry this many spare entries.
+constexpr Index kColumnSlack = 16;
+
+// What happens to a tile of sums while it is still in registers, in this order. Null arrays are skipped.
+struct Epilogue {
+  const float* scale = nullptr;
+  const float* bias = nullptr;
+  Index residual_columns = 0;    // How many leading columns have a float residual added.
+  const float* slope = nullptr;  // Multiplies negative values.
+  float min = -__builtin_inff();
+  float max = __builtin_inff();
+  bool rounds = false;  // To whole numbers, though stored as f32. Narrower storage always does.
+  int32_t offset = 0;   // Added after rounding, for 8-bit storage only.
+  // i32 stands for the sums as they are, whether integer or float: nothing above applies.
+  Storage storage = Storage::f32;
+};
+
+}  // namespace slipstream::kernels

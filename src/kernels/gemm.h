@@ -1,0 +1,67 @@
+// Rows of activations times packed weights. Convolution is the same with rows that come in several segments.
+#pragma once
+
+#include "kernels/epilogue.h"
+
+namespace slipstream::kernels {
+
+// A step takes four bytes from each row of activations: one float, two int16 or four uint8.
+//
+// Weights lie in panels of `panel_columns`; the last is only as many vectors wide as it needs. A panel is
+// [step][column][the weights of that step]. An i4_blocks panel has, for each 32 weights of depth,
+// [4][column][4 bytes, with one step in the low nibbles and the next in the high ones, each plus 8] and then a float16
+// scale per column.
+enum class WeightKind : uint8_t {
+  f32,
+  f16,
+  i16_pairs,
+  i8_pairs,
+  u8_pairs,  // Less `weight_zero`.
+  i8_quads,  // Less `weight_zero`.
+  i4_blocks,
+};
+constexpr int kWeightKinds = 7;
+constexpr Index kNibbleBlock = 32;
+
+// Of activations that were quantised on the fly: real = scale x (stored - zero).
+struct RowScale {
+  float scale;
+  float zero;
+};
+
+struct GemmCall {
+  Index rows = 0;
+  Index columns = 0;
+  // Rows are the pixels of lines `width` long, and start at `first_x` of line 0.
+  Index width = INT64_MAX;
+  Index first_x = 0;
+  Walk activations = {};
+  Walk out = {};
+  Walk residual = {};
+
+  const Index* segments = nullptr;  // Where each starts, in bytes from the row's address.
+  Index segment_count = 0;
+  Index segment_steps = 0;
+
+  const std::byte* weights = nullptr;
+  Index column_bytes = 0;         // Of packed weights, over all steps.
+  const void* initial = nullptr;  // What each column's sum starts from, as float or int32 like the sums. Null for 0.
+  int32_t weight_zero = 0;
+
+  const RowScale* row_scales = nullptr;
+  Index row_scale_step = 0;            // In bytes.
+  const float* column_sums = nullptr;  // Of the weights, for the rows' zeros. Null if those are 0.
+
+  Epilogue epilogue = {};
+};
+
+struct GemmKernels {
+  Index panel_columns;
+  bool halves_are_fast;
+  // By WeightKind. Instruction sets have either u8_pairs or i8_quads.
+  void (*multiply[kWeightKinds])(const GemmCall& call);
+  // Keeps every multiplier busy from registers, and returns how many multiply-accumulates that was.
+  Index (*spin)(WeightKind kind, Index rounds);
+};
+
+}  // namespace slipstream::kernels

@@ -1,0 +1,192 @@
+#include "kernels/convert.h"
+
+#include "kernels/simd/bytes.h"
+
+namespace slipstream::kernels::SLIPSTREAM_ISA {
+namespace {
+
+// Calls `row(from, to, count)` for each run, or once if the runs touch.
+template <class From, class To, class Row>
+SLIPSTREAM_INLINE void for_each_run(const void* from, Index from_step, Index rows, Index columns, void* to,
+                                    Index to_step, Row row) {
+  if (from_step == columns * Index{sizeof(From)} && to_step == columns * Index{sizeof(To)}) {
+    columns *= rows;
+    rows = 1;
+  }
+  for (Index r = 0; r < rows; ++r) {
+    row(reinterpret_cast<const From*>(static_cast<const std::byte*>(from) + r * from_step),
+        reinterpret_cast<To*>(static_cast<std::byte*>(to) + r * to_step), columns);
+  }
+}
+
+template <class Body>
+SLIPSTREAM_INLINE void with_type(Storage storage, Body body) {
+  switch (storage) {
+    case Storage::f32:
+      return body(float{});
+    case Storage::i32:
+      return body(int32_t{});
+    case Storage::i16:
+      return body(int16_t{});
+    case Storage::i8:
+      return body(int8_t{});
+    case Storage::u8:
+      return body(uint8_t{});
+    case Storage::f16:
+      return body(Half{});
+  }
+}
+
+template <class T, class... Count>
+SLIPSTREAM_INLINE F32 load_real(const T* from, float scale, int32_t zero, Count... count) {
+  if constexpr (std::is_integral_v<T>) {
+    return to_float(load_ints(from, count...) - zero) * scale;
+  } else {
+    return load(from, count...) * scale;
+  }
+}
+
+void decode(const void* from, Index from_step, const Encoding& encoding, Index rows, Index columns, float* to) {
+  with_type(encoding.storage, [&, scale = encoding.scale, zero = encoding.zero]<class T>(T) {
+    for_each_run<T, float>(from, from_step, rows, columns, to, 4 * columns, [=](const T* in, float* out, Index count) {
+      for_each_vector(count,
+                      [=](Index i, auto... rest) { store(out + i, load_real(in + i, scale, zero, rest...), rest...); });
+    });
+  });
+}
+
+void decode_repeated(const void* from, Index from_step, const Encoding& encoding, Index rows, Index columns,
+                     float* to) {
+  if (from_step == 0) {
+    columns *= rows;
+    rows = 1;
+  }
+  with_type(encoding.storage, [&]<class T>(T) {
+    for (Index r = 0; r < rows; ++r) {
+      const auto stored = load_raw<T>(static_cast<const std::byte*>(from) + r * from_step);
+      float real = 0;
+      if constexpr (std::is_same_v<T, Half>) {
+        real = slipstream::to_float(stored);
+      } else {
+        real = static_cast<float>(stored - static_cast<decltype(+stored)>(encoding.zero));
+      }
+      const F32 value = splat(real * encoding.scale);
+      for (Index i = 0; i < columns; i += kLanes) store(to + r * columns + i, value);
+    }
+  });
+}
+
+void copy(const void* from, Index from_step, Index rows, Index bytes, void* to, Index to_step) {
+  for_each_run<char, char>(from, from_step, rows, bytes, to, to_step, [](const char* in, char* out, Index count) {
+    if (count <= 64) return copy_few(out, in, count);
+    __builtin_memcpy(out, in, count);
+  });
+}
+
+void encode(const float* from, float multiplier, Bounds bounds, int32_t zero, bool rounds, Index rows, Index columns,
+            Storage storage, void* to, Index to_step) {
+  if (storage == Storage::f32 && !rounds) return copy(from, 4 * columns, rows, 4 * columns, to, to_step);
+  const auto scaled = [=](F32 x) { return clamp(x * multiplier, splat(bounds.min), splat(bounds.max)); };
+  with_type(storage, [&]<class T>(T) {
+    for_each_run<float, T>(from, 4 * columns, rows, columns, to, to_step, [=](const float* in, T* out, Index count) {
+      if constexpr (std::is_same_v<T, float>) {
+        for_each_vector(
+            count, [=](Index i, auto... rest) { store(out + i, round_even(scaled(load(in + i, rest...))), rest...); });
+      } else if constexpr (std::is_integral_v<T> && sizeof(T) < 4) {
+        const auto whole = [=](F32 x) { return round_to_int(scaled(x)) + zero; };
+        for (; count >= 2 * kLanes; count -= 2 * kLanes, in += 2 * kLanes, out += 2 * kLanes) {
+          store_narrowed(out, whole(load(in)), whole(load(in + kLanes)));
+        }
+        for_each_vector(count,
+                        [=](Index i, auto... rest) { store_ints(out + i, whole(load(in + i, rest...)), rest...); });
+      }
+    });
+  });
+}
+
+// Calls `body(position)` for whole groups of kGroup, the last overlapping the one before; `one` if there are too few.
+template <int kGroup, class Body, class One>
+SLIPSTREAM_INLINE void for_each_group(Index count, Body body, One one) {
+  if (count < kGroup) {
+    for (Index i = 0; i < count; ++i) one(i);
+    return;
+  }
+  for (Index i = 0; i < count - kGroup; i += kGroup) body(i);
+  body(count - kGroup);
+}
+
+template <class T>
+void restore_bytes(const void* from, Index from_step, int32_t offset, Index rows, Index columns, Storage storage,
+                   void* to, Index to_step) {
+  if (storage == Storage::i16) {
+    for_each_run<T, int16_t>(from, from_step, rows, columns, to, to_step, [=](const T* in, int16_t* out, Index count) {
+      for_each_group<2 * kLanes>(
+          count, [=](Index i) { store_raw(out + i, load_as_shorts(in + i) + static_cast<int16_t>(offset)); },
+          [=](Index i) { out[i] = static_cast<int16_t>(in[i] + offset); });
+    });
+    return;
+  }
+  for_each_run<T, uint8_t>(from, from_step, rows, columns, to, to_step, [=](const T* in, uint8_t* out, Index count) {
+    const auto shift = static_cast<uint8_t>(offset);
+    Index i = 0;
+    for (; i + kVectorBytes <= count; i += kVectorBytes) store_raw(out + i, load_raw<U8>(in + i) + shift);
+    if (i < count) store_bytes(out + i, load_bytes(in + i, count - i) + shift, count - i);
+  });
+}
+
+void restore(const void* from, Index from_step, Storage from_storage, int32_t offset, Index rows, Index columns,
+             Storage to_storage, void* to, Index to_step) {
+  if (from_storage == to_storage && offset == 0)
+    return copy(from, from_step, rows, columns * size_of(to_storage), to, to_step);
+  if (to_storage != Storage::f32) {
+    const auto kernel = from_storage == Storage::i8 ? restore_bytes<int8_t> : restore_bytes<uint8_t>;
+    return kernel(from, from_step, offset, rows, columns, to_storage, to, to_step);
+  }
+  with_type(from_storage, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T> && sizeof(T) < 4) {
+      for_each_run<T, float>(from, from_step, rows, columns, to, to_step, [=](const T* in, float* out, Index count) {
+        for_each_group<kLanes>(
+            count, [=](Index i) { store(out + i, to_float(load_ints(in + i) + offset)); },
+            [=](Index i) { out[i] = static_cast<float>(in[i] + offset); });
+      });
+    }
+  });
+}
+
+void look_up_all(const uint8_t* from, const uint8_t* table, Index count, uint8_t* to) {
+  Index i = 0;
+  for (; i + kVectorBytes <= count; i += kVectorBytes) store_raw(to + i, look_up(table, load_raw<U8>(from + i)));
+  for (; i < count; ++i) to[i] = table[from[i]];
+}
+
+Bounds bounds_of(const float* from, Index count) {
+  constexpr int kWays = 4;
+  F32 low[kWays] = {}, high[kWays] = {};
+  const auto take = [&](int way, F32 x) {
+    low[way] = at_most(low[way], x);
+    high[way] = at_least(high[way], x);
+  };
+  for (; count >= kWays * kLanes; count -= kWays * kLanes, from += kWays * kLanes) {
+    SLIPSTREAM_UNROLL for (int way = 0; way < kWays; ++way) take(way, load(from + way * kLanes));
+  }
+  for_each_vector(count, [&](Index i, auto... rest) { take(0, load(from + i, rest...)); });
+  SLIPSTREAM_UNROLL for (int way = 1; way < kWays; ++way) {
+    take(0, low[way]);
+    take(0, high[way]);
+  }
+  return {fold_lanes(low[0], [](F32 a, F32 b) { return at_most(a, b); }),
+          fold_lanes(high[0], [](F32 a, F32 b) { return at_least(a, b); })};
+}
+
+}  // namespace
+
+extern const ConvertKernels convert_kernels = {
+    .decode = decode,
+    .decode_repeated = decode_repeated,
+    .encode = encode,
+    .restore = restore,
+    .look_up = look_up_all,
+    .bounds_of = bounds_of,
+};
+
+}  // namespace slipstream::kernels::SLIPSTREAM_ISA

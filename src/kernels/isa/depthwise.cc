@@ -1,0 +1,99 @@
+#include "kernels/depthwise.h"
+
+#include "kernels/isa/finish.h"
+
+namespace slipstream::kernels::SLIPSTREAM_ISA {
+namespace {
+
+constexpr int kBlock = TileRows::kMost;
+
+// Each input column is loaded once and meets every tap that covers it.
+template <int kTaps, int kStride, int kPixels, bool kAtEdge, class... Count>
+SLIPSTREAM_INLINE void slide(F32 (&sums)[kPixels][1], const DepthwiseCall& call, Index x, Index channel,
+                             Count... count) {
+  const Index step = call.input_step, weight_step = call.weight_step;
+  SLIPSTREAM_UNROLL for (auto& sum : sums) sum[0] = load(call.initial + channel);
+  for (const TapRow *row = call.rows, *end = row + call.row_count; row != end; ++row) {
+    F32 weights[kTaps];
+    SLIPSTREAM_UNROLL for (int tap = 0; tap < kTaps; ++tap) weights[tap] =
+        load(row->weights + tap * weight_step + channel);
+    const std::byte* input = row->input + x * kStride * step + 4 * channel;
+    const Index first = row->begin - x * kStride, last = row->end - x * kStride;
+    SLIPSTREAM_UNROLL for (int column = 0; column < (kPixels - 1) * kStride + kTaps; ++column, input += step) {
+      asm("" : "+r"(input));  // One pointer that advances, not one per column.
+      if (kAtEdge && column >= last) break;
+      if (kAtEdge && (kTaps == 1 || column < kTaps - 1) && column < first) continue;
+      const F32 value = load(reinterpret_cast<const float*>(input), count...);
+      SLIPSTREAM_UNROLL for (int tap = kTaps - 1; tap >= 0; --tap) {
+        const int pixel = (column - tap) / kStride;
+        if (column >= tap && (column - tap) % kStride == 0 && pixel < kPixels) {
+          sums[pixel][0] = fma(value, weights[tap], sums[pixel][0]);
+        }
+      }
+    }
+  }
+}
+
+template <int kPixels>
+SLIPSTREAM_INLINE void place(TileRows& rows, const DepthwiseCall& call, Index x) {
+  const Index last = call.width - 1;
+  SLIPSTREAM_UNROLL for (int r = 0; r < kPixels; ++r) rows.out[r] = call.out.first + least(x + r, last) * call.out.step;
+  if (call.epilogue->residual_columns == 0) return;
+  SLIPSTREAM_UNROLL for (int r = 0; r < kPixels; ++r) {
+    rows.residual[r] = call.residual.first + least(x + r, last) * call.residual.step;
+  }
+}
+
+template <int kTaps, int kStride, int kPixels, bool kAtEdge>
+[[gnu::noinline]] void convolve_block(const DepthwiseCall& call, Index x) {
+  TileRows rows;
+  place<kPixels>(rows, call, x);
+  for (Index next = call.first_channel; next < call.end_channel; next += kLanes) {
+    const Index channel = least(next, call.end_channel - kLanes);  // The last vector overlaps the one before.
+    F32 sums[kPixels][1];
+    slide<kTaps, kStride, kPixels, kAtEdge>(sums, call, x, channel);
+    finish(sums, *call.epilogue, rows, channel);
+  }
+}
+
+template <int kTaps, int kStride>
+void convolve_line(const DepthwiseCall& call) {
+  Index begin = INT64_MIN, end = INT64_MAX;
+  for (Index row = 0; row < call.row_count; ++row) {
+    begin = greatest(begin, call.rows[row].begin);
+    end = least(end, call.rows[row].end);
+  }
+  for (Index x = 0; x < call.width; x += kBlock) {
+    if (call.width - x <= kBlock / 2) {
+      convolve_block<kTaps, kStride, kBlock / 2, true>(call, x);
+    } else if (x * kStride >= begin && (x + kBlock - 1) * kStride + kTaps <= end) {
+      convolve_block<kTaps, kStride, kBlock, false>(call, x);
+    } else {
+      convolve_block<kTaps, kStride, kBlock, true>(call, x);
+    }
+  }
+}
+
+void convolve_any(const DepthwiseCall& call) {
+  const Index channels = call.end_channel - call.first_channel;
+  if (channels >= kLanes) return convolve_line<1, 1>(call);
+  for (Index x = 0; x < call.width; x += kBlock) {
+    TileRows rows;
+    place<kBlock>(rows, call, x);
+    F32 sums[kBlock][1];
+    slide<1, 1, kBlock, true>(sums, call, x, call.first_channel, channels);
+    finish(sums, *call.epilogue, rows, call.first_channel, channels);
+  }
+}
+
+DepthwiseKernel sliding(Index taps, Index stride) {
+  if (taps == 3 && stride <= 2) return stride == 1 ? convolve_line<3, 1> : convolve_line<3, 2>;
+  if (taps == 5 && stride <= 2) return stride == 1 ? convolve_line<5, 1> : convolve_line<5, 2>;
+  return taps == 7 && stride == 1 ? convolve_line<7, 1> : nullptr;
+}
+
+}  // namespace
+
+extern const DepthwiseKernels depthwise_kernels = {.sliding = sliding, .general = convolve_any};
+
+}  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -1,0 +1,105 @@
+// Applies an Epilogue to a tile and stores it.
+#pragma once
+
+#include "kernels/epilogue.h"
+#include "kernels/simd/math.h"
+
+// TileRows::residual is set only when it will be read, which GCC cannot follow.
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+
+#define SLIPSTREAM_EACH_IN_TILE \
+  SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v)
+
+namespace slipstream::kernels::SLIPSTREAM_ISA {
+
+// Column 0 of each row of a tile. A tile that is short of rows repeats the address of its last one: rows are stored
+// last to first, so the real one wins.
+struct TileRows {
+  static constexpr int kMost = 8;
+  std::byte* out[kMost];
+  const std::byte* residual[kMost];
+};
+
+template <class T, int kRows, int kVectors, class... Count>
+SLIPSTREAM_INLINE void store_tile(F32 (&tile)[kRows][kVectors], const TileRows& rows, Index column, int32_t offset,
+                                  Count... count) {
+  const auto whole = [&](F32 x) { return sizeof(T) == 1 ? round_to_int(x) + offset : round_to_int(x); };
+  SLIPSTREAM_UNROLL for (int r = kRows - 1; r >= 0; --r) {
+    T* out = reinterpret_cast<T*>(rows.out[r]) + column;
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
+      if constexpr (std::is_same_v<T, float>) {
+        store(out + v * kLanes, tile[r][v], count...);
+      } else if constexpr (kVectors % 2 != 0) {
+        store_ints(out + v * kLanes, whole(tile[r][v]), count...);
+      } else if (v % 2 == 0) {
+        store_narrowed(out + v * kLanes, whole(tile[r][v]), whole(tile[r][v + 1]));
+      }
+    }
+  }
+}
+
+template <int kRows, int kVectors>
+SLIPSTREAM_INLINE void add_residual(F32 (&tile)[kRows][kVectors], const TileRows& rows, Index column, Index available) {
+  const auto start = [&](int r) { return reinterpret_cast<const float*>(rows.residual[r]) + column; };
+  if (available >= kVectors * kLanes) {
+    SLIPSTREAM_EACH_IN_TILE tile[r][v] += load(start(r) + v * kLanes);
+    return;
+  }
+  SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
+    const Index count = least<Index>(available - v * kLanes, kLanes);
+    if (count <= 0) break;
+    SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) tile[r][v] += load(start(r) + v * kLanes, count);
+  }
+}
+
+// A tile of one vector's width may be given the `count` of its columns that exist.
+template <int kRows, int kVectors, class... Count>
+SLIPSTREAM_INLINE void finish(F32 (&tile)[kRows][kVectors], const Epilogue& epilogue, const TileRows& rows,
+                              Index column, Count... count) {
+  static_assert(sizeof...(count) == 0 || kVectors == 1);
+  if (const float* scale = epilogue.scale) {
+    SLIPSTREAM_EACH_IN_TILE tile[r][v] *= load(scale + column + v * kLanes);
+  }
+  if (const float* bias = epilogue.bias) {
+    SLIPSTREAM_EACH_IN_TILE tile[r][v] += load(bias + column + v * kLanes);
+  }
+  if (column < epilogue.residual_columns) add_residual(tile, rows, column, epilogue.residual_columns - column);
+  if (const float* slope = epilogue.slope) {
+    SLIPSTREAM_EACH_IN_TILE tile[r][v] = prelu(tile[r][v], load(slope + column + v * kLanes));
+  }
+  if (epilogue.min > -kInfinity) {
+    SLIPSTREAM_EACH_IN_TILE tile[r][v] = at_least(tile[r][v], splat(epilogue.min));
+  }
+  if (epilogue.max < kInfinity) {
+    SLIPSTREAM_EACH_IN_TILE tile[r][v] = at_most(tile[r][v], splat(epilogue.max));
+  }
+  if (epilogue.storage == Storage::f32) {
+    if (epilogue.rounds) {
+      SLIPSTREAM_EACH_IN_TILE tile[r][v] = round_even(tile[r][v]);
+    }
+    store_tile<float>(tile, rows, column, 0, count...);
+  } else if (epilogue.storage == Storage::i16) {
+    store_tile<int16_t>(tile, rows, column, 0, count...);
+  } else if (epilogue.storage == Storage::i8) {
+    store_tile<int8_t>(tile, rows, column, epilogue.offset, count...);
+  } else {
+    store_tile<uint8_t>(tile, rows, column, epilogue.offset, count...);
+  }
+}
+
+// The same out of line, for tiles that are too rare to deserve their own copy: one vector of each row, `stride` apart.
+template <int kRows>
+[[gnu::noinline]] void finish_column(const F32* sums, int stride, const Epilogue& epilogue, const TileRows& rows,
+                                     Index column, Index count) {
+  F32 tile[kRows][1];
+  SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) tile[r][0] = sums[r * stride];
+  if (count >= kLanes) {
+    finish(tile, epilogue, rows, column);
+  } else {
+    finish(tile, epilogue, rows, column, count);
+  }
+}
+
+}  // namespace slipstream::kernels::SLIPSTREAM_ISA

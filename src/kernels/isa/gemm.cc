@@ -1,0 +1,53 @@
+#include "kernels/isa/gemm_tile.h"
+
+namespace slipstream::kernels::SLIPSTREAM_ISA {
+namespace {
+
+template <class Weights>
+Index spin_on(Index rounds) {
+  constexpr int kSums = 12;
+  // Volatile, so that the compiler can neither know the operands nor merge the sums.
+  static volatile int32_t unknown = 0;
+  typename Weights::Sum sums[kSums];
+  SLIPSTREAM_UNROLL for (auto& sum : sums) sum = as<typename Weights::Sum>(splat(unknown));
+  const I32 operand = splat(unknown);
+  const auto* bytes = reinterpret_cast<const std::byte*>(&operand);
+  const auto weights = Weights::load_step(bytes, I16{});
+  for (Index round = 0; round < rounds; ++round) {
+    SLIPSTREAM_UNROLL for (auto& sum : sums) sum = Weights::add(sum, bytes, weights);
+  }
+  I32 all = {};
+  SLIPSTREAM_UNROLL for (auto& sum : sums) all |= as<I32>(sum);
+  return rounds * kSums * kLanes + sum_lanes(all);
+}
+
+template <bool kQuads = kHasByteDot>
+Index spin(WeightKind kind, Index rounds) {
+  if (kind == WeightKind::f32) return spin_on<FloatWeights>(rounds);
+  if constexpr (kQuads) {
+    if (kind == WeightKind::i8_quads) return 4 * spin_on<QuadWeights>(rounds);
+  }
+  return 2 * spin_on<PairWeights<int16_t>>(rounds);
+}
+
+template <bool kWanted, class Weights>
+constexpr auto multiply_if() -> void (*)(const GemmCall&) {
+  if constexpr (kWanted) {
+    return multiply<Weights>;
+  } else {
+    return nullptr;
+  }
+}
+
+}  // namespace
+
+extern const GemmKernels gemm_kernels = {
+    .panel_columns = kPanelColumns,
+    .halves_are_fast = kLanes > 4,
+    .multiply = {multiply<FloatWeights>, multiply<HalfWeights>, multiply<PairWeights<int16_t>>,
+                 multiply<PairWeights<int8_t>>, multiply_if<!kHasByteDot, PairWeights<uint8_t>>(),
+                 multiply_if<kHasByteDot, QuadWeights>(), multiply<NibbleWeights>},
+    .spin = spin<>,
+};
+
+}  // namespace slipstream::kernels::SLIPSTREAM_ISA

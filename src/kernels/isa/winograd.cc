@@ -1,0 +1,172 @@
+#include "kernels/winograd.h"
+
+#include "kernels/isa/gemm_tile.h"
+
+namespace slipstream::kernels::SLIPSTREAM_ISA {
+namespace {
+
+constexpr int kSide = kWinogradSide;
+
+// k x a + b. Integer vectors are unsigned, since they are meant to wrap around.
+template <int k, class V>
+SLIPSTREAM_INLINE V times_plus(V a, V b) {
+  if constexpr (std::is_same_v<V, F32>) {
+    return fma(a, splat(static_cast<float>(k)), b);
+  } else if constexpr (k < 0) {
+    return b - a * -k;
+  } else {
+    return b + a * k;
+  }
+}
+
+template <class V>
+SLIPSTREAM_INLINE void input_line(const V (&d)[kSide], V (&t)[kSide]) {
+  const V even4 = times_plus<-4>(d[2], d[4]), odd4 = times_plus<-4>(d[1], d[3]);
+  const V even = d[4] - d[2], odd = d[3] - d[1];
+  t[0] = times_plus<4>(d[0] - d[2], even);
+  t[1] = even4 + odd4;
+  t[2] = even4 - odd4;
+  t[3] = times_plus<2>(odd, even);
+  t[4] = times_plus<-2>(odd, even);
+  t[5] = times_plus<-4>(odd, d[5] - d[3]);
+}
+
+template <class V, class Load>
+SLIPSTREAM_INLINE void input_vector(Load load_pixel, std::byte* to, Index position_step) {
+  V halfway[kSide][kSide];
+  for (int y = 0; y < kSide; ++y) {
+    V d[kSide], t[kSide];
+    SLIPSTREAM_UNROLL for (int x = 0; x < kSide; ++x) d[x] = load_pixel(y * kSide + x);
+    input_line(d, t);
+    SLIPSTREAM_UNROLL for (int x = 0; x < kSide; ++x) halfway[x][y] = t[x];
+  }
+  for (int x = 0; x < kSide; ++x, to += position_step) {
+    V t[kSide];
+    input_line(halfway[x], t);
+    SLIPSTREAM_UNROLL for (int y = 0; y < kSide; ++y) store_raw(to + y * kSide * position_step, t[y]);
+  }
+}
+
+void transform_floats(const std::byte* const* pixels, Index channels, std::byte* to, Index position_step) {
+  for_each_vector(channels, [&](Index channel, auto... rest) {
+    input_vector<F32>([&](int pixel) { return load(reinterpret_cast<const float*>(pixels[pixel]) + channel, rest...); },
+                      to + 4 * channel, position_step);
+  });
+}
+
+void transform_shorts(const std::byte* const* pixels, Index channels, std::byte* to, Index position_step) {
+  for (Index offset = 0; offset < 2 * channels; offset += kVectorBytes) {
+    input_vector<U16>([&](int pixel) { return load_raw<U16>(pixels[pixel] + offset); }, to + offset, position_step);
+  }
+}
+
+// The polynomial a + b p + c p^2 at point number kPoint.
+template <int kPoint, class V>
+SLIPSTREAM_INLINE V at_point(V a, V b, V c) {
+  if constexpr (kPoint == 0 || kPoint == 5) return kPoint == 0 ? a : c;
+  if constexpr (kPoint <= 2) return kPoint == 1 ? (a + c) + b : (a + c) - b;
+  return times_plus < kPoint == 3 ? 2 : -2 > (b, times_plus<4>(c, a));
+}
+
+template <class Weights, int kRow>
+void weights_row(int32_t zero, const std::byte* panel, Index vectors, std::byte* to, Index position_step) {
+  using V = std::conditional_t<std::is_same_v<typename Weights::Sum, F32>, F32, U16>;
+  const Index tap_step = vectors * Weights::kBytes;
+  const I16 zeros = I16{} + static_cast<int16_t>(zero);
+  for (Index i = 0; i < vectors; ++i, panel += Weights::kBytes, to += kVectorBytes) {
+    const auto tap = [&](int y, int x) { return as<V>(Weights::load_step(panel + (3 * y + x) * tap_step, zeros)); };
+    V t[3];
+    SLIPSTREAM_UNROLL for (int x = 0; x < 3; ++x) t[x] = at_point<kRow>(tap(0, x), tap(1, x), tap(2, x));
+    store_raw(to, t[0]);
+    store_raw(to + position_step, at_point<1>(t[0], t[1], t[2]));
+    store_raw(to + 2 * position_step, at_point<2>(t[0], t[1], t[2]));
+    store_raw(to + 3 * position_step, at_point<3>(t[0], t[1], t[2]));
+    store_raw(to + 4 * position_step, at_point<4>(t[0], t[1], t[2]));
+    store_raw(to + 5 * position_step, t[2]);
+  }
+}
+
+using WeightsRow = void (*)(int32_t, const std::byte*, Index, std::byte*, Index);
+
+template <class Weights>
+constexpr WeightsRow kWeightsRows[kSide] = {weights_row<Weights, 0>, weights_row<Weights, 1>, weights_row<Weights, 2>,
+                                            weights_row<Weights, 3>, weights_row<Weights, 4>, weights_row<Weights, 5>};
+
+void transform_weights(WeightKind kind, int32_t zero, const std::byte* panel, Index vectors, int row, std::byte* to,
+                       Index position_step) {
+  constexpr const WeightsRow* kByKind[] = {kWeightsRows<FloatWeights>, kWeightsRows<HalfWeights>,
+                                           kWeightsRows<PairWeights<int16_t>>, kWeightsRows<PairWeights<int8_t>>,
+                                           kWeightsRows<PairWeights<uint8_t>>};
+  kByKind[static_cast<int>(kind)][row](zero, panel, vectors, to, position_step);
+}
+
+SLIPSTREAM_INLINE void output_line(const F32 (&m)[kSide], F32 (&o)[kWinogradTile]) {
+  const F32 even1 = (m[1] + m[2]) * (-1.0F / 6), odd1 = (m[1] - m[2]) * (-1.0F / 6);
+  const F32 even2 = m[3] + m[4], odd2 = m[3] - m[4];
+  o[0] = fma(m[0], splat(0.25F), fma(even2, splat(1.0F / 24), even1));
+  o[1] = fma(odd2, splat(1.0F / 12), odd1);
+  o[2] = fma(even2, splat(1.0F / 6), even1);
+  o[3] = fma(odd2, splat(1.0F / 3), odd1) + m[5];
+}
+
+// 24 times the above.
+SLIPSTREAM_INLINE void output_line(const U32 (&m)[kSide], U32 (&o)[kWinogradTile]) {
+  const U32 even1 = (m[1] + m[2]) * 4, odd1 = (m[1] - m[2]) * 4;
+  const U32 even2 = m[3] + m[4], odd2 = m[3] - m[4];
+  o[0] = m[0] * 6 + even2 - even1;
+  o[1] = odd2 * 2 - odd1;
+  o[2] = even2 * 4 - even1;
+  o[3] = (m[5] * 3 + odd2) * 8 - odd1;
+}
+
+template <class V>
+void transform_output(const WinogradOutput& tile) {
+  TileRows rows[kWinogradTile];
+  for (int y = 0; y < tile.height; ++y) {
+    SLIPSTREAM_UNROLL for (int x = 0; x < kWinogradTile; ++x) {
+      const int column = least(x, tile.width - 1);
+      rows[y].out[x] = tile.out.first + y * tile.out.line_step + column * tile.out.step;
+      rows[y].residual[x] = tile.residual.first + y * tile.residual.line_step + column * tile.residual.step;
+    }
+  }
+  const Index position_step = tile.position_step;
+  for (Index channel = 0; channel < tile.channels; channel += kLanes) {
+    V halfway[kWinogradTile][kSide];
+    const std::byte* sums = tile.sums + 4 * channel;
+    for (int x = 0; x < kSide; ++x, sums += position_step) {
+      V m[kSide], o[kWinogradTile];
+      SLIPSTREAM_UNROLL for (int y = 0; y < kSide; ++y) m[y] = load_raw<V>(sums + y * kSide * position_step);
+      output_line(m, o);
+      SLIPSTREAM_UNROLL for (int y = 0; y < kWinogradTile; ++y) halfway[y][x] = o[y];
+    }
+    const auto initial = load_raw<V>(static_cast<const int32_t*>(tile.initial) + channel);
+    for (int y = 0; y < tile.height; ++y) {
+      V o[kWinogradTile];
+      output_line(halfway[y], o);
+      F32 line[kWinogradTile][1];
+      SLIPSTREAM_UNROLL for (int x = 0; x < kWinogradTile; ++x) {
+        if constexpr (std::is_same_v<V, F32>) {
+          line[x][0] = o[x] + initial;
+        } else {
+          constexpr uint32_t kInverseOf9 = 0x38E38E39;
+          line[x][0] = to_float(as<I32>(as<U32>(as<I32>(o[x] * kInverseOf9) >> 6) + initial)) * tile.factor;
+        }
+      }
+      if (channel + kLanes <= tile.channels) {
+        finish(line, *tile.epilogue, rows[y], channel);
+      } else {
+        finish(line, *tile.epilogue, rows[y], channel, tile.channels - channel);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+extern const WinogradKernels winograd_kernels = {
+    .transform_input = {transform_floats, transform_shorts},
+    .transform_output = {transform_output<F32>, transform_output<U32>},
+    .transform_weights = transform_weights,
+};
+
+}  // namespace slipstream::kernels::SLIPSTREAM_ISA
