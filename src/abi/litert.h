@@ -206,6 +206,7 @@ SLIPSTREAM_AT(Tensor, params, 24);
 SLIPSTREAM_AT(Tensor, allocation_type, 32);
 SLIPSTREAM_AT(Tensor, bytes, 40);
 SLIPSTREAM_AT(Tensor, name, 56);
+SLIPSTREAM_AT(Tensor, delegate, 64);
 SLIPSTREAM_AT(Tensor, is_variable, 77);
 SLIPSTREAM_AT(Tensor, quantization, 80);
 SLIPSTREAM_AT(Tensor, sparsity, 96);

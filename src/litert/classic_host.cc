@@ -101,6 +101,7 @@ HostTensor ClassicHost::tensor(int index) {
           or_empty(tensor.name),
           tensor.is_variable,
           std::find(signature.begin(), signature.end(), -1) != signature.end(),
+          tensor.delegate != nullptr,
           tensor.params,
           tensor.quantization,
           tensor.sparsity};

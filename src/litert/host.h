@@ -22,6 +22,7 @@ struct HostTensor {
   std::string_view name;
   bool is_variable;
   bool has_open_extent;  // The model says that an extent may change.
+  bool was_delegated;    // Some delegate writes it, or did before it was undone.
   abi::PerTensorQuantization per_tensor;
   abi::Quantization quantization;
   const abi::Sparsity* sparsity;

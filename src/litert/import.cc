@@ -17,6 +17,12 @@ using abi::builtin_code;
 // Who gives the reason when a node does not get as far as a back end.
 constexpr char kImporter[] = "Slipstream";
 
+bool is_control_flow(const HostNode& node) {
+  constexpr int kCodes[] = {builtin_code("IF"), builtin_code("WHILE"), builtin_code("CALL_ONCE"),
+                            builtin_code("STABLEHLO_WHILE"), builtin_code("STABLEHLO_CASE")};
+  return std::find(std::begin(kCodes), std::end(kCodes), node.code) != std::end(kCodes);
+}
+
 class Importer {
  public:
   Importer(Host& host, Session& session)
@@ -79,6 +85,7 @@ class Importer {
 
     ImportedNode imported{result_.claimed.size(), report.outputs};
     try {
+      require(!is_control_flow(node), "the host keeps control flow, and the subgraphs that it calls are delegated");
       require(host_.shows_all_of(node), "this host's opaque interface hides sparse weights and intermediate scales");
       if (!resolve_variable(node, imported) && !resolve_weights(node)) imported.nodes = translate_and_fold(index, node);
       assign(imported.nodes, report);
@@ -253,6 +260,10 @@ class Importer {
 };
 
 }  // namespace
+
+bool calls_subgraphs(const HostNode& node) {
+  return is_control_flow(node) || node.code == builtin_code("STABLEHLO_COMPOSITE");
+}
 
 ImportedSubgraph import_subgraph(Host& host, Session& session, bool is_first_subgraph) {
   return Importer(host, session).run(is_first_subgraph);

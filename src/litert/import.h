@@ -29,6 +29,9 @@ struct ImportedSubgraph {
   std::vector<bool> is_private;  // A handle or a folded constant that only our own nodes read.
 };
 
+// Such a node does no arithmetic of its own, and its subgraphs are delegated in their turn.
+bool calls_subgraphs(const HostNode& node);
+
 // Constants are folded here, so that every partition sees weights as weights.
 ImportedSubgraph import_subgraph(Host& host, Session& session, bool is_first_subgraph);
 

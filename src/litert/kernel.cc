@@ -5,11 +5,11 @@
 #include <exception>
 #include <utility>
 
-#include "abi/litert_ops.h"
 #include "base/scope_exit.h"
 #include "litert/delegate.h"
 #include "litert/import.h"
 #include "litert/partition.h"
+#include "litert/stale_plan.h"
 
 namespace slipstream::litert {
 namespace {
@@ -38,13 +38,6 @@ abi::Status guarded(Host& host, const Work& work) noexcept {
   }
 }
 
-// These only call other subgraphs, which are delegated in their turn.
-bool is_control_flow(int code) {
-  return code == abi::builtin_code("IF") || code == abi::builtin_code("WHILE") ||
-         code == abi::builtin_code("CALL_ONCE") || code == abi::builtin_code("STABLEHLO_COMPOSITE") ||
-         code == abi::builtin_code("STABLEHLO_WHILE") || code == abi::builtin_code("STABLEHLO_CASE");
-}
-
 std::string reasons(const NodeReport& node) {
   std::string out;
   for (const BackendRefusal& refusal : node.refusals) {
@@ -68,7 +61,7 @@ void review_refusals(Host& host, const Application& application) {
       continue;
     }
     log(Severity::info, record.name_of(node.index), " stays with the host. ", reasons(node));
-    if (is_control_flow(host.node(node.index).code)) continue;
+    if (calls_subgraphs(host.node(node.index))) continue;
     if (++left <= kMostNamed) named += text(' ', record.name_of(node.index), ": ", printable(reasons(node)), '.');
   }
   log(Severity::info, "Took ", application.imported.claimed.size(), " of the ", application.imported.reports.size(),
@@ -110,6 +103,7 @@ void apply(Host& host, const std::shared_ptr<Delegate>& delegate) {
   review_refusals(host, application);
   if (application.imported.claimed.empty()) return;
 
+  escape_stale_memory_plan(host);
   current_application = &application;
   const ScopeExit reset([] { current_application = nullptr; });
   host.replace(application.imported.claimed);

@@ -155,6 +155,7 @@ HostTensor OpaqueHost::tensor(int index) {
           or_empty(api_.tensor_name(tensor)),
           api_.tensor_is_variable(tensor) != 0,
           has_open_extent,
+          context != nullptr && context->tensors[index].delegate != nullptr,
           api_.tensor_scale(tensor),
           api_.tensor_quantization(tensor),
           context != nullptr ? context->tensors[index].sparsity : nullptr};

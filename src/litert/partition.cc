@@ -81,17 +81,17 @@ void Partition::read_input_shapes(Host& host, bool running) {
   }
 }
 
-void Partition::size_outputs(Host& host) {
+bool Partition::varies(size_t output) const { return shapes_come_late_ || executable_->output_varies(output); }
+
+void Partition::mark_dynamic_outputs(Host& host) {
   for (size_t position = 0; position < outputs_.size(); ++position) {
     const Terminal& output = outputs_[position];
     if (output.variable != nullptr) continue;
-    const bool varies = shapes_come_late_ || executable_->output_varies(position);
     // If the host has folded this result before, its own kernels would trust the old value while they prepare.
     const abi::Allocation allocation = host.tensor(output.tensor).allocation;
-    is_dynamic_[position] = static_cast<char>(varies || output.is_kept || allocation == abi::Allocation::dynamic ||
-                                              allocation == abi::Allocation::persistent_read_only);
-    if (is_dynamic_[position] != 0) host.make_dynamic(output.tensor);
-    if (!varies) host.resize(output.tensor, executable_->output_shape(position));
+    is_dynamic_[position] = varies(position) || output.is_kept || allocation == abi::Allocation::dynamic ||
+                            allocation == abi::Allocation::persistent_read_only;
+    if (is_dynamic_[position]) host.make_dynamic(output.tensor);
   }
 }
 
@@ -99,6 +99,7 @@ void Partition::prepare(Host& host) {
   const std::lock_guard lock(session_->mutex);
   postponed_error_.clear();
   read_input_shapes(host, false);
+  mark_dynamic_outputs(host);
   try {
     if (!shapes_come_late_) executable_->reshape(input_shapes_);
   } catch (const Error& error) {
@@ -109,7 +110,10 @@ void Partition::prepare(Host& host) {
     session_->engine.log(Severity::debug, "Waiting for other shapes: ", postponed_error_);
     return;
   }
-  size_outputs(host);
+  for (size_t position = 0; position < outputs_.size(); ++position) {
+    if (outputs_[position].variable != nullptr || varies(position)) continue;
+    host.resize(outputs_[position].tensor, executable_->output_shape(position));
+  }
 }
 
 void* Partition::input(size_t position) {
@@ -121,7 +125,7 @@ void* Partition::input(size_t position) {
 void* Partition::output(size_t position, const Dims& shape) {
   const Terminal& output = outputs_[position];
   if (output.variable != nullptr) return output.variable->stage(output.type, shape);
-  if (is_dynamic_[position] != 0 && (host_->data(output.tensor) == nullptr || host_->shape(output.tensor) != shape)) {
+  if (is_dynamic_[position] && (host_->data(output.tensor) == nullptr || host_->shape(output.tensor) != shape)) {
     host_->resize(output.tensor, shape);
   }
   void* data = host_->data(output.tensor);

@@ -32,7 +32,8 @@ class Partition final : private Operands {
   void* output(size_t position, const Dims& shape) override;
 
   void read_input_shapes(Host& host, bool running);
-  void size_outputs(Host& host);
+  bool varies(size_t output) const;
+  void mark_dynamic_outputs(Host& host);
   void observe(const PlannedStep& planned, const Frame& frame, Clock::time_point start, Clock::time_point end);
   void write_dot_file();
   void write_last_words() const;
@@ -49,7 +50,7 @@ class Partition final : private Operands {
 
   std::vector<Dims> input_shapes_;
   std::vector<Index> variable_bytes_;  // For each input that is one.
-  std::vector<char> is_dynamic_;       // For each output: it gets its memory during the run.
+  std::vector<bool> is_dynamic_;       // For each output: it gets its memory during the run.
   std::vector<Variable*> assigned_;
   bool shapes_come_late_ = false;  // It reads a variable whose shape the model does not give.
   std::string postponed_error_;

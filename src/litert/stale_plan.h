@@ -1,0 +1,11 @@
+#pragma once
+
+#include "litert/host.h"
+
+namespace slipstream::litert {
+
+// After allocate, resize and then delegate, the host keeps the lifetimes that it planned for the old nodes, so tensors
+// would overlap or get no memory. In that state, this takes all results out of its arena. Call it before replacing.
+void escape_stale_memory_plan(Host& host);
+
+}  // namespace slipstream::litert
