@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, given, note, settings
 from hypothesis import strategies as st
 
 from slipstream.modelfile import encoding
+from slipstream.report import all_nodes
 from support import CPU_REF, ModelBuilder, Quant, Target, check, old_host, random_values, run_reference
 from support.execute import execute
 from support.targets import accelerated_targets
@@ -191,6 +192,7 @@ class Case:
             note(f"{outputs} = {name}({inputs}) {options}")
 
     def check(self):
+        """Returns the back ends that ran any of it."""
         self._describe()
         inputs = [self.values[tensor] for tensor in self.g.inputs]
         expected = self.expected
@@ -200,14 +202,18 @@ class Case:
         targets = [CPU_REF, *accelerated_targets()]
         if self.on_old_host and os.path.exists(os.environ.get(old_host.VARIABLE, "")):
             targets.append(Target("CpuAcc", old_host=True))
+        used = set()
         tolerance = {"atol": self.atol, "rtol": self.rtol, "steps": self.steps}
         for target, threads in zip(targets, [1, *[1, 3] * len(targets)], strict=False):
             options = {"number-of-threads": threads}
-            check(content, inputs, target, expected=expected, on_reference=operators, options=options, **tolerance)
+            ran = check(content, inputs, target, expected=expected, on_reference=operators, options=options, **tolerance)
+            used |= {node["backend"] for node in all_nodes(ran.report)}
+        return used
 
 
 def explore(build, kind, examples):
-    """Checks `examples` models that `build(case)` makes."""
+    """Checks `examples` models that `build(case)` makes, and returns the back ends that ran them."""
+    used = set()
     factor = int(os.environ.get("SLIPSTREAM_LONG", 0))
 
     @settings(
@@ -222,6 +228,7 @@ def explore(build, kind, examples):
     def run(data):
         case = Case(data, kind)
         build(case)
-        case.check()
+        used.update(case.check())
 
     run()
+    return used

@@ -59,7 +59,8 @@ void finish_product(Reals sums, const ops::Clamp& activation, const Operands& o)
   const ops::Clamp bounds = {std::round(activation.min / scale), std::round(activation.max / scale)};
   std::vector<float> multipliers(channels);
   for (Index c = 0; c < channels; ++c) {
-    multipliers[c] = static_cast<float>(double{o.in(0).quantization.scale} * o.in(1).quantization.scale_at(c) / scale);
+    const double multiplier = double{o.in(0).quantization.scale} * o.in(1).quantization.scale_at(c) / scale;
+    multipliers[c] = static_cast<float>(std::min(multiplier, 0x1p64));  // Finite, so that a sum of 0 stays 0.
   }
   for (Index i = 0; i < std::ssize(sums); ++i) {
     const float steps = static_cast<float>(sums[i]) * multipliers[i % channels];
