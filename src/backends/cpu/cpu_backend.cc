@@ -20,6 +20,11 @@ const std::vector<const cpu::Family*> kFamilies = {
     &cpu::kReduceFamily,
     &cpu::kArgReduceFamily,
     &cpu::kGatherFamily,
+    &cpu::kRecurrentFamily,
+    &cpu::kSignalFamily,
+    &cpu::kDetectionFamily,
+    &cpu::kTopKFamily,
+    &cpu::kUpdateSliceFamily,
     &cpu::kElementwiseFamily,
     // These two decide which tensors share memory.
     &cpu::kConcatFamily,

@@ -14,6 +14,11 @@ extern const Family kUnpoolFamily;
 extern const Family kReduceFamily;
 extern const Family kArgReduceFamily;
 extern const Family kGatherFamily;
+extern const Family kRecurrentFamily;
+extern const Family kSignalFamily;
+extern const Family kDetectionFamily;
+extern const Family kTopKFamily;
+extern const Family kUpdateSliceFamily;
 extern const Family kConcatFamily;
 extern const Family kMovementFamily;
 

@@ -46,6 +46,9 @@ extern const Table table = {
     .reduce = &base::reduce_kernels,
     .normalize = &base::normalize_kernels,
     .attention = &base::attention_kernels,
+    .recurrent = &base::recurrent_kernels,
+    .signal = &base::signal_kernels,
+    .selection = &base::selection_kernels,
 };
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

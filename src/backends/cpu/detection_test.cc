@@ -1,0 +1,39 @@
+#include <gtest/gtest.h>
+
+#include "testing/test_graph.h"
+
+namespace slipstream::testing {
+namespace {
+
+TEST(Detection, MatchesTheReference) {
+  for (unsigned seed = 0; seed < 80; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph test(seed);
+    const auto pick = [&](int min, int max) { return static_cast<int>(test.pick(min, max)); };
+    const ops::DetectionPostProcess op{
+        .classes = pick(1, test.one_of({4, 140})),
+        .max_detections = pick(1, 30),
+        .classes_per_detection = pick(1, 3),
+        .detections_per_class = pick(1, 8),
+        .per_class = pick(0, 1) == 1,
+        .score_threshold = test.one_of({0.0F, 0.5F, 0.98F}),
+        .overlap_threshold = test.one_of({0.2F, 0.6F}),
+        .y_scale = 10,
+        .x_scale = 9,
+        .height_scale = 5,
+        .width_scale = 4,
+    };
+    const Index boxes = test.pick(1, 120);
+    const DType type = test.one_of({DType::f32, DType::u8});
+    const bool is_float = type == DType::f32;
+    const Quantization unit = is_float ? Quantization{} : Quantization{1.0F / 256};
+    const Spread positive = is_float ? Spread{0, 1} : Spread{};
+    const TensorId encodings = test.input(type, {1, boxes, test.pick(4, 6)}, test.quantization(type, 2));
+    const TensorId scores = test.input(type, {1, boxes, op.classes + test.pick(0, 1)}, unit, positive);
+    test.add_many(op, {encodings, scores, test.constant(type, {boxes, 4}, unit, positive)}, std::vector<Tensor>(4));
+    expect_matches_reference(test, {});
+  }
+}
+
+}  // namespace
+}  // namespace slipstream::testing

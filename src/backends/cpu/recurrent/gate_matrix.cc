@@ -1,0 +1,141 @@
+#include "backends/cpu/recurrent/gate_matrix.h"
+
+#include <cstring>
+
+#include "backends/cpu/conv/layers.h"
+#include "base/error.h"
+
+namespace slipstream::cpu {
+namespace {
+
+// Holds on to the parts, so that no other constant can take an address by which the cache knows one.
+struct Stacked {
+  std::shared_ptr<const PackedMatrix> matrix;
+  std::vector<ConstantPtr> later_parts;
+};
+
+WeightKind kind_for(const Builder& builder, DType type) {
+  if (type == DType::f32) return WeightKind::f32;
+  const bool has_quads = builder.kernels.gemm->multiply[static_cast<int>(WeightKind::i8_quads)] != nullptr;
+  return has_quads ? WeightKind::i8_quads : WeightKind::i8_pairs;
+}
+
+// The stored numbers of the parts, one after another.
+Tensor stack(const Graph& graph, const std::vector<TensorId>& parts) {
+  const Tensor& first = graph[parts[0]];
+  const Dims shape = {first.shape[0] * std::ssize(parts), first.shape[1]};
+  Buffer values(byte_size(first.type, elements(shape)));
+  for (Index i = 0; i < std::ssize(parts); ++i) {
+    const Constant::Stored& stored = graph[parts[i]].constant->stored();
+    if (stored.type == first.type) {
+      std::memcpy(values.data() + i * first.bytes(), stored.data, first.bytes());
+    } else {
+      widen_to_float(stored, 0, first.count(), values.as<float>() + i * first.count());
+    }
+  }
+  return {first.type, shape, {}, Constant::owning(std::move(values), first.type, shape)};
+}
+
+std::shared_ptr<const PackedMatrix> pack_stacked(const Builder& builder, const std::vector<TensorId>& parts) {
+  const Tensor& first = builder.graph[parts[0]];
+  const Index depth = first.shape[1];
+  const WeightKind kind = kind_for(builder, first.type);
+  Stacked stacked;
+  std::string layout = text("gates ", name_of(kind), ' ', builder.kernels.isa, ' ', first.shape);
+  for (size_t i = 1; i < parts.size(); ++i) {
+    stacked.later_parts.push_back(builder.graph[parts[i]].constant);
+    layout += text(' ', reinterpret_cast<uintptr_t>(stacked.later_parts.back().get()));
+  }
+  const auto pack = [&] {
+    const Tensor all = stack(builder.graph, parts);
+    const auto runs = [&](Index column, std::vector<WeightRun>& list) {
+      list.push_back({0, column * depth, depth});
+      return column;
+    };
+    stacked.matrix = pack_matrix(builder, {all, all.shape[0], round_up(depth, step_depth(kind)), runs, "rows"}, kind);
+    return stacked;
+  };
+  return builder.weights.get<Stacked>(first.constant, layout, pack)->matrix;
+}
+
+Storage staged_storage(WeightKind kind) {
+  return kind == WeightKind::f32 ? Storage::f32 : (kind == WeightKind::i8_pairs ? Storage::i16 : Storage::u8);
+}
+
+}  // namespace
+
+GateMatrix::GateMatrix(const Builder& builder, const std::vector<TensorId>& parts, const std::vector<TensorId>& biases,
+                       Rows rows)
+    : kernels_(builder.kernels),
+      rows_(rows),
+      depth_(builder.graph[parts[0]].shape[1]),
+      quantizes_(rows.type != builder.graph[parts[0]].type),
+      matrix_(pack_stacked(builder, parts)),
+      storage_(staged_storage(matrix_->kind)),
+      source_bytes_(byte_size(rows.type, depth_)),
+      scale_offset_(row_scale_offset(depth_, storage_)),
+      staged_bytes_(round_up(scale_offset_ + Index{sizeof(kernels::RowScale)}, kCacheLine)),
+      sums_bytes_(round_up(4 * (columns() + kernels::kColumnSlack), kCacheLine)),
+      biases_(columns() + kernels::kColumnSlack) {
+  add_terms(builder.graph, parts, biases);
+}
+
+void GateMatrix::add_terms(const Graph& graph, const std::vector<TensorId>& parts,
+                           const std::vector<TensorId>& biases) {
+  const Index width = graph[parts[0]].shape[0];
+  for (size_t i = 0; i < biases.size(); ++i)
+    std::memcpy(&biases_[i * width], graph[biases[i]].constant->data(), 4 * width);
+  if (quantizes_) {
+    for (const TensorId part : parts) scales_.insert(scales_.end(), width, graph[part].quantization.scale);
+    scales_.resize(biases_.size());
+  } else if (storage_ == Storage::u8) {
+    for (Index column = 0; column < columns(); ++column) {
+      biases_[column] = static_cast<int32_t>(biases_[column] - Index{rows_.zero_point + 128} * matrix_->sums[column]);
+    }
+  }
+}
+
+void GateMatrix::stage(const std::byte* row, std::byte* staged) const {
+  const kernels::ConvertKernels& convert = *kernels_.convert;
+  if (storage_ == Storage::f32) {
+    std::memcpy(staged, row, source_bytes_);
+  } else if (!quantizes_) {
+    const int32_t offset = storage_ == Storage::u8 ? 128 : -rows_.zero_point;
+    convert.restore(row, 0, Storage::i8, offset, 1, depth_, storage_, staged, 0);
+  } else {
+    const auto* values = reinterpret_cast<const float*>(row);
+    const kernels::RowScale scale = dynamic_scale(convert.bounds_of(values, depth_), rows_.asymmetric);
+    const int32_t zero = storage_ == Storage::u8 ? static_cast<int32_t>(scale.zero) : 0;
+    convert.encode(values, 1 / scale.scale, {-scale.zero, 255 - scale.zero}, zero, true, 1, depth_, storage_, staged,
+                   0);
+    std::memcpy(staged + scale_offset_, &scale, sizeof scale);
+  }
+}
+
+void GateMatrix::multiply(const std::byte* staged, Index rows, std::byte* sums, ThreadPool& pool) const {
+  static constexpr Index kOneSegment = 0;
+  kernels::GemmCall call{.rows = rows,
+                         .activations = {const_cast<std::byte*>(staged), staged_bytes_},
+                         .out = {sums, sums_bytes_},
+                         .segments = &kOneSegment,
+                         .segment_count = 1,
+                         .segment_steps = scale_offset_ / 4};
+  if (quantizes_) {
+    call.row_scales = reinterpret_cast<const kernels::RowScale*>(staged + scale_offset_);
+    call.row_scale_step = staged_bytes_;
+    call.column_sums = storage_ == Storage::u8 ? matrix_->float_sums.data() : nullptr;
+    call.epilogue = {.scale = scales_.data(), .bias = reinterpret_cast<const float*>(biases_.data())};
+  } else {
+    call.initial = biases_.data();
+    call.epilogue.storage = Storage::i32;
+  }
+  // Each thread keeps to its own columns, whose weights then stay in its cache from step to step.
+  const Index panel = kernels_.gemm->panel_columns;
+  const Index cycles = std::max<Index>(rows, 3) * columns() * call.segment_steps / (2 * Index{kernels_.lanes});
+  const Index tasks = std::min<Index>(pool.threads(), task_count(pool.threads(), columns() / panel, cycles));
+  pool.parallel_for(tasks, [&](Index task, int /*thread*/) {
+    cpu::multiply(*kernels_.gemm, *matrix_, call, part_of(columns(), task, tasks, panel));
+  });
+}
+
+}  // namespace slipstream::cpu

@@ -1,0 +1,74 @@
+// LiteRT's 16-bit fixed-point functions, bit for bit, in 32-bit lanes. "Qn" has n integer and 15 - n fraction bits.
+#pragma once
+
+#include "kernels/recurrent.h"
+#include "kernels/simd/vector.h"
+
+namespace slipstream::kernels::SLIPSTREAM_ISA::fixed {
+
+constexpr int32_t kOne = 32767;  // In Q0.
+constexpr int32_t kOneInQ2 = 1 << 13;
+
+SLIPSTREAM_INLINE I32 within(I32 x, int32_t min, int32_t max) { return least(greatest(x, splat(min)), splat(max)); }
+SLIPSTREAM_INLINE I32 saturate(I32 x) { return within(x, INT16_MIN, INT16_MAX); }
+SLIPSTREAM_INLINE I32 magnitude(I32 x) { return x < 0 ? -x : x; }
+SLIPSTREAM_INLINE I32 multiply(I32 a, I32 b) { return (a * b + (1 << 14)) >> 15; }
+
+// Ties go away from zero.
+SLIPSTREAM_INLINE I32 shift_right(I32 x, int bits) {
+  const I32 size = as<I32>((as<U32>(magnitude(x)) + ((1U << bits) >> 1)) >> bits);
+  return x < 0 ? -size : size;
+}
+
+SLIPSTREAM_INLINE I32 rescale(I32 x, Multiplier by) {
+  using U64 = uint64_t __attribute__((vector_size(kVectorBytes)));
+  if (by.exponent > 0) x = within(x, -(1 << (30 - by.exponent)), 1 << (30 - by.exponent)) * (1 << by.exponent);
+  // Adding 2^31 makes the products unsigned, and adds the mantissa to each result.
+  const U64 pairs = as<U64>(x ^ INT32_MIN);
+  const auto mantissa = static_cast<uint32_t>(by.mantissa);
+  const auto high_half = [&](U64 half) { return (half * mantissa + (1U << 30)) >> 31; };
+  const U32 products = as<U32>(high_half(pairs & UINT32_MAX) | high_half(pairs >> 32) << 32);
+  return shift_right(as<I32>(products - mantissa), greatest(-by.exponent, 0));
+}
+
+// exp(-size) in Q0, for sizes above 0: a series about -1/8 for the lowest bits, and a factor for each of the others.
+SLIPSTREAM_INLINE I32 decay(I32 size, int integer_bits) {
+  constexpr int32_t kAtAnEighth = 28918, kThird = 10923;
+  constexpr int32_t kFactors[] = {25520, 19875, 12055, 4435, 600, 11};  // exp(-1/4), exp(-1/2)...
+  const int low_bits = 13 - integer_bits;
+  const I32 quarters = (size - 1) >> low_bits;
+  const I32 x = (1 << 12) - ((size - (quarters << low_bits)) << integer_bits);
+  const I32 x2 = multiply(x, x), x3 = multiply(x2, x), x4 = multiply(x2, x2);
+  const I32 higher_terms = (multiply(((x4 + 2) >> 2) + x3, splat(kThird)) + x2 + 1) >> 1;
+  I32 result = least(kAtAnEighth + multiply(splat(kAtAnEighth), x + higher_terms), splat(kOne));
+  SLIPSTREAM_UNROLL for (int bit = 0; bit < 6; ++bit) {
+    if (bit < integer_bits + 2)
+      result = multiply(result, (quarters & (1 << bit)) == 0 ? splat(1 << 15) : splat(kFactors[bit]));
+  }
+  return integer_bits > 4 ? result & (quarters < 64) : result;
+}
+
+// 2 / (1 + x) from Q0 to Q2, by Newton's steps from the line 48/17 - 32/17 d.
+SLIPSTREAM_INLINE I32 two_over_one_plus(I32 x) {
+  const I32 divisor = (x + kOne + 1) >> 1;
+  I32 estimate = 23130 + multiply(divisor, splat(-15420));
+  SLIPSTREAM_UNROLL for (int step = 0; step < 3; ++step) {
+    estimate += 4 * multiply(estimate, kOneInQ2 - multiply(divisor, estimate));
+  }
+  return estimate;
+}
+
+// Q3 to Q0.
+SLIPSTREAM_INLINE I32 logistic(I32 x) {
+  const I32 above = least(2 * two_over_one_plus(decay(greatest(magnitude(x), splat(1)), 3)), splat(kOne));
+  return x == 0 ? splat(1 << 14) : (x > 0 ? above : kOne - above);
+}
+
+// To Q0.
+SLIPSTREAM_INLINE I32 tanh(I32 x, int integer_bits) {
+  const I32 ratio = two_over_one_plus(decay(greatest(magnitude(x), splat(1)), integer_bits + 1));
+  const I32 above = least(4 * (ratio - kOneInQ2), splat(kOne));
+  return x == 0 ? I32{} : (x > 0 ? above : -above);
+}
+
+}  // namespace slipstream::kernels::SLIPSTREAM_ISA::fixed

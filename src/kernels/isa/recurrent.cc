@@ -1,0 +1,145 @@
+#include "kernels/recurrent.h"
+
+#include "kernels/isa/fixed_point.h"
+#include "kernels/simd/math.h"
+
+namespace slipstream::kernels::SLIPSTREAM_ISA {
+namespace {
+
+SLIPSTREAM_INLINE F32 activate(const CellActivation& activation, F32 x) {
+  if (activation.kind == CellActivation::tanh) return tanh(x);
+  return activation.kind == CellActivation::logistic ? logistic(x)
+                                                     : clamp(x, splat(activation.min), splat(activation.max));
+}
+
+void rnn(const CellActivation& activation, const float* from_input, const float* from_state, Index count, float* y) {
+  for_each_vector(count, [&](Index i, auto... rest) {
+    store(y + i, activate(activation, load(from_input + i) + load(from_state + i)), rest...);
+  });
+}
+
+// The cell's new value, from a function that gives each gate's sum.
+template <class Sum>
+SLIPSTREAM_INLINE F32 updated_cell(const FloatLstm& lstm, F32 cell, Sum sum) {
+  const F32 forget = logistic(sum(kForgetGate)), admit = lstm.coupled ? 1.0F - forget : logistic(sum(kInputGate));
+  return clamp(fma(forget, cell, admit * activate(lstm.activation, sum(kCellGate))), splat(-lstm.clip),
+               splat(lstm.clip));
+}
+
+void normalize(float* sums, const float* gains, const float* biases, Index count) {
+  F32 total = {}, squares = {};
+  for_each_vector(count, [&](Index i, auto... rest) { total += load(sums + i, rest...); });
+  const float mean = sum_lanes(total) / static_cast<float>(count);
+  for (Index i = 0; i < count; i += kLanes) {
+    const F32 offset = lane_numbers() < static_cast<int32_t>(count - i) ? load(sums + i) - mean : F32{};
+    squares = fma(offset, offset, squares);
+  }
+  const F32 scale = 1.0F / sqrt(splat(sum_lanes(squares) / static_cast<float>(count) + 1e-8F));
+  for_each_vector(count, [&](Index i, auto... rest) {
+    store(sums + i, fma((load(sums + i) - mean) * scale, load(gains + i), load(biases + i)), rest...);
+  });
+}
+
+// Completes a gate's sums in place.
+void gather_gate(const FloatLstm& lstm, int gate, float* sums, const float* from_state, const float* cell) {
+  const Index first = gate * lstm.cells;
+  for_each_vector(lstm.cells, [&](Index i, auto... rest) {
+    F32 sum = load(sums + first + i) + load(from_state + first + i);
+    if (lstm.peepholes != nullptr && gate != kCellGate)
+      sum = fma(load(lstm.peepholes + first + i), load(cell + i, rest...), sum);
+    store(sums + first + i, sum, rest...);
+  });
+  if (lstm.gains != nullptr) normalize(sums + first, lstm.gains + first, lstm.biases + first, lstm.cells);
+}
+
+void float_lstm(const FloatLstm& lstm, float* from_input, const float* from_state, float* cell, float* hidden) {
+  const Index cells = lstm.cells;
+  const bool plain = lstm.peepholes == nullptr && lstm.gains == nullptr;
+  const auto sum = [&](int gate, Index i) {
+    const F32 first = load(from_input + gate * cells + i);
+    return plain ? first + load(from_state + gate * cells + i) : first;
+  };
+  for (int gate = 0; !plain && gate < (lstm.coupled ? 3 : 4); ++gate) {
+    if (gate != kOutputGate) gather_gate(lstm, gate, from_input, from_state, cell);
+  }
+  for_each_vector(cells, [&](Index i, auto... rest) {
+    store(cell + i, updated_cell(lstm, load(cell + i, rest...), [&](int gate) { return sum(gate, i); }), rest...);
+  });
+  if (!plain) gather_gate(lstm, kOutputGate, from_input, from_state, cell);
+  for_each_vector(cells, [&](Index i, auto... rest) {
+    store(hidden + i, logistic(sum(kOutputGate, i)) * activate(lstm.activation, load(cell + i, rest...)), rest...);
+  });
+}
+
+// To Q3. The mean and the normalised values have 10 more fraction bits than the sums.
+void normalize(int32_t* sums, const int32_t* gains, const int32_t* biases, Index count,
+               const IntegerLstm::GateScales& scales) {
+  int64_t total = 0, squares = 0;
+  for (Index i = 0; i < count; ++i) {
+    total += sums[i];
+    squares += int64_t{sums[i]} * sums[i];
+  }
+  const int64_t mean = total * 1024 / count, variance = (squares * ((1 << 20) / count) - mean * mean) / (1 << 20);
+  const Multiplier inverse =
+      to_multiplier(1 / __builtin_sqrt(static_cast<double>(variance >= 1 ? variance : scales.least_variance)));
+  for_each_vector(count, [&](Index i, auto... rest) {
+    const I32 normal = fixed::rescale(1024 * load_ints(sums + i, rest...) - static_cast<int32_t>(mean), inverse);
+    const I32 scaled = as<I32>(as<U32>(normal) * as<U32>(load_ints(gains + i)) + as<U32>(load_ints(biases + i)));
+    store_ints(sums + i, fixed::saturate(fixed::rescale(fixed::shift_right(scaled, 10), scales.gain)), rest...);
+  });
+}
+
+// Replaces a gate's sums from the input by the gate's value in Q0.
+void open_gate(const IntegerLstm& lstm, int gate, int32_t* from_input, const int32_t* from_state, const int16_t* cell) {
+  const Index first = gate * lstm.cells;
+  const IntegerLstm::GateScales scales = lstm.gates[gate];
+  int32_t* const sums = from_input + first;
+  for_each_vector(lstm.cells, [&](Index i, auto... rest) {
+    I32 sum = fixed::saturate(fixed::rescale(load_ints(sums + i), scales.input));
+    sum = fixed::saturate(sum + fixed::rescale(load_ints(from_state + first + i), scales.recurrent));
+    if (lstm.peepholes != nullptr) {
+      const I32 product = load_ints(lstm.peepholes + first + i) * load_ints(cell + i, rest...);
+      sum = fixed::saturate(sum + fixed::rescale(product, scales.peephole));
+    }
+    store_ints(sums + i, sum, rest...);
+  });
+  if (lstm.gains != nullptr) normalize(sums, lstm.gains + first, lstm.biases + first, lstm.cells, scales);
+  for_each_vector(lstm.cells, [&](Index i, auto... rest) {
+    const I32 sum = load_ints(sums + i, rest...);
+    store_ints(sums + i, gate == kCellGate ? fixed::tanh(sum, 3) : fixed::logistic(sum), rest...);
+  });
+}
+
+void integer_lstm(const IntegerLstm& lstm, int32_t* from_input, const int32_t* from_state, int16_t* cell,
+                  int8_t* hidden) {
+  for (int gate = 0; gate < (lstm.coupled ? 3 : 4); ++gate) {
+    if (gate != kOutputGate) open_gate(lstm, gate, from_input, from_state, cell);
+  }
+  for_each_vector(lstm.cells, [&](Index i, auto... rest) {
+    const auto value_of = [&](int gate) { return load_ints(from_input + gate * lstm.cells + i, rest...); };
+    const I32 forget = value_of(kForgetGate), admit = lstm.coupled ? fixed::kOne - forget : value_of(kInputGate);
+    const I32 kept = fixed::shift_right(forget * load_ints(cell + i, rest...), 15);
+    const I32 added = fixed::shift_right(admit * value_of(kCellGate), 15 + lstm.cell_integer_bits);
+    store_ints(cell + i, fixed::within(kept + added, lstm.cell_min, lstm.cell_max), rest...);
+  });
+  open_gate(lstm, kOutputGate, from_input, from_state, cell);
+  for_each_vector(lstm.cells, [&](Index i, auto... rest) {
+    const I32 squashed = fixed::tanh(load_ints(cell + i, rest...), lstm.cell_integer_bits);
+    const I32 product = load_ints(from_input + kOutputGate * lstm.cells + i, rest...) * squashed;
+    const I32 result = fixed::rescale(product, lstm.hidden) + lstm.hidden_zero;
+    store_ints(hidden + i, fixed::within(result, INT8_MIN, INT8_MAX), rest...);
+  });
+}
+
+void integer_projection(const IntegerProjection& projection, const int32_t* sums, Index count, int8_t* y) {
+  for_each_vector(count, [&](Index i, auto... rest) {
+    const I32 result = fixed::rescale(load_ints(sums + i, rest...), projection.multiplier) + projection.zero;
+    store_ints(y + i, fixed::within(result, projection.min, projection.max), rest...);
+  });
+}
+
+}  // namespace
+
+extern const RecurrentKernels recurrent_kernels = {float_lstm, integer_lstm, integer_projection, rnn};
+
+}  // namespace slipstream::kernels::SLIPSTREAM_ISA

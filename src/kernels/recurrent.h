@@ -1,0 +1,80 @@
+// What a recurrent cell does at one step, for one member of the batch, once its matrix products are known.
+//
+// The sums from the input and from the state come as two rows. An LSTM's hold `cells` values for each gate, in the
+// order of `Gate`. Rows of sums and of weights are read in whole vectors, so they need kColumnSlack spare entries.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/epilogue.h"
+
+namespace slipstream::kernels {
+
+enum Gate { kForgetGate, kCellGate, kOutputGate, kInputGate };  // A coupled cell lacks the last.
+
+struct CellActivation {
+  enum Kind { clamp, tanh, logistic };
+  Kind kind = clamp;
+  float min = -__builtin_inff();
+  float max = __builtin_inff();
+};
+
+struct FloatLstm {
+  Index cells;
+  bool coupled;
+  CellActivation activation;
+  float clip;
+  const float* peepholes = nullptr;
+  const float* gains = nullptr;   // If present, each gate is normalised,
+  const float* biases = nullptr;  // and only then are these added.
+};
+
+// Stands for mantissa x 2^(exponent - 31).
+struct Multiplier {
+  int32_t mantissa = 0;
+  int exponent = 0;
+};
+
+// Factors are cut to 2^17, where every product but 0 saturates 16 bits.
+[[gnu::always_inline]] inline Multiplier to_multiplier(double factor) {
+  int exponent = 0;
+  const int64_t mantissa = __builtin_llround(__builtin_frexp(factor < 0x1p17 ? factor : 0x1p17, &exponent) * 0x1p31);
+  if (exponent < -31) return {};
+  return {static_cast<int32_t>(mantissa > INT32_MAX ? INT32_MAX : mantissa), exponent};
+}
+
+// Gates and the cell have 16 bits, and results are those of LiteRT's fixed-point functions.
+struct IntegerLstm {
+  struct GateScales {
+    Multiplier input, recurrent, peephole, gain;
+    int32_t least_variance;
+  };
+
+  Index cells;
+  bool coupled;
+  int cell_integer_bits;
+  int32_t cell_min, cell_max;
+  Multiplier hidden;
+  int32_t hidden_zero;
+  GateScales gates[4] = {};
+  const int32_t* peepholes = nullptr;
+  const int32_t* gains = nullptr;
+  const int32_t* biases = nullptr;
+};
+
+struct IntegerProjection {
+  Multiplier multiplier;
+  int32_t zero, min, max;
+};
+
+struct RecurrentKernels {
+  // Both overwrite `from_input`.
+  void (*float_lstm)(const FloatLstm& lstm, float* from_input, const float* from_state, float* cell, float* hidden);
+  void (*integer_lstm)(const IntegerLstm& lstm, int32_t* from_input, const int32_t* from_state, int16_t* cell,
+                       int8_t* hidden);
+  void (*integer_projection)(const IntegerProjection& projection, const int32_t* sums, Index count, int8_t* y);
+  void (*rnn)(const CellActivation& activation, const float* from_input, const float* from_state, Index count,
+              float* y);
+};
+
+}  // namespace slipstream::kernels
