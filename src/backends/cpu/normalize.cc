@@ -16,7 +16,7 @@ void emit_rows(Builder& builder, NodeId id, const char* name, Index cycles_per_e
   constexpr Index kCachedFloats = 4096;
   const Node& node = builder.node(id);
   const Tensor& input = builder.graph.input(node);
-  const Encoding from = encoding_of(input), to = encoding_of(builder.graph.output(node));
+  const Encoding from = number_encoding(input), to = number_encoding(builder.graph.output(node));
   const bool widens = from.number != kernels::Number::f32, narrows = to.number != kernels::Number::f32;
   const Index columns = input.shape.back(), rows = input.count() / columns;
   const Index batch = std::clamp<Index>(kCachedFloats / columns, 1, rows);

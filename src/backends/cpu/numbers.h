@@ -31,7 +31,7 @@ inline bool has_real_encoding(const Tensor& tensor) {
   return tensor.type == DType::f32 || (number_of(tensor.type) && is_quantized(tensor) && !tensor.quantization.varying);
 }
 
-inline Encoding encoding_of(const Tensor& tensor) {
+inline Encoding number_encoding(const Tensor& tensor) {
   Encoding encoding{number_of(tensor.type).value(), byte_size(tensor.type)};
   if (is_quantized(tensor)) {
     encoding.scale = tensor.quantization.scale;

@@ -122,7 +122,7 @@ std::optional<Deviations> find_deviations(const Builder& builder, NodeId id, con
       centres.shape.back() != centres.count()) {
     return std::nullopt;
   }
-  const Encoding from = encoding_of(x), to = encoding_of(squares);
+  const Encoding from = number_encoding(x), to = number_encoding(squares);
   const float most = static_cast<float>(integer_range(squares.type).max) - to.zero_point;
   found.squares = {nullptr, from.scale, from.zero_point, 1 / to.scale, most};
   return found;
@@ -145,10 +145,11 @@ void build_with_floats(Builder& builder, NodeId id) {
   // result = (fold of the stored values - offset) / divisor, in the output's steps.
   const Index results = output.count();
   const double terms = static_cast<double>(input.count()) / static_cast<double>(results);
-  const Encoding from = encoding_of(deviations ? builder.graph[deviations->x] : input), to = encoding_of(output);
+  const Encoding from = number_encoding(deviations ? builder.graph[deviations->x] : input),
+                 to = number_encoding(output);
   const auto offset = static_cast<float>(deviations ? 0 : from.zero_point * (fold == Fold::sum ? terms : 1));
   const auto divisor =
-      static_cast<float>((op.kind == ops::Reduce::mean ? terms : 1) * to.scale / encoding_of(input).scale);
+      static_cast<float>((op.kind == ops::Reduce::mean ? terms : 1) * to.scale / number_encoding(input).scale);
 
   Step step{.kernel = deviations ? "reduce squared deviations" : "reduce",
             .inputs = deviations ? std::vector{deviations->x, deviations->centres} : node.inputs,
@@ -237,7 +238,7 @@ void build_without_values(Builder& builder, NodeId id) {
     constexpr float kMost = std::numeric_limits<float>::max();
     const float sum = kind == ops::Reduce::mean ? std::nanf("") : 0;
     const float real = fold == Fold::min ? kMost : fold == Fold::max ? -kMost : fold == Fold::product ? 1 : sum;
-    const Encoding to = encoding_of(output);
+    const Encoding to = number_encoding(output);
     builder.kernels.movement->narrow(to.number, &real, 1, to.scale, to.zero_point, &stored);
   }
   const kernels::CopyBlock block{1, output.count(), byte_size(output.type), 0, 0, 0, byte_size(output.type)};

@@ -141,7 +141,7 @@ void build_bilinear(Builder& builder, NodeId id) {
   const ops::Resize& op = *node.as<ops::Resize>();
   const Dims &x = builder.graph.input(node).shape, &y = builder.graph.output(node).shape;
   const Bilinear bilinear{&builder.kernels,
-                          encoding_of(builder.graph.input(node)),
+                          number_encoding(builder.graph.input(node)),
                           x[3],
                           x[2] * x[3],
                           x[1] * x[2] * x[3],
