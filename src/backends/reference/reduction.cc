@@ -85,12 +85,12 @@ void run(const ops::CumulativeSum& op, const Operands& o) {
   write_reals(o.out(), accumulate(op, read_reals(o.in()), o.in().shape));
 }
 
-// Ties go to the earlier element, and NaN counts as the largest.
+// Ties go to the earlier element, and NaN counts as the smallest.
 void run(const ops::TopK& /*op*/, const Operands& o) {
   const Reals reals = read_stored(o.in());
   const Integers exact = o.in().is_exact() ? read_integers(o.in()) : Integers(reals.size());
   const auto larger = [&](Index a, Index b) {
-    if (std::isnan(reals[a]) || std::isnan(reals[b])) return !std::isnan(reals[b]);
+    if (std::isnan(reals[a]) || std::isnan(reals[b])) return !std::isnan(reals[a]);
     return reals[a] > reals[b] || exact[a] > exact[b];
   };
   const Index length = o.in().shape.back(), k = o.out().shape.back();
