@@ -62,6 +62,8 @@ def _import(module: str) -> Any:
 def litert() -> Any:
     """The preferred host's module that holds `Interpreter` and `OpResolverType`."""
     for host in installed_hosts():
+        if host.version.startswith("2.14.") and not importlib.metadata.version("numpy").startswith("1."):
+            raise SlipstreamError(f"{host.package} {host.version} works only with numpy 1; run: pip install 'numpy<2'")
         return _import(host.interpreter_module)
     raise SlipstreamError("no LiteRT is installed in this Python environment; run: pip install ai-edge-litert")
 

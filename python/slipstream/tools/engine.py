@@ -103,6 +103,13 @@ def _without_host_log() -> Iterator[None]:
             os.write(2, b"".join(line for line in captured if b"slipstream" in line.lower()))
 
 
+def _source(model: Path | bytes) -> dict[str, str | bytes]:
+    """Older hosts verify a model only if it is given as bytes; a truncated file would crash them."""
+    if isinstance(model, Path) and litert().__name__.startswith("ai_edge_litert"):
+        return {"model_path": str(model)}
+    return {"model_content": model.read_bytes() if isinstance(model, Path) else model}
+
+
 class Engine:
     """Ready to run once constructed. With `options`, Slipstream takes what it can and `kernels` get the rest."""
 
@@ -112,10 +119,9 @@ class Engine:
         self.job, self.kernels = job, kernels
         self.delegate = None if options is None else Delegate(options)
         self.resized = False
-        source = {"model_path": str(job.model)} if isinstance(job.model, Path) else {"model_content": job.model}
         with self._host_call("load"), _without_host_log():
             self._interpreter = litert().Interpreter(
-                **source,
+                **_source(job.model),
                 experimental_delegates=[self.delegate] if self.delegate else None,
                 num_threads=job.threads,
                 experimental_op_resolver_type=litert().OpResolverType[kernels],
