@@ -41,8 +41,8 @@ def test_every_combination_is_measured(command, vision, save):
     assert command(*arguments).out.count("geomean") == 4
 
 
-def test_a_broken_model_costs_only_its_own_row(command, vision, save):
-    broken = save(networks.vision()[:500], "broken.tflite")
+def test_a_model_that_cannot_run_costs_only_its_own_row(command, vision, save):
+    broken = save(networks.custom_operator("Mine"), "broken.tflite")
     outcome = command("bench", broken, vision, *QUICK, status=2)
-    assert "truncated" in outcome.err and "6 of 6" in outcome.out
+    assert "no kernel for Mine" in outcome.err and "6 of 6" in outcome.out
     assert "Skipped" in command("bench", broken, vision, *QUICK, "--keep-going").err

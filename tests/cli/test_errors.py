@@ -7,15 +7,9 @@ import pytest
 from PIL import Image
 
 from slipstream import hosts
-from slipstream.modelfile import ModelBuilder
+from slipstream.errors import SlipstreamError
+from slipstream.modelfile.sniffing import require_model
 from support import networks
-
-
-def custom_operator(name):
-    model = ModelBuilder()
-    g = model.main
-    g.output(g.custom(name, [g.input([1])], g.tensor([1])))
-    return model.build()
 
 
 @pytest.mark.parametrize("name", ["bench", "check", "explain", "profile", "run"])
@@ -31,8 +25,8 @@ def custom_operator(name):
         (b"PK\x03\x04" + bytes(30), "zip archive"),
         (networks.vision()[:8], "truncated"),
         (networks.vision()[:-200], "truncated"),
-        (custom_operator("edgetpu-custom-op"), "Edge TPU"),
-        (custom_operator("MyOperator"), "MyOperator"),
+        (networks.custom_operator("edgetpu-custom-op"), "Edge TPU"),
+        (networks.custom_operator("MyOperator"), "MyOperator"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -94,3 +88,11 @@ def test_a_missing_or_foreign_library(error, save, monkeypatch):
     assert "SLIPSTREAM_LIBRARY names gone.so" in error("info")
     monkeypatch.setenv("SLIPSTREAM_LIBRARY", str(save(b"text", "other.so")))
     assert "is not a Slipstream library" in error("info")
+
+
+def test_truncation_is_seen_before_a_host_reads_the_file(save):
+    content = networks.sequence()
+    require_model(save(content))
+    for length in range(8, len(content.rstrip(b"\0")), 7):
+        with pytest.raises(SlipstreamError, match="truncated"):
+            require_model(save(content[:length]))

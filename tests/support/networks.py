@@ -65,3 +65,10 @@ def residual_int8():
     y = g.op("CONV_2D", [x, weights, bias], g.tensor(x.shape, "int8", Quant(0.1)))
     g.output(g.op("ADD", [y, x], g.tensor(x.shape, "int8", Quant(0.025))))
     return model.build()
+
+
+def custom_operator(name):
+    model = ModelBuilder()
+    g = model.main
+    g.output(g.custom(name, [g.input([1])], g.tensor([1])))
+    return model.build()

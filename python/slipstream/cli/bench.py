@@ -11,7 +11,6 @@ import typer
 
 from slipstream.cli import arguments, terminal
 from slipstream.errors import SlipstreamError
-from slipstream.modelfile.sniffing import require_model
 from slipstream.render.text import count, milliseconds, shapes_text
 from slipstream.tools.engine import HostError, Job
 from slipstream.tools.timing import Comparison, Times, compare_speed
@@ -95,14 +94,12 @@ def bench(
     if "number-of-threads" in options:
         raise SlipstreamError("number-of-threads would give the engines different thread counts; use --threads")
     choices = [{"backends": names} for names in backends or ()] or [{}]
-    cases = list(itertools.product(models, _thread_counts(threads), choices))
-    for model in models:
-        require_model(model)
+    jobs = [Job(model, signature, shape or (), number) for model in models for number in _thread_counts(threads)]
+    cases = list(itertools.product(jobs, choices))
     rows, errors = [], []
-    for position, (model, thread_count, choice) in enumerate(cases, 1):
-        job = Job(model, signature, shape or (), thread_count)
+    for position, (job, choice) in enumerate(cases, 1):
         try:
-            with terminal.progress(f"{position}/{len(cases)} {model.name}") as on_progress:
+            with terminal.progress(f"{position}/{len(cases)} {Path(job.label).name}") as on_progress:
                 rows.append(compare_speed(job, {**options, **choice}, seconds, startup, on_progress))
         except HostError as error:  # One model that cannot run must not cost the results of the others.
             errors.append(str(error))

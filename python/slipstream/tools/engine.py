@@ -41,6 +41,10 @@ class Job:
     shapes: Sequence[str] = ()
     threads: int = 1
 
+    def __post_init__(self) -> None:
+        if isinstance(self.model, Path):
+            require_model(self.model)
+
     @property
     def label(self) -> str:
         return str(self.model) if isinstance(self.model, Path) else "the model"
@@ -103,25 +107,17 @@ def _without_host_log() -> Iterator[None]:
             os.write(2, b"".join(line for line in captured if b"slipstream" in line.lower()))
 
 
-def _source(model: Path | bytes) -> dict[str, str | bytes]:
-    """Older hosts verify a model only if it is given as bytes; a truncated file would crash them."""
-    if isinstance(model, Path) and litert().__name__.startswith("ai_edge_litert"):
-        return {"model_path": str(model)}
-    return {"model_content": model.read_bytes() if isinstance(model, Path) else model}
-
-
 class Engine:
     """Ready to run once constructed. With `options`, Slipstream takes what it can and `kernels` get the rest."""
 
     def __init__(self, job: Job, kernels: str, options: Options | None = None, keep_all_tensors: bool = False) -> None:
-        if isinstance(job.model, Path):
-            require_model(job.model)
         self.job, self.kernels = job, kernels
         self.delegate = None if options is None else Delegate(options)
         self.resized = False
+        source = {"model_path": str(job.model)} if isinstance(job.model, Path) else {"model_content": job.model}
         with self._host_call("load"), _without_host_log():
             self._interpreter = litert().Interpreter(
-                **_source(job.model),
+                **source,
                 experimental_delegates=[self.delegate] if self.delegate else None,
                 num_threads=job.threads,
                 experimental_op_resolver_type=litert().OpResolverType[kernels],

@@ -79,6 +79,9 @@ def own_rounding(graph: Graph, node: int, result: Array) -> float:
     """The error that this node alone may add to one of its results."""
     if _is_exact(graph, node):
         return 0.0
+    if graph.operator(node) == "SOFTMAX" and result.dtype == np.int16:
+        # The reference's tables are two steps off for each class, since they stop at e^-10, and for the quotient.
+        return STEPS[2] * (result.shape[-1] + 2)
     if is_stepped(result):
         return STEPS[result.itemsize]
     if result.dtype.kind not in "fc":
