@@ -2,7 +2,7 @@
 
 import pytest
 
-from differential import explore, graphs
+from differential import explore, graphs, rearrangements
 
 KINDS = ["float32", "q-uint8", "q-int8", "q-int16", "dynamic-int8", "dynamic-int4"]
 
@@ -15,3 +15,8 @@ def test_convolutional_network(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_transformer(kind):
     explore(graphs.transformer, kind, examples=25 if kind == "float32" else 6)
+
+
+@pytest.mark.parametrize("kind", KINDS[:4])
+def test_rearranged_graph(kind):
+    explore(rearrangements.rearranged, kind, examples=60 if kind == "float32" else 25)

@@ -1,6 +1,6 @@
 """The differential suite's generators. Each family registers functions that build a random model of one operator.
 
-SLIPSTREAM_LONG=N in the environment runs N times as many examples, and new ones each time.
+SLIPSTREAM_LONG=N in the environment runs N times as many examples, new ones each time and some of them larger.
 """
 
 from differential import elementwise, images, movement, products, reductions

@@ -14,6 +14,7 @@ from support import CPU_REF, ModelBuilder, Quant, Target, check, old_host, rando
 from support.execute import execute
 from support.targets import accelerated_targets
 
+LONG = int(os.environ.get("SLIPSTREAM_LONG", 0))
 EPSILON = float(np.finfo(np.float32).eps)
 ACTIVATIONS = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1")
 
@@ -69,6 +70,7 @@ class Case:
         self.quantized = kind in QUANTIZED
         self.dtype = QUANTIZED.get(kind, "float32" if kind.startswith("dynamic") else kind)
         self.rng = np.random.default_rng(self.integer(0, 2**32))
+        self.large = LONG > 0 and self.rarely()  # Enough for several bands, panels and threads.
         self.model = ModelBuilder()
         self.g = self.model.main
         self.values = {}  # Of inputs and constants.
@@ -92,7 +94,10 @@ class Case:
 
     def channels(self):
         """Counts below, at and beside the widths of vectors."""
-        return self.pick(1, 3, 5, 2, 4, 8, 16, 17, 24, 32, 33, 48, 67)
+        return self.pick(1, 3, 5, 2, 4, 8, 16, 17, 24, 32, 33, 48, 67, *([64, 96, 130, 256] if self.large else []))
+
+    def extent(self, most):
+        return self.integer(0, most * (3 if self.large else 1))
 
     def shape(self, min_rank=0, max_rank=4, empty=False):
         rank = self.integer(min_rank, max_rank)
@@ -206,7 +211,9 @@ class Case:
         tolerance = {"atol": self.atol, "rtol": self.rtol, "steps": self.steps}
         for target, threads in zip(targets, [1, *[1, 3] * len(targets)], strict=False):
             options = {"number-of-threads": threads}
-            ran = check(content, inputs, target, expected=expected, on_reference=operators, options=options, **tolerance)
+            ran = check(
+                content, inputs, target, expected=expected, on_reference=operators, options=options, **tolerance
+            )
             used |= {node["backend"] for node in all_nodes(ran.report)}
         return used
 
@@ -214,11 +221,10 @@ class Case:
 def explore(build, kind, examples):
     """Checks `examples` models that `build(case)` makes, and returns the back ends that ran them."""
     used = set()
-    factor = int(os.environ.get("SLIPSTREAM_LONG", 0))
 
     @settings(
-        max_examples=examples * max(factor, 1),
-        derandomize=not factor,
+        max_examples=examples * max(LONG, 1),
+        derandomize=not LONG,
         database=None,
         deadline=None,
         report_multiple_bugs=False,

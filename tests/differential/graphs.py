@@ -4,6 +4,8 @@ Each tensor carries a bound on its error. An operator scales its input's error b
 output, or its own float roundings. Weights have a norm of about 1, so that the bound stays tight through a chain.
 """
 
+import math
+
 import numpy as np
 
 from differential.case import ACTIVATIONS, EPSILON, Case
@@ -64,13 +66,14 @@ class Network:
         shape = [extent + sum(pair) for extent, pair in zip(x.shape, margins, strict=True)]
         return self.move("PAD", [x, self.ints(margins)], shape)
 
-    def product(self, name, x, w, axis, shape, **options):
+    def product(self, name, x, w, axis, shape, output_shape=None, **options):
         c = self.c
         rounding = product_error(c, w, axis, LARGEST)
         if c.kind.startswith("dynamic"):  # The inputs' roundings are independent: five standard deviations.
             rounding = min(rounding, 1.5 * LARGEST / 127)
         gain = 2.5 if name == "DEPTHWISE_CONV_2D" else PRODUCT_GAIN  # Few taps, so their norm varies more.
-        return self.op(name, [x, w, bias(c, x, w, shape[-1])], shape, gain, rounding=rounding, **options)
+        inputs = [output_shape, w, x] if output_shape else [x, w]
+        return self.op(name, [*inputs, bias(c, x, w, shape[-1])], shape, gain, rounding=rounding, **options)
 
     def convolve(self, x, outputs, kernel=1, stride=1, padding="SAME", activation=None):
         """Depthwise if `outputs` is None."""
@@ -211,15 +214,60 @@ def upsampled(n, x):
     size = [2 * x.shape[1], 2 * x.shape[2]]
     shape = [x.shape[0], *size, x.shape[3]]
     y = n.op(n.c.pick("RESIZE_NEAREST_NEIGHBOR", "RESIZE_BILINEAR"), [x, n.ints(size)], shape, like=x)
-    return n.binary("ADD", y, n.c.random(shape, -2, 2))
+    if n.c.flag():
+        return n.binary("ADD", y, n.c.random(shape, -2, 2))
+    if n.c.flag():
+        return n.convolve(y, n.c.channels())
+    shape[1:3] = [extent + 2 for extent in size]
+    y = n.move(
+        "MIRROR_PAD", [y, n.ints([[0, 0], [1, 1], [1, 1], [0, 0]])], shape, mode=n.c.pick("REFLECT", "SYMMETRIC")
+    )
+    return n.convolve(y, n.c.channels(), 3, padding="VALID")
+
+
+def dilated(n, x):
+    """How TensorFlow spells a dilated convolution. Margins make the extents multiples of the rate."""
+    c, rate = n.c, n.c.pick(2, 3)
+    extra = [-extent % rate for extent in x.shape[1:3]]
+    block, margins = n.ints([rate, rate]), n.ints([[rate, rate + more] for more in extra])
+    small = [(extent + more) // rate + 2 for extent, more in zip(x.shape[1:3], extra, strict=True)]
+    y = n.move("SPACE_TO_BATCH_ND", [x, block, margins], [x.shape[0] * rate * rate, *small, x.shape[3]])
+    y = n.convolve(y, c.pick(c.channels(), None), 3, padding="VALID")
+    crops = n.ints([[0, more] for more in extra])
+    return n.activate(n.move("BATCH_TO_SPACE_ND", [y, block, crops], [*x.shape[:3], y.shape[3]]))
+
+
+def enlarged(n, x):
+    """A transposed convolution and a crop, or a convolution whose channels become pixels."""
+    c, outputs = n.c, n.c.pick(1, 3, 8, 17)
+    if c.dtype != "int16" and c.flag():
+        shape = [x.shape[0], 2 * x.shape[1], 2 * x.shape[2], outputs]
+        return n.activate(n.move("DEPTH_TO_SPACE", [n.convolve(x, 4 * outputs, 3)], shape, block_size=2))
+    kernel = c.pick(2, 3, 4)
+    shape = [x.shape[0], *(2 * extent + kernel - 2 for extent in x.shape[1:3]), outputs]
+    w = weights(c, [outputs, kernel, kernel, x.shape[3]], 0)
+    y = n.product("TRANSPOSE_CONV", x, w, 0, shape, n.ints(shape), **window_options([2, 2], None, "VALID"))
+    first = [0, c.integer(0, 1), c.integer(0, 1), 0]
+    shape[1:3] = [c.pick(extent - begin, 1) for extent, begin in zip(shape[1:3], first[1:3], strict=True)]
+    return n.activate(n.move("SLICE", [y, n.ints(first), n.ints(shape)], shape))
+
+
+def spread(n, x):
+    """The variance of an instance normalisation, which converters leave in float."""
+    c, mean = n.c, n.mean(x, [1, 2])
+    sides = [n.op("DEQUANTIZE", [t], t.shape, like=c.g.tensor()) if c.quantized else t for t in (x, mean)]
+    squares = n.op("SQUARED_DIFFERENCE", sides, x.shape, LARGEST / 2, like=c.g.tensor())
+    squares = n.op("QUANTIZE", [squares], x.shape) if c.quantized else squares
+    return n.gate(x, n.mean(squares, [1, 2]))
 
 
 def convolutional(c: Case):
     n = Network(c)
-    x = c.random([c.pick(1, 1, 2), c.integer(1, 14), c.integer(1, 20), c.channels()], -3, 3)
+    x = c.random([c.pick(1, 1, 2), 1 + c.extent(13), 1 + c.extent(19), min(c.channels(), 130)], -3, 3)
     blocks = (plain, inverted_residual, padded, widening_residual, branches, excitation, channels_first, converted)
-    for block in [c.pick(*blocks), *(c.pick(*blocks, upsampled) for _ in range(c.integer(0, 2)))]:
-        x = block(n, x)
+    for _ in range(c.integer(1, 3)):
+        if math.prod(x.shape) < 500_000:
+            x = c.pick(*blocks, dilated, spread, upsampled, enlarged)(n, x)
     n.finish(x)
 
 

@@ -60,7 +60,7 @@ def window(c, axes, dilated=True):
     else:
         kernel, stride, dilation = ([c.integer(1, most) for _ in range(axes)] for most in (5, 4, 3 if dilated else 1))
     spans = [(k - 1) * d + 1 if padding == "VALID" else 1 for k, d in zip(kernel, dilation, strict=True)]
-    return [span + c.integer(0, 18 if axes == 2 else 4) for span in spans], kernel, stride, dilation, padding
+    return [span + c.extent(18 if axes == 2 else 4) for span in spans], kernel, stride, dilation, padding
 
 
 def window_options(stride, dilation, padding):
