@@ -13,7 +13,7 @@ from PIL import Image
 import slipstream
 from support import ModelBuilder
 from support.c_host import host_path
-from support.graphs import on_host
+from support.graphs import assign, floats, initialise, on_host, read, variable
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -46,6 +46,11 @@ def compile_with_pkg_config(prefix, program, *command):
     return program
 
 
+def compile_with_host(prefix, folder, source):
+    host = [host_path(), f"-Wl,-rpath,{Path(host_path()).parent}"]
+    return compile_with_pkg_config(prefix, folder / "program", "c++", "-std=c++17", HERE / source, *host)
+
+
 def test_the_c_api(prefix, tmp_path):
     program = compile_with_pkg_config(prefix, tmp_path / "user", "cc", "-std=c99", HERE / "api_user.c")
     done = run(program)
@@ -57,8 +62,7 @@ def test_arm_nns_lines_and_the_cpp_api(prefix, tmp_path):
     model = ModelBuilder()
     model.main.output(model.main.op("NEG", [model.main.input([1])]))
     (tmp_path / "negate.tflite").write_bytes(model.build())
-    host = [host_path(), f"-Wl,-rpath,{Path(host_path()).parent}"]
-    program = compile_with_pkg_config(prefix, tmp_path / "user", "c++", "-std=c++17", HERE / "arm_nn_user.cc", *host)
+    program = compile_with_host(prefix, tmp_path, "arm_nn_user.cc")
     reports = [json.loads(line) for line in run(program, tmp_path / "negate.tflite").stdout.splitlines()]
     assert [report["interface"] for report in reports] == ["classic"] * 4 + ["opaque"] * 4
     default, reference, tuned = ["CpuAcc", "CpuRef"], ["CpuRef"], ["CpuRef", "CpuAcc"]
@@ -74,6 +78,24 @@ def test_arm_nns_lines_and_the_cpp_api(prefix, tmp_path):
     ]
     assert [reports[index]["threads"] for index in (2, 3, 4, 7)] == [5, 6, 5, 7]
     assert all(report["subgraphs"] and not on_host(report) for report in reports)
+
+
+def test_a_run_allocates_nothing(prefix, tmp_path, rng):
+    model = ModelBuilder()
+    initialise(model, total=floats(rng, 1, 4))
+    g = model.main
+    features = g.op("CONV_2D", [g.input([1, 64, 64, 8]), g.constant(floats(rng, 16, 3, 3, 8)), None], padding="SAME")
+    row = g.op("SLICE", [g.op("MEAN", [features, g.constant([1, 2])]), g.input([2], "int32"), g.constant([1, 4])])
+    handle = variable(g, "total")
+    total = g.op("ADD", [read(g, handle, [1, 4]), row])
+    assign(g, handle, total)
+    g.output(g.op("SOFTMAX", [total]))
+    (tmp_path / "model").write_bytes(model.build())
+    program = compile_with_host(prefix, tmp_path, "allocation_counter.cc")
+    at_start, during_runs, report = run(program, tmp_path / "model").stdout.split(maxsplit=2)
+    assert int(at_start) > 0
+    assert int(during_runs) == 0
+    assert on_host(json.loads(report)) == ["CALL_ONCE"]
 
 
 @pytest.fixture(scope="module")
