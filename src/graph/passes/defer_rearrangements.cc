@@ -315,6 +315,6 @@ class Deferrer {
 
 }  // namespace
 
-void defer_rearrangements(Graph& graph) { rewrite(graph, Deferrer()); }
+void defer_rearrangements(Graph& graph) { rewrite_if_any<ops::Reshape, ops::Transpose>(graph, Deferrer()); }
 
 }  // namespace slipstream::passes

@@ -30,6 +30,6 @@ bool delay(Rewriter& graph, const Node& node) {
 
 }  // namespace
 
-void delay_upsampling(Graph& graph) { rewrite(graph, delay); }
+void delay_upsampling(Graph& graph) { rewrite_if_any<ops::Resize>(graph, delay); }
 
 }  // namespace slipstream::passes

@@ -61,6 +61,6 @@ bool fold_clamp(Rewriter& graph, const Node& node) {
 
 }  // namespace
 
-void fold_clamps(Graph& graph) { rewrite(graph, fold_clamp); }
+void fold_clamps(Graph& graph) { rewrite_if_any<ops::Clamp, ops::Binary>(graph, fold_clamp); }
 
 }  // namespace slipstream::passes

@@ -123,7 +123,7 @@ bool fold_crop(Rewriter& graph, const Node& node) {
 }  // namespace
 
 void fold_padding(Graph& graph) {
-  rewrite(graph, [](Rewriter& rewriter, const Node& node) {
+  rewrite_if_any<ops::Pad, ops::TransposeConv2D>(graph, [](Rewriter& rewriter, const Node& node) {
     if (node.is<ops::Slice>()) return fold_crop(rewriter, node);
     const auto* pool = node.as<ops::Pool>();
     const bool takes_padding =

@@ -131,6 +131,6 @@ bool fuse_products(Rewriter& graph, const Node& node) {
 
 }  // namespace
 
-void fuse_attention(Graph& graph) { rewrite(graph, fuse_products); }
+void fuse_attention(Graph& graph) { rewrite_if_any<ops::MatMul>(graph, fuse_products); }
 
 }  // namespace slipstream::passes

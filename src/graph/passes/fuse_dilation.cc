@@ -62,6 +62,6 @@ bool fuse_phases(Rewriter& graph, const Node& node) {
 
 }  // namespace
 
-void fuse_dilation(Graph& graph) { rewrite(graph, fuse_phases); }
+void fuse_dilation(Graph& graph) { rewrite_if_any<ops::BatchToSpace>(graph, fuse_phases); }
 
 }  // namespace slipstream::passes

@@ -200,6 +200,6 @@ class Matcher {
 
 }  // namespace
 
-void fuse_normalization(Graph& graph) { rewrite(graph, Matcher()); }
+void fuse_normalization(Graph& graph) { rewrite_if_any<ops::Reduce>(graph, Matcher()); }
 
 }  // namespace slipstream::passes

@@ -36,6 +36,6 @@ bool fuse_quotient(Rewriter& graph, const Node& node) {
 
 }  // namespace
 
-void fuse_softmax(Graph& graph) { rewrite(graph, fuse_quotient); }
+void fuse_softmax(Graph& graph) { rewrite_if_any<ops::Reduce>(graph, fuse_quotient); }
 
 }  // namespace slipstream::passes

@@ -32,7 +32,7 @@ void emit_concat(Rewriter& graph, const Node& node, int axis) {
 }  // namespace
 
 void lower_splits_and_packs(Graph& graph) {
-  rewrite(graph, [](Rewriter& rewriter, const Node& node) {
+  rewrite_if_any<ops::Split, ops::Unpack, ops::Pack, ops::Concat>(graph, [](Rewriter& rewriter, const Node& node) {
     if (const auto* split = node.as<ops::Split>()) {
       emit_slices(rewriter, node, split->axis);
     } else if (const auto* unpack = node.as<ops::Unpack>()) {

@@ -85,7 +85,8 @@ bool merge_concat(Rewriter& graph, const Node& node) {
 }  // namespace
 
 void merge_movement(Graph& graph) {
-  rewrite(graph, [](Rewriter& rewriter, const Node& node) {
+  rewrite_if_any<ops::Reshape, ops::Transpose, ops::Slice, ops::Pad, ops::Concat>(graph, [](Rewriter& rewriter,
+                                                                                            const Node& node) {
     if (node.is<ops::Slice>()) return merge_slice(rewriter, node);
     if (node.is<ops::Pad>()) return merge_pad(rewriter, node);
     if (node.is<ops::Concat>()) return merge_concat(rewriter, node);
@@ -93,6 +94,9 @@ void merge_movement(Graph& graph) {
     if (transpose == nullptr && !node.is<ops::Reshape>()) return false;
     const TensorId input = node.inputs[0];
     if (!rewriter.same_encoding(input, node.outputs[0])) return false;
+    const bool is_minimal = transpose == nullptr && rewriter.before_reshapes(input) == input &&
+                            rewriter.shape(input) != rewriter.shape(node.outputs[0]);
+    if (is_minimal) return false;
     rewriter.replace(node.outputs[0], transpose != nullptr ? rewriter.transpose(input, transpose->permutation) : input);
     return true;
   });

@@ -47,6 +47,6 @@ bool move_before_quantizing(Rewriter& graph, const Node& quantize) {
 
 }  // namespace
 
-void move_integers(Graph& graph) { rewrite(graph, move_before_quantizing); }
+void move_integers(Graph& graph) { rewrite_if_any<ops::Convert>(graph, move_before_quantizing); }
 
 }  // namespace slipstream::passes

@@ -21,6 +21,14 @@ using Rule = std::function<bool(Rewriter&, const Node&)>;
 
 void rewrite(Graph& graph, const Rule& rule);
 
+// The same, but only if the graph has one of these operators. Most passes have nothing to do in most models.
+template <class... Needed>
+void rewrite_if_any(Graph& graph, const Rule& rule) {
+  for (const Node& node : graph.nodes) {
+    if ((node.is<Needed>() || ...)) return rewrite(graph, rule);
+  }
+}
+
 class Rewriter {
  public:
   // Adding a tensor invalidates the reference.
