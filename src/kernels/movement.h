@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "base/index.h"
+#include "kernels/storage.h"
 
 namespace slipstream::kernels {
 
@@ -16,9 +16,6 @@ struct CopyBlock {
 
 using CopyKernel = void (*)(const CopyBlock& block, const std::byte* from, std::byte* to);
 
-// How numbers are stored. All kernels take the first four; only `widen` takes the rest.
-enum class Number { f32, i8, u8, i16, f16, i4 };
-
 struct MovementKernels {
   CopyKernel copy;
   // Units of 1, 2 or 4 bytes, where from_row = to_column = bytes.
@@ -27,10 +24,12 @@ struct MovementKernels {
   CopyKernel fill;
   // Copies the unit at each of `count` byte offsets, and lays them side by side.
   void (*gather)(const std::byte* from, const Index* offsets, Index count, Index bytes, std::byte* to);
-  // y = (x - zero_point) x scale. int4 must start on a byte.
-  void (*widen)(Number type, const void* x, Index count, float scale, float zero_point, float* y);
-  // y = round(x / divisor) + zero_point, saturated, with ties to even and NaN as 0. Floats are only divided.
-  void (*narrow)(Number type, const float* x, Index count, float divisor, float zero_point, void* y);
+  // y = (x - zero_point) x scale, for int4.
+  void (*widen_nibbles)(const uint8_t* x, Index count, float scale, float zero_point, float* y);
+  // y = (x - offset) / divisor. For i8, u8 and i16 that is rounded, with ties to even and NaN as 0, and added to `zero`
+  // with saturation. A true division keeps the ties of a mean.
+  void (*store_quotients)(Storage type, const float* x, Index count, float offset, float divisor, int32_t zero,
+                          void* y);
 };
 
 }  // namespace slipstream::kernels

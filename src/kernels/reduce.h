@@ -1,7 +1,7 @@
-// Sums, products and extremes along an axis. Results are floats whatever the input, and NaN passes through.
+// Sums, products and extremes along an axis of f32, i8, u8 or i16. Results are floats, and NaN passes through.
 #pragma once
 
-#include "kernels/movement.h"
+#include "kernels/storage.h"
 
 namespace slipstream::kernels {
 
@@ -17,16 +17,16 @@ struct QuantizedSquares {
 
 struct ReduceKernels {
   // y[r] = the fold of dense row r. Products take only floats.
-  void (*rows)(Fold fold, Number type, const void* x, Index rows, Index columns, float* y);
+  void (*rows)(Fold fold, Storage type, const void* x, Index rows, Index columns, float* y);
   // y[c] = the fold of column c, and of the old y[c] if `resume`. Rows are `stride` elements apart.
-  void (*columns)(Fold fold, Number type, const void* x, Index rows, Index columns, Index stride, bool resume,
+  void (*columns)(Fold fold, Storage type, const void* x, Index rows, Index columns, Index stride, bool resume,
                   float* y);
   // The same for a sum of 8-bit squares.
-  void (*column_squares)(const QuantizedSquares& squares, Number type, const void* x, Index rows, Index columns,
+  void (*column_squares)(const QuantizedSquares& squares, Storage type, const void* x, Index rows, Index columns,
                          Index stride, bool resume, float* y);
   // The first place of the least or greatest value of each row or column. A NaN wins only in the first place.
-  void (*place_in_rows)(Fold fold, Number type, const void* x, Index rows, Index columns, int32_t* y);
-  void (*place_in_columns)(Fold fold, Number type, const void* x, Index rows, Index columns, Index stride, int32_t* y);
+  void (*place_in_rows)(Fold fold, Storage type, const void* x, Index rows, Index columns, int32_t* y);
+  void (*place_in_columns)(Fold fold, Storage type, const void* x, Index rows, Index columns, Index stride, int32_t* y);
 };
 
 }  // namespace slipstream::kernels

@@ -1,7 +1,7 @@
 // Kernels that change an image's resolution, one row at a time.
 #pragma once
 
-#include "kernels/movement.h"
+#include "kernels/storage.h"
 
 namespace slipstream::kernels {
 
@@ -22,8 +22,8 @@ struct WindowTap {
 
 struct ResizeKernels {
   void (*stretch)(const float* x, const Blend* blends, Index pixels, Index channels, float* y);
-  // Mixes two rows. Integers are rounded to nearest, ties away from zero.
-  void (*mix)(Number type, const float* low, const float* high, const Blend& blend, Index count, void* y);
+  // Mixes two rows into f32, i8, u8 or i16. Integers are rounded to nearest, ties away from zero.
+  void (*mix)(Storage type, const float* low, const float* high, const Blend& blend, Index count, void* y);
   // For each of `pixels` windows, `step` elements apart: the first maximum among the taps, clamped, and its position.
   void (*max_with_position)(const float* x, const WindowTap* taps, Index tap_count, Index pixels, Index step,
                             Index channels, float min, float max, float* y, float* positions);

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "backends/cpu/families.h"
-#include "backends/cpu/numbers.h"
+#include "backends/cpu/format.h"
 #include "backends/cpu/tasks.h"
 #include "base/error.h"
 #include "kernels/reduce.h"
@@ -22,7 +22,7 @@ void place_among_integers(Fold fold, const int32_t* x, Index rows, Index stride,
 }
 
 bool accepts_arg_reduce(const Graph& graph, const Node& node) {
-  return node.is<ops::ArgReduce>() && (number_of(graph.input(node).type) || graph.input(node).type == DType::i32);
+  return node.is<ops::ArgReduce>() && (fits_float(graph.input(node).type) || graph.input(node).type == DType::i32);
 }
 
 void build_arg_reduce(Builder& builder, NodeId id) {
@@ -35,7 +35,7 @@ void build_arg_reduce(Builder& builder, NodeId id) {
   const Index results = output.count(), width = byte_size(input.type);
   const Index tasks = task_count(builder.threads, results, input.count() / 2);
   const Fold fold = op.kind == ops::ArgReduce::min ? Fold::min : Fold::max;
-  const auto number = number_of(input.type);
+  const Storage storage = storage_of(input.type);
   const bool is_wide = output.type == DType::i64;
 
   Step step{.kernel = "arg_reduce",
@@ -48,15 +48,15 @@ void build_arg_reduce(Builder& builder, NodeId id) {
       const Range range = part_of(results, task, tasks);
       for (Index first = range.begin, count = 0; first < range.end; first += count) {
         const std::byte* x = frame.in() + (first / inner * extent * inner + first % inner) * width;
-        if (!number) {
+        if (storage == Storage::i32) {
           count = 1;
           place_among_integers(fold, reinterpret_cast<const int32_t*>(x), extent, inner, places + first);
         } else if (inner == 1) {
           count = range.size();
-          kernels->place_in_rows(fold, *number, x, count, extent, places + first);
+          kernels->place_in_rows(fold, storage, x, count, extent, places + first);
         } else {
           count = std::min(inner - first % inner, range.end - first);
-          kernels->place_in_columns(fold, *number, x, extent, count, inner, places + first);
+          kernels->place_in_columns(fold, storage, x, extent, count, inner, places + first);
         }
       }
       if (is_wide) std::copy(places + range.begin, places + range.end, frame.out<int64_t>() + range.begin);

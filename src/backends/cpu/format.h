@@ -21,6 +21,11 @@ struct Format {
 bool is_affine(const Tensor& tensor);
 inline bool is_float_or_affine(const Tensor& tensor) { return tensor.type == DType::f32 || is_affine(tensor); }
 
+// Whether a float holds each stored value of the type, and the resizing and reducing kernels read it.
+inline bool fits_float(DType type) {
+  return type == DType::f32 || type == DType::i8 || type == DType::u8 || type == DType::i16 || type == DType::boolean;
+}
+
 // Throws for a type that no kernel reads. Bool counts as u8.
 Storage storage_of(DType type);
 Format format_of(const Tensor& tensor);

@@ -3,9 +3,10 @@
 #include <cstring>
 
 #include "backends/cpu/families.h"
-#include "backends/cpu/numbers.h"
+#include "backends/cpu/format.h"
 #include "backends/cpu/tasks.h"
 #include "base/error.h"
+#include "kernels/movement.h"
 
 namespace slipstream::cpu {
 namespace {
@@ -67,24 +68,30 @@ Lookup lookup_of(const Graph& graph, const Node& node) {
 }
 
 // Like widen_to_float, with vectors where runs of elements share a scale.
-void widen_run(const kernels::MovementKernels& kernels, const Constant::Stored& table, Index first, Index count,
-               float* y) {
+void widen_run(const kernels::Table& kernels, const Constant::Stored& table, Index first, Index count, float* y) {
   const auto* data = static_cast<const std::byte*>(table.data);
-  if (table.type == DType::f16) return kernels.widen(kernels::Number::f16, data + 2 * first, count, 1, 0, y);
-  const auto number = table.type == DType::i4 ? kernels::Number::i4 : number_of(table.type);
+  if (table.type == DType::f16) return kernels.convert->decode(data + 2 * first, 0, {Storage::f16}, 1, count, y);
+  const bool has_kernel = table.type == DType::i4 || fits_float(table.type);
   const VaryingScales* varying = table.quantization.varying.get();
   Index span = first + count;
   if (varying != nullptr) {
     span = varying->block_size > 0 ? varying->block_size : elements(table.shape, varying->axis + 1, table.shape.size());
   }
   const bool splits_bytes = table.type == DType::i4 && (first % 2 != 0 || (varying != nullptr && span % 2 != 0));
-  if (!number || splits_bytes || span < 8) return widen_to_float(table, first, count, y);
+  if (!has_kernel || splits_bytes || span < 8) return widen_to_float(table, first, count, y);
   for (Index position = first; position < first + count;) {
     const Index group = varying != nullptr ? position / span % std::ssize(varying->scales) : 0;
     const Index end = std::min(first + count, (position / span + 1) * span);
-    kernels.widen(*number, data + position * bit_width(table.type) / 8, end - position,
-                  table.quantization.scale_at(group), static_cast<float>(table.quantization.zero_point_at(group)),
-                  y + (position - first));
+    const float scale = table.quantization.scale_at(group);
+    const int32_t zero = table.quantization.zero_point_at(group);
+    const std::byte* from = data + position * bit_width(table.type) / 8;
+    float* to = y + (position - first);
+    if (table.type == DType::i4) {
+      kernels.movement->widen_nibbles(reinterpret_cast<const uint8_t*>(from), end - position, scale,
+                                      static_cast<float>(zero), to);
+    } else {
+      kernels.convert->decode(from, 0, {storage_of(table.type), scale, zero}, 1, end - position, to);
+    }
     position = end;
   }
 }
@@ -95,7 +102,7 @@ void build_lookup(Builder& builder, NodeId id) {
   const Lookup lookup = lookup_of(builder.graph, node);
   const Index slab = elements(lookup.extents) * lookup.run, width = byte_size(output.type);
   const Index tasks = task_count(builder.threads, lookup.runs(), output.bytes() / 8);
-  const kernels::MovementKernels* kernels = builder.kernels.movement;
+  const kernels::Table* kernels = &builder.kernels;
 
   // A constant table is read as it is stored, so that only the rows that are picked get widened.
   const ConstantPtr constant = table.constant;
@@ -115,8 +122,8 @@ void build_lookup(Builder& builder, NodeId id) {
     frame.pool->parallel_for(tasks, [&](Index task, int /*thread*/) {
       lookup.for_each_stretch(part_of(lookup.runs(), task, tasks), [&](Index from, Index pick, Index count, Index to) {
         if (!widens) {
-          return kernels->gather(data + from * slab * width, offsets + pick, count, lookup.run * width,
-                                 frame.out() + to * lookup.run * width);
+          return kernels->movement->gather(data + from * slab * width, offsets + pick, count, lookup.run * width,
+                                           frame.out() + to * lookup.run * width);
         }
         Constant::Stored source = stored;
         source.data = data;

@@ -49,6 +49,13 @@ TEST(Movement, ContiguousPartsShareMemory) {
   EXPECT_EQ(expect_matches_reference(t, {.absolute = 1e-6}), "softmax\nsoftmax\n");
 }
 
+TEST(Movement, ConcatRequantizes) {
+  TestGraph t(1);
+  const TensorId x = t.input(u8, {3, 5}, t.quantization(u8, 1)), fixed = t.constant(u8, {3, 2}, t.quantization(u8, 2));
+  t.add(ops::Concat{1}, {x, fixed, t.input(u8, {3, 40}, t.quantization(u8, 3))});
+  expect_matches_reference(t, {.steps = 1});
+}
+
 TEST(Movement, Blocks) {
   for (unsigned seed = 0; seed < 30; ++seed) {
     SCOPED_TRACE(seed);

@@ -4,8 +4,9 @@
 #include <algorithm>
 
 #include "backends/cpu/families.h"
-#include "backends/cpu/numbers.h"
+#include "backends/cpu/format.h"
 #include "backends/cpu/tasks.h"
+#include "kernels/movement.h"
 
 namespace slipstream::cpu {
 namespace {
@@ -16,8 +17,8 @@ void emit_rows(Builder& builder, NodeId id, const char* name, Index cycles_per_e
   constexpr Index kCachedFloats = 4096;
   const Node& node = builder.node(id);
   const Tensor& input = builder.graph.input(node);
-  const Encoding from = number_encoding(input), to = number_encoding(builder.graph.output(node));
-  const bool widens = from.number != kernels::Number::f32, narrows = to.number != kernels::Number::f32;
+  const kernels::Encoding from = encoding_of(input), to = encoding_of(builder.graph.output(node));
+  const bool widens = from.storage != Storage::f32, narrows = to.storage != Storage::f32;
   const Index columns = input.shape.back(), rows = input.count() / columns;
   const Index batch = std::clamp<Index>(kCachedFloats / columns, 1, rows);
   const Index tasks = task_count(builder.threads, rows, input.count() * cycles_per_element);
@@ -25,20 +26,20 @@ void emit_rows(Builder& builder, NodeId id, const char* name, Index cycles_per_e
             .inputs = node.inputs,
             .outputs = node.outputs,
             .thread_scratch_bytes = widens || narrows ? byte_size(DType::f32, batch * columns) : 0};
-  step.run = [=, movement = builder.kernels.movement](const Frame& frame) {
+  step.run = [=, movement = builder.kernels.movement, decode = builder.kernels.convert->decode](const Frame& frame) {
     frame.pool->parallel_for(tasks, [&](Index task, int thread) {
       const Range range = part_of(rows, task, tasks);
       float* const reals = frame.scratch<float>(thread);
       for (Index row = range.begin; row < range.end; row += batch) {
         const Index count = std::min(batch, range.end - row), first = row * columns;
         if (widens) {
-          movement->widen(from.number, frame.in() + first * from.bytes, count * columns, from.scale, from.zero_point,
-                          reals);
+          decode(frame.in() + first * size_of(from.storage), 0, from, 1, count * columns, reals);
         }
         transform(frame, widens ? reals : frame.in<float>() + first, count,
                   narrows ? reals : frame.out<float>() + first);
         if (narrows) {
-          movement->narrow(to.number, reals, count * columns, to.scale, to.zero_point, frame.out() + first * to.bytes);
+          movement->store_quotients(to.storage, reals, count * columns, 0, to.scale, to.zero,
+                                    frame.out() + first * size_of(to.storage));
         }
       }
     });
@@ -51,7 +52,7 @@ bool accepts_row_function(const Graph& graph, const Node& node) {
   for (size_t position = 1; position < node.inputs.size(); ++position) {
     if (node.has_input(position) && graph.input(node, position).type != DType::f32) return false;
   }
-  return has_real_encoding(graph.input(node)) && has_real_encoding(graph.output(node));
+  return is_float_or_affine(graph.input(node)) && is_float_or_affine(graph.output(node));
 }
 
 void build_row_function(Builder& builder, NodeId id) {

@@ -7,14 +7,14 @@
 #include <numeric>
 
 #include "backends/cpu/families.h"
-#include "backends/cpu/numbers.h"
+#include "backends/cpu/format.h"
 #include "backends/cpu/tasks.h"
+#include "kernels/movement.h"
 
 namespace slipstream::cpu {
 namespace {
 
 using kernels::Fold;
-using kernels::Number;
 
 struct Stage {
   Index outer, extent, inner;
@@ -101,7 +101,7 @@ std::optional<Deviations> find_deviations(const Builder& builder, NodeId id, con
     found.x = builder.node(producer).inputs.empty() ? kNoTensor : builder.node(producer).inputs[0];
     return &builder.node(producer);
   };
-  const auto is_bytes = [](const Tensor& tensor) { return has_real_encoding(tensor) && byte_size(tensor.type) == 1; };
+  const auto is_bytes = [](const Tensor& tensor) { return is_float_or_affine(tensor) && byte_size(tensor.type) == 1; };
   const Tensor& squares = graph[found.x];
   const Node* quantize = step_back();
   if (!is_bytes(squares) || quantize == nullptr || !quantize->is<ops::Convert>()) return std::nullopt;
@@ -122,9 +122,9 @@ std::optional<Deviations> find_deviations(const Builder& builder, NodeId id, con
       centres.shape.back() != centres.count()) {
     return std::nullopt;
   }
-  const Encoding from = number_encoding(x), to = number_encoding(squares);
-  const float most = static_cast<float>(integer_range(squares.type).max) - to.zero_point;
-  found.squares = {nullptr, from.scale, from.zero_point, 1 / to.scale, most};
+  const kernels::Encoding from = encoding_of(x), to = encoding_of(squares);
+  const float most = static_cast<float>(integer_range(squares.type).max - to.zero);
+  found.squares = {nullptr, from.scale, static_cast<float>(from.zero), 1 / to.scale, most};
   return found;
 }
 
@@ -145,11 +145,11 @@ void build_with_floats(Builder& builder, NodeId id) {
   // result = (fold of the stored values - offset) / divisor, in the output's steps.
   const Index results = output.count();
   const double terms = static_cast<double>(input.count()) / static_cast<double>(results);
-  const Encoding from = number_encoding(deviations ? builder.graph[deviations->x] : input),
-                 to = number_encoding(output);
-  const auto offset = static_cast<float>(deviations ? 0 : from.zero_point * (fold == Fold::sum ? terms : 1));
+  const kernels::Encoding from = encoding_of(deviations ? builder.graph[deviations->x] : input),
+                          to = encoding_of(output);
+  const auto offset = static_cast<float>(deviations ? 0 : from.zero * (fold == Fold::sum ? terms : 1));
   const auto divisor =
-      static_cast<float>((op.kind == ops::Reduce::mean ? terms : 1) * to.scale / number_encoding(input).scale);
+      static_cast<float>((op.kind == ops::Reduce::mean ? terms : 1) * to.scale / encoding_of(input).scale);
 
   Step step{.kernel = deviations ? "reduce squared deviations" : "reduce",
             .inputs = deviations ? std::vector{deviations->x, deviations->centres} : node.inputs,
@@ -164,8 +164,8 @@ void build_with_floats(Builder& builder, NodeId id) {
     const std::byte* x = frame.in();
     for (const Stage& stage : stages) {
       const bool is_first = &stage == stages.data();
-      const Number type = is_first ? from.number : Number::f32;
-      const Index bytes = is_first ? from.bytes : Index{sizeof(float)}, stride = stage.width();
+      const Storage type = is_first ? from.storage : Storage::f32;
+      const Index bytes = is_first ? size_of(from.storage) : Index{sizeof(float)}, stride = stage.width();
       frame.pool->parallel_for(stage.tasks, [&](Index task, int /*thread*/) {
         if (stride == 1) {
           const Range rows = part_of(stage.outer, task, stage.tasks);
@@ -184,9 +184,7 @@ void build_with_floats(Builder& builder, NodeId id) {
       x = reinterpret_cast<const std::byte*>(y);
       y += stage.results();
     }
-    y -= results;
-    if (offset != 0) movement->widen(Number::f32, y, results, 1, offset, y);
-    movement->narrow(to.number, y, results, divisor, to.zero_point, frame.out());
+    movement->store_quotients(to.storage, y - results, results, offset, divisor, to.zero, frame.out());
   };
   builder.emit(deviations ? deviations->nodes : std::vector{id}, std::move(step));
 }
@@ -234,12 +232,12 @@ void build_without_values(Builder& builder, NodeId id) {
   const Tensor& output = builder.graph.output(node);
   const IntegerRange range = integer_range(output.type);
   int64_t stored = fold == Fold::min ? range.max : fold == Fold::max ? range.min : fold == Fold::product ? 1 : 0;
-  if (has_real_encoding(output)) {
+  if (is_float_or_affine(output)) {
     constexpr float kMost = std::numeric_limits<float>::max();
     const float sum = kind == ops::Reduce::mean ? std::nanf("") : 0;
     const float real = fold == Fold::min ? kMost : fold == Fold::max ? -kMost : fold == Fold::product ? 1 : sum;
-    const Encoding to = number_encoding(output);
-    builder.kernels.movement->narrow(to.number, &real, 1, to.scale, to.zero_point, &stored);
+    const kernels::Encoding to = encoding_of(output);
+    builder.kernels.movement->store_quotients(to.storage, &real, 1, 0, to.scale, to.zero, &stored);
   }
   const kernels::CopyBlock block{1, output.count(), byte_size(output.type), 0, 0, 0, byte_size(output.type)};
   Step step{.kernel = "fill", .outputs = node.outputs};
@@ -256,8 +254,8 @@ bool accepts_reduce(const Graph& graph, const Node& node) {
   if (input.type != output.type) return false;
   if (input.type == DType::f32 || input.type == DType::i32 || input.type == DType::i64) return true;
   const Fold fold = fold_of(op->kind);
-  if (has_real_encoding(input) && has_real_encoding(output)) return fold != Fold::product;
-  return number_of(input.type) && !input.quantization && !output.quantization &&
+  if (is_float_or_affine(input) && is_float_or_affine(output)) return fold != Fold::product;
+  return fits_float(input.type) && !input.quantization && !output.quantization &&
          (fold == Fold::min || fold == Fold::max);
 }
 

@@ -6,8 +6,9 @@
 #include <cstring>
 
 #include "backends/cpu/families.h"
-#include "backends/cpu/numbers.h"
+#include "backends/cpu/format.h"
 #include "backends/cpu/tasks.h"
+#include "kernels/movement.h"
 #include "kernels/reduce.h"
 
 namespace slipstream::cpu {
@@ -93,7 +94,7 @@ void build_nearest(Builder& builder, NodeId id) {
 // Input rows are stretched to the output's width once, and each output row mixes two of these.
 struct Bilinear {
   const kernels::Table* kernels;
-  Encoding encoding;
+  Storage storage;
   Index channels, input_row, image;  // In elements.
   std::vector<Blend> rows, columns;
 
@@ -114,7 +115,7 @@ struct Bilinear {
       float* const row = scratch + slot * padded(output_row());
       if (found) return row;
       held[slot] = offset;
-      kernels->movement->widen(encoding.number, x + offset * encoding.bytes, input_row, 1, 0, widened);
+      kernels->convert->decode(x + offset * size_of(storage), 0, {storage}, 1, input_row, widened);
       kernels->resize->stretch(widened, columns.data(), std::ssize(columns), channels, row);
       return row;
     };
@@ -123,7 +124,7 @@ struct Bilinear {
       const Index base = line / std::ssize(rows) * image;
       const float* low = stretched(base + blend.low, base + blend.high);
       const float* high = stretched(base + blend.high, base + blend.low);
-      kernels->resize->mix(encoding.number, low, high, blend, output_row(), target(line));
+      kernels->resize->mix(storage, low, high, blend, output_row(), target(line));
       done(line);
     }
   }
@@ -141,13 +142,13 @@ void build_bilinear(Builder& builder, NodeId id) {
   const ops::Resize& op = *node.as<ops::Resize>();
   const Dims &x = builder.graph.input(node).shape, &y = builder.graph.output(node).shape;
   const Bilinear bilinear{&builder.kernels,
-                          number_encoding(builder.graph.input(node)),
+                          storage_of(builder.graph.input(node).type),
                           x[3],
                           x[2] * x[3],
                           x[1] * x[2] * x[3],
                           blends_along(op, x[1], y[1], x[2] * x[3]),
                           blends_along(op, x[2], y[2], x[3])};
-  const Index lines = y[0] * y[1], width = y[2], row_bytes = bilinear.output_row() * bilinear.encoding.bytes;
+  const Index lines = y[0] * y[1], width = y[2], row_bytes = bilinear.output_row() * size_of(bilinear.storage);
   const Index tasks = task_count(builder.threads, lines, elements(y) / 3);
   Step step{.kernel = "resize_bilinear",
             .inputs = node.inputs,
@@ -179,8 +180,7 @@ void build_bilinear(Builder& builder, NodeId id) {
       const auto pick = [&](Index line) {
         auto* places = is_wide ? reinterpret_cast<int32_t*>(frame.scratch(thread) + places_at)
                                : frame.out<int32_t>() + line * width;
-        bilinear.kernels->reduce->place_in_rows(fold, bilinear.encoding.number, scores, width, bilinear.channels,
-                                                places);
+        bilinear.kernels->reduce->place_in_rows(fold, bilinear.storage, scores, width, bilinear.channels, places);
         if (is_wide) std::copy_n(places, width, frame.out<int64_t>() + line * width);
       };
       bilinear.run(
@@ -195,7 +195,7 @@ bool accepts_resize(const Graph& graph, const Node& node) {
   const auto* op = node.as<ops::Resize>();
   if (op == nullptr) return false;
   const DType type = graph.input(node).type;
-  return op->kind == ops::Resize::nearest ? type != DType::i4 : number_of(type).has_value();
+  return op->kind == ops::Resize::nearest ? type != DType::i4 : fits_float(type);
 }
 
 void build_resize(Builder& builder, NodeId id) {

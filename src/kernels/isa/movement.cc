@@ -1,6 +1,6 @@
 #include "kernels/movement.h"
 
-#include "kernels/simd/numbers.h"
+#include "kernels/simd/stored.h"
 #include "kernels/simd/vector.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
@@ -188,28 +188,17 @@ void widen_nibbles(const uint8_t* x, Index count, float scale, float zero_point,
   });
 }
 
-void widen(Number type, const void* x, Index count, float scale, float zero_point, float* y) {
-  const auto run = [&](auto element) {
-    const auto* values = static_cast<const decltype(element)*>(x);
-    for_each_vector(
-        count, [=](Index i, auto... rest) { store(y + i, (load(values + i, rest...) - zero_point) * scale, rest...); });
-  };
-  if (type == Number::i4) return widen_nibbles(static_cast<const uint8_t*>(x), count, scale, zero_point, y);
-  return type == Number::f16 ? run(Half{}) : with_type(type, run);
-}
-
-void narrow(Number type, const float* x, Index count, float divisor, float zero_point, void* y) {
-  with_type(type, [&]<class T>(T /*element*/) {
+void store_quotients(Storage type, const float* x, Index count, float offset, float divisor, int32_t zero, void* y) {
+  with_real_type(type, [&]<class T>(T /*element*/) {
     T* const values = static_cast<T*>(y);
     for_each_vector(count, [=](Index i, auto... rest) {
-      const F32 steps = load(x + i, rest...) / divisor;
+      const F32 steps = (load(x + i, rest...) - offset) / divisor;
       if constexpr (std::is_same_v<T, float>) {
         store(values + i, steps, rest...);
       } else {
         constexpr float kRange = 1 << 8 * sizeof(T), kMin = std::is_signed_v<T> ? -kRange / 2 : 0;
-        const F32 kept =
-            clamp(is_nan(steps) ? F32{} : steps, splat(kMin - zero_point), splat(kMin + kRange - 1 - zero_point));
-        store_ints(values + i, round_to_int(kept) + static_cast<int32_t>(zero_point), rest...);
+        const F32 kept = clamp(is_nan(steps) ? F32{} : steps, splat(kMin - zero), splat(kMin + kRange - 1 - zero));
+        store_ints(values + i, round_to_int(kept) + zero, rest...);
       }
     });
   });
@@ -217,6 +206,6 @@ void narrow(Number type, const float* x, Index count, float divisor, float zero_
 
 }  // namespace
 
-extern const MovementKernels movement_kernels = {copy, transpose, fill, gather, widen, narrow};
+extern const MovementKernels movement_kernels = {copy, transpose, fill, gather, widen_nibbles, store_quotients};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -1,6 +1,6 @@
 #include "kernels/reduce.h"
 
-#include "kernels/simd/numbers.h"
+#include "kernels/simd/stored.h"
 #include "kernels/simd/vector.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
@@ -21,9 +21,9 @@ SLIPSTREAM_INLINE F32 combine(F32 a, F32 b) {
 
 // Calls `body(fold, element)` with the fold as a constant and a value of the type.
 template <class Body>
-SLIPSTREAM_INLINE void with_fold_and_type(Fold fold, Number type, Body body) {
+SLIPSTREAM_INLINE void with_fold_and_type(Fold fold, Storage type, Body body) {
   if (fold == Fold::product) return body(std::integral_constant<Fold, Fold::product>{}, float{});
-  with_type(type, [&](auto element) {
+  with_real_type(type, [&](auto element) {
     if (fold == Fold::sum) return body(std::integral_constant<Fold, Fold::sum>{}, element);
     if (fold == Fold::min) return body(std::integral_constant<Fold, Fold::min>{}, element);
     return body(std::integral_constant<Fold, Fold::max>{}, element);
@@ -88,26 +88,26 @@ SLIPSTREAM_INLINE void fold_columns(const T* x, Index rows, Index columns, Index
   }
 }
 
-void rows(Fold fold, Number type, const void* x, Index rows, Index columns, float* y) {
+void rows(Fold fold, Storage type, const void* x, Index rows, Index columns, float* y) {
   with_fold_and_type(fold, type, [=]<class Kind, class T>(Kind /*fold*/, T /*element*/) {
     fold_rows<Kind::value>(static_cast<const T*>(x), rows, columns, y);
   });
 }
 
-void columns(Fold fold, Number type, const void* x, Index rows, Index columns, Index stride, bool resume, float* y) {
+void columns(Fold fold, Storage type, const void* x, Index rows, Index columns, Index stride, bool resume, float* y) {
   with_fold_and_type(fold, type, [=]<class Kind, class T>(Kind /*fold*/, T /*element*/) {
     fold_columns<Kind::value>(static_cast<const T*>(x), rows, columns, stride, resume, y,
                               [](F32 values, auto... /*where*/) { return values; });
   });
 }
 
-void column_squares(const QuantizedSquares& squares, Number type, const void* x, Index rows, Index columns,
+void column_squares(const QuantizedSquares& squares, Storage type, const void* x, Index rows, Index columns,
                     Index stride, bool resume, float* y) {
   const auto term = [squares](F32 values, Index column, auto... rest) {
     const F32 deviation = (values - squares.zero_point) * squares.scale - load(squares.centres + column, rest...);
     return round_even(at_most(deviation * deviation * squares.gain, splat(squares.most)));
   };
-  if (type == Number::i8) {
+  if (type == Storage::i8) {
     fold_columns<Fold::sum>(static_cast<const int8_t*>(x), rows, columns, stride, resume, y, term);
   } else {
     fold_columns<Fold::sum>(static_cast<const uint8_t*>(x), rows, columns, stride, resume, y, term);
@@ -153,8 +153,8 @@ int32_t place_in_row(float sign, const T* x, Index columns) {
   return fold_lanes(bests < best ? splat(INT32_MAX) : places, [](I32 a, I32 b) { return least(a, b); });
 }
 
-void place_in_rows(Fold fold, Number type, const void* x, Index rows, Index columns, int32_t* y) {
-  with_type(type, [=]<class T>(T /*element*/) {
+void place_in_rows(Fold fold, Storage type, const void* x, Index rows, Index columns, int32_t* y) {
+  with_real_type(type, [=]<class T>(T /*element*/) {
     const T* values = static_cast<const T*>(x);
     if constexpr (!std::is_same_v<T, float>) {
       if (columns >= kLanes && columns <= 1 << kPlaceBits)
@@ -165,9 +165,9 @@ void place_in_rows(Fold fold, Number type, const void* x, Index rows, Index colu
   });
 }
 
-void place_in_columns(Fold fold, Number type, const void* x, Index rows, Index columns, Index stride, int32_t* y) {
+void place_in_columns(Fold fold, Storage type, const void* x, Index rows, Index columns, Index stride, int32_t* y) {
   const float sign = fold == Fold::min ? -1 : 1;
-  with_type(type, [=]<class T>(T /*element*/) {
+  with_real_type(type, [=]<class T>(T /*element*/) {
     for_each_vector(columns, [=](Index column, auto... rest) {
       const T* values = static_cast<const T*>(x) + column;
       F32 best = load(values, rest...) * sign;

@@ -1,7 +1,7 @@
 #include "kernels/resize.h"
 
 #include "kernels/simd/math.h"
-#include "kernels/simd/numbers.h"
+#include "kernels/simd/stored.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 namespace {
@@ -36,8 +36,8 @@ void mix_as(const float* low, const float* high, const Blend& blend, Index count
   for_each_vector(count - done, [=](Index i, auto... rest) { store(y + done + i, mixed(done + i, rest...), rest...); });
 }
 
-void mix(Number type, const float* low, const float* high, const Blend& blend, Index count, void* y) {
-  with_type(type, [&]<class T>(T /*element*/) { mix_as(low, high, blend, count, static_cast<T*>(y)); });
+void mix(Storage type, const float* low, const float* high, const Blend& blend, Index count, void* y) {
+  with_real_type(type, [&]<class T>(T /*element*/) { mix_as(low, high, blend, count, static_cast<T*>(y)); });
 }
 
 void max_with_position(const float* x, const WindowTap* taps, Index tap_count, Index pixels, Index step, Index channels,
