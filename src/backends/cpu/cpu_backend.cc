@@ -25,6 +25,7 @@ const std::vector<const cpu::Family*> kFamilies = {
     &cpu::kDetectionFamily,
     &cpu::kTopKFamily,
     &cpu::kUpdateSliceFamily,
+    &cpu::kIntegerFamily,
     &cpu::kElementwiseFamily,
     // These two decide which tensors share memory.
     &cpu::kConcatFamily,

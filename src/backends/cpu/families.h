@@ -19,6 +19,7 @@ extern const Family kSignalFamily;
 extern const Family kDetectionFamily;
 extern const Family kTopKFamily;
 extern const Family kUpdateSliceFamily;
+extern const Family kIntegerFamily;
 extern const Family kConcatFamily;
 extern const Family kMovementFamily;
 

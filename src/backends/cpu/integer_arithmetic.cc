@@ -1,0 +1,112 @@
+// Arithmetic and comparisons on int32 and int64: loop counters, indices and masks. Such tensors are small, so what
+// matters is the cost of a call, not vectors or threads.
+#include <algorithm>
+#include <functional>
+#include <type_traits>
+
+#include "backends/cpu/families.h"
+
+namespace slipstream::cpu {
+namespace {
+
+// One axis of the result, and how far each operand moves along it, in bytes.
+struct PairAxis {
+  Index extent, a_step, b_step;
+};
+
+// Returns the end of what it wrote.
+using IntegerRow = std::byte* (*)(const PairAxis& axis, const std::byte* a, const std::byte* b, std::byte* y);
+
+template <class T, class Function>
+std::byte* integer_row(const PairAxis& axis, const std::byte* a, const std::byte* b, std::byte* y) {
+  auto* out = reinterpret_cast<std::remove_cvref_t<std::invoke_result_t<Function, T, T>>*>(y);
+  const auto [extent, a_step, b_step] = axis;
+  for (Index i = 0; i < extent; ++i) {
+    *out++ = Function{}(*reinterpret_cast<const T*>(a + i * a_step), *reinterpret_cast<const T*>(b + i * b_step));
+  }
+  return reinterpret_cast<std::byte*>(out);
+}
+
+// Null for an operation that is not taken. Sums and products are unsigned, so that they wrap around.
+template <class T>
+IntegerRow integer_row_for(const Node& node) {
+  using Unsigned = std::make_unsigned_t<T>;
+  if (const auto* compare = node.as<ops::Compare>()) {
+    constexpr IntegerRow kByKind[] = {integer_row<T, std::equal_to<>>, integer_row<T, std::not_equal_to<>>,
+                                      integer_row<T, std::less<>>,     integer_row<T, std::less_equal<>>,
+                                      integer_row<T, std::greater<>>,  integer_row<T, std::greater_equal<>>};
+    return kByKind[compare->kind];
+  }
+  const ops::Binary& op = *node.as<ops::Binary>();
+  const auto least = [](T a, T b) { return std::min(a, b); };
+  const auto greatest = [](T a, T b) { return std::max(a, b); };
+  if (op.activation != ops::Clamp{}) return nullptr;
+  switch (op.kind) {
+    case ops::Binary::add:
+      return integer_row<Unsigned, std::plus<>>;
+    case ops::Binary::sub:
+      return integer_row<Unsigned, std::minus<>>;
+    case ops::Binary::mul:
+      return integer_row<Unsigned, std::multiplies<>>;
+    case ops::Binary::min:
+      return integer_row<T, decltype(least)>;
+    case ops::Binary::max:
+      return integer_row<T, decltype(greatest)>;
+    default:
+      return nullptr;
+  }
+}
+
+IntegerRow integer_row_for(const Graph& graph, const Node& node) {
+  if (!node.is<ops::Binary>() && !node.is<ops::Compare>()) return nullptr;
+  const DType type = graph.input(node).type;
+  if (type == DType::i32) return integer_row_for<int32_t>(node);
+  return type == DType::i64 ? integer_row_for<int64_t>(node) : nullptr;
+}
+
+// As few as the broadcasting allows, but at least one.
+std::vector<PairAxis> pair_axes(const Tensor& a, const Tensor& b, const Dims& shape) {
+  const Dims a_strides = broadcast_strides(a.shape, shape), b_strides = broadcast_strides(b.shape, shape);
+  std::vector<PairAxis> axes = {{1, 0, 0}};
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    const PairAxis next = {shape[axis], byte_size(a.type, a_strides[axis]), byte_size(b.type, b_strides[axis])};
+    PairAxis& last = axes.back();
+    if (last.extent == 1 || (last.a_step == next.extent * next.a_step && last.b_step == next.extent * next.b_step)) {
+      last = {last.extent * next.extent, next.a_step, next.b_step};
+    } else {
+      axes.push_back(next);
+    }
+  }
+  return axes;
+}
+
+std::byte* run_integer_rows(IntegerRow row, const PairAxis* axis, const PairAxis* last, const std::byte* a,
+                            const std::byte* b, std::byte* y) {
+  if (axis == last) return row(*axis, a, b, y);
+  for (Index i = 0; i < axis->extent; ++i) {
+    y = run_integer_rows(row, axis + 1, last, a + i * axis->a_step, b + i * axis->b_step, y);
+  }
+  return y;
+}
+
+bool accepts_integers(const Graph& graph, const Node& node) { return integer_row_for(graph, node) != nullptr; }
+
+void build_integers(Builder& builder, NodeId id) {
+  const Graph& graph = builder.graph;
+  const Node& node = builder.node(id);
+  const IntegerRow row = integer_row_for(graph, node);
+  if (row == nullptr) return;
+  Step step{"integers", {}, node.inputs, node.outputs};
+  step.run = [row,
+              axes = pair_axes(graph.input(node), graph.input(node, 1), graph.output(node).shape)](const Frame& frame) {
+    run_integer_rows(row, &axes.front(), &axes.back(), frame.in(0), frame.in(1), frame.out());
+  };
+  builder.emit({id}, std::move(step));
+}
+
+}  // namespace
+
+const Family kIntegerFamily = {accepts_integers, build_integers};
+
+}  // namespace slipstream::cpu
