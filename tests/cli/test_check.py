@@ -54,20 +54,23 @@ def test_a_fault_of_the_whole_model_alone_is_found(command, vision, plant_fault)
     assert "The whole model differs" in command("check", vision, status=1).out
 
 
-def test_a_fused_block_may_be_off_by_what_it_magnifies(command, save):
-    """One step of the convolution is four of the sum, which rounds once more."""
-    content = networks.residual_int8()
-    graph = Graph(read_model(content), 0)
-    (x, *_), (y,), (total,) = graph.inputs(0), graph.outputs(0), graph.outputs(1)
-    values = dict.fromkeys((x, y, total), np.zeros((1, 12, 12, 16), np.int8))
+def test_a_fused_8_bit_block_is_held_to_one_step(command, save):
+    """One step of the convolution is four of the sum, so the reference's own rounding would hide a fault."""
+    result = command("check", save(networks.residual_int8()), "--json").json
+    assert [(block["nodes"], block["allowed"]) for block in result["blocks"]] == [([0], 1), ([1], 1), ([0, 1], 1)]
+    assert result["blocks"][2]["against"] == "its operators run one by one"
 
-    def add(node, operands):
-        assert node == 1
-        return {total: (4 * operands[y] + 0.4 * operands[x]).round().astype(np.int8)}
 
-    assert tolerance.propagated_rounding(graph, [0, 1], values, add) == {y: 1, total: 5}
-    blocks = command("check", save(content), "--json").json["blocks"]
-    assert [block["allowed"] for block in blocks if len(block["nodes"]) == 1] == [1, 1]
+def test_a_float_bound_follows_from_the_operands():
+    """x - y is tiny, yet may be off by the rounding of its large operands."""
+    model = ModelBuilder()
+    g = model.main
+    g.output(g.op("SUB", [g.input([64]), g.input([64])], g.tensor([64])))
+    values = {0: np.full(64, 1024, np.float32), 1: np.full(64, 1024, np.float32), 2: np.zeros(64, np.float32)}
+    bounds = tolerance.propagated_rounding(
+        Graph(read_model(model.build()), 0), [0], values, lambda _, v: {2: v[0] - v[1]}
+    )
+    assert bounds == {2: pytest.approx(2 * 1024 * tolerance.OPERAND_ROUNDING, rel=1e-4)}
 
 
 def test_signatures_shapes_and_inputs(command, save):

@@ -59,7 +59,8 @@ def _print_result(result: CheckResult, everything: bool) -> None:
     if result.host_nodes:
         terminal.say(f"The host runs {count(result.host_nodes, 'operator')}; `slipstream explain` says why.")
     if first := result.first_difference:
-        amount = first.note or f"off by {first.error:.3g} {first.unit}".strip() + f", with {first.allowed:.3g} allowed"
+        error = f"{first.error:.3g} {first.unit}".strip()
+        amount = first.note or f"{error} away from {first.against}, with {first.allowed:.3g} allowed"
         terminal.say(terminal.styled("First difference: ", "bold red"), f"{_subject(first)}: {amount}.")
         if first.kernels:
             terminal.say(f"Kernel: {', '.join(first.kernels)}")

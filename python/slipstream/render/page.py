@@ -129,7 +129,7 @@ def _graph(subgraph: Subgraph, profile: Profile) -> str:
         anchor = _anchor(subgraph["index"], node["index"])
         return (
             f'<a id="{anchor}" href="#{anchor}" data-row="{row}" title="{_details(node, own)}" '
-            f'class="node{" joined" * joined}{" hot" * (heat > 0.7)}{" unmeasured" * (not node["backend"])}" '
+            f'class="node{" joined" * joined}{" hot" * (heat > 0.6)}{" unmeasured" * (not node["backend"])}" '
             f'style="--hue:{backend_hue(node["backend"] or HOST)};--heat:{heat:.2f}">{_text(node["operator"])}</a>'
         )
 

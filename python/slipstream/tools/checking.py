@@ -36,6 +36,7 @@ class BlockResult:
     error: float = 0.0
     allowed: float = 0.0
     unit: str = ""
+    against: str = "the reference"
     note: str = ""
 
 
@@ -191,22 +192,33 @@ class Checker:
         self._values = {tensor: engine.tensor(tensor) for tensor in computed}
         self._reference_outputs += [engine.run(call) for call in self._calls[1:]]
 
-    def _run_node(self, node: int, values: Values) -> Values:
+    def _run_node(self, node: int, values: Values, options: Options | None = None) -> Values:
+        """`values` with this node's results, from the reference or, with `options`, from Slipstream."""
         piece = cut(self.graph, [node], values)
-        results = Engine(Job(piece.content), self._kernels).run([values[tensor] for tensor in piece.inputs])
+        engine = Engine(Job(piece.content), self._kernels if options is None else OPTIMISED, options)
+        results = engine.run([values[tensor] for tensor in piece.inputs])
         return {**values, **dict(zip(piece.outputs, results, strict=True))}
 
     def _judge(self, result: BlockResult, piece: Cut, inputs: list[Array], actual: list[Array]) -> None:
-        graph, expected = self.graph, [self._values[tensor] for tensor in piece.outputs]
+        graph, values = self.graph, self._values
+        expected = [values[tensor] for tensor in piece.outputs]
         producers = {tensor: node for node in result.nodes for tensor in graph.outputs(node)}
-        allowed = [tolerance.own_rounding(graph, producers[t], self._values[t]) for t in piece.outputs]
+        allowed = [tolerance.own_rounding(graph, producers[t], values[t]) for t in piece.outputs]
 
         def within_bounds(wanted: Sequence[Array]) -> bool:
             errors = map(tolerance.largest_error, actual, wanted)
             return all(error <= bound for error, bound in zip(errors, allowed, strict=True))
 
-        if not within_bounds(expected):  # Only now is the dearer bound worth finding.
-            propagated = tolerance.propagated_rounding(graph, result.nodes, self._values, self._run_node)
+        rounds_inside = len(result.nodes) > 1 and any(tolerance.is_stepped(values[tensor]) for tensor in producers)
+        if rounds_inside and not within_bounds(expected):
+            # Later operators magnify a step of difference in an inner tensor beyond any useful bound. But fusion keeps
+            # each rounding, so the result must be that of our own operators, which are each held to the reference.
+            chain: Values = values
+            for node in result.nodes:
+                chain = self._run_node(node, chain, self.options)
+            expected, result.against = [chain[tensor] for tensor in piece.outputs], "its operators run one by one"
+        elif not within_bounds(expected):  # Only now is the dearer bound worth finding.
+            propagated = tolerance.propagated_rounding(graph, result.nodes, values, self._run_node)
             allowed = [max(bound, propagated[tensor]) for bound, tensor in zip(allowed, piece.outputs, strict=True)]
         errors = list(map(tolerance.largest_error, actual, expected))
         worst = max(range(len(errors)), key=lambda i: (errors[i] > allowed[i], errors[i] / (allowed[i] or 1)))
