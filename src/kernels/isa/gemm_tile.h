@@ -91,10 +91,15 @@ SLIPSTREAM_INLINE void accumulate(Weights, typename Weights::Sum (&sums)[kRows][
     Index k = *segment;
     const Index end = k + 4 * call.segment_steps;
     do {
-      decltype(Weights::load_step(nullptr, zero)) w[kVectors];
-      SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) w[v] =
-          Weights::load_step(weights.vector(v, Weights::kBytes), zero);
-      SLIPSTREAM_EACH_IN_TILE sums[r][v] = Weights::add(sums[r][v], a[r] + k, w[v]);
+      const auto load_weights = [&](int v) { return Weights::load_step(weights.vector(v, Weights::kBytes), zero); };
+      if constexpr (kRows == 1) {  // Weights that are used once must not wait in registers that the sums need.
+        SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] =
+            Weights::add(sums[0][v], a[0] + k, load_weights(v));
+      } else {
+        decltype(load_weights(0)) w[kVectors];
+        SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) w[v] = load_weights(v);
+        SLIPSTREAM_EACH_IN_TILE sums[r][v] = Weights::add(sums[r][v], a[r] + k, w[v]);
+      }
       weights.advance(Weights::kBytes);
       k += 4;
     } while (k != end);
@@ -168,7 +173,7 @@ template <class Weights, int kRows, int kVectors>
     if constexpr (!std::is_base_of_v<FloatWeights, Weights>) {
       if (call.row_scales != nullptr) apply_row_scales(tile, call, rows, column);
     }
-    if constexpr (kRows == kTileRows) {
+    if constexpr (kRows == kTileRows || kRows == 1) {
       if (column + kVectors * kLanes <= end) {
         finish(tile, call.epilogue, rows, column);
         continue;
