@@ -9,14 +9,14 @@ KINDS = ["float32", "q-uint8", "q-int8", "q-int16", "dynamic-int8", "dynamic-int
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_convolutional_network(kind):
-    explore(graphs.convolutional, kind, examples=40 if kind in KINDS[:3] else 12)
+    explore(graphs.convolutional, kind, examples=40 if kind in KINDS[:3] else 12, name="convolutional")
 
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_transformer(kind):
-    explore(graphs.transformer, kind, examples=25 if kind == "float32" else 6)
+    explore(graphs.transformer, kind, examples=25 if kind == "float32" else 6, name="transformer")
 
 
 @pytest.mark.parametrize("kind", KINDS[:4])
 def test_rearranged_graph(kind):
-    explore(rearrangements.rearranged, kind, examples=60 if kind == "float32" else 25)
+    explore(rearrangements.rearranged, kind, examples=60 if kind == "float32" else 25, name="rearranged")

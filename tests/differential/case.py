@@ -2,10 +2,11 @@
 
 import copy
 import os
+import zlib
 from dataclasses import dataclass
 
 import numpy as np
-from hypothesis import HealthCheck, given, note, settings
+from hypothesis import HealthCheck, given, note, seed, settings
 from hypothesis import strategies as st
 
 from slipstream.modelfile import encoding
@@ -15,6 +16,7 @@ from support.execute import execute
 from support.targets import accelerated_targets
 
 LONG = int(os.environ.get("SLIPSTREAM_LONG", 0))
+CHOICES = 128
 EPSILON = float(np.finfo(np.float32).eps)
 ACTIVATIONS = ("NONE", "RELU", "RELU6", "RELU_N1_TO_1")
 
@@ -63,13 +65,16 @@ def quantize(real, quant, dtype):
 
 
 class Case:
-    """Hypothesis draws the structure, so that a failure shrinks; a seeded generator fills in the numbers."""
+    """Each choice of structure reads one of Hypothesis's bytes, and 0 is the simplest, so that a failure shrinks.
 
-    def __init__(self, data, kind):
-        self._data, self.kind = data, kind
+    With a draw for each choice, Hypothesis would spend most of a short run on near copies of one example.
+    """
+
+    def __init__(self, choices, kind):
+        self._choices, self.kind = iter(choices), kind
         self.quantized = kind in QUANTIZED
         self.dtype = QUANTIZED.get(kind, "float32" if kind.startswith("dynamic") else kind)
-        self.rng = np.random.default_rng(self.integer(0, 2**32))
+        self.rng = np.random.default_rng([self.integer(0, 255) for _ in range(2)])
         self.large = LONG > 0 and self.rarely()  # Enough for several bands, panels and threads.
         self.model = ModelBuilder()
         self.g = self.model.main
@@ -81,7 +86,7 @@ class Case:
         self.on_old_host = kind != "uint16"  # Its Python binding lacks the type.
 
     def integer(self, low, high):
-        return self._data.draw(st.integers(low, high))
+        return low + next(self._choices, 0) * (high - low + 1) // 256
 
     def pick(self, *options):
         return options[self.integer(0, len(options) - 1)]
@@ -218,23 +223,24 @@ class Case:
         return used
 
 
-def explore(build, kind, examples):
-    """Checks `examples` models that `build(case)` makes, and returns the back ends that ran them."""
+def explore(build, kind, examples, name):
+    """Checks `examples` models that `build(case)` makes, seeded by `name`. Returns the back ends that ran them."""
     used = set()
 
     @settings(
         max_examples=examples * max(LONG, 1),
-        derandomize=not LONG,
         database=None,
         deadline=None,
         report_multiple_bugs=False,
         suppress_health_check=list(HealthCheck),
     )
-    @given(st.data())
-    def run(data):
-        case = Case(data, kind)
+    @given(st.binary(min_size=CHOICES, max_size=CHOICES))
+    def run(choices):
+        case = Case(choices, kind)
         build(case)
         used.update(case.check())
 
+    if not LONG:
+        run = seed(zlib.crc32(f"{name} {kind}".encode()))(run)
     run()
     return used
