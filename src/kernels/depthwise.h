@@ -27,12 +27,29 @@ struct DepthwiseCall {
 
 using DepthwiseKernel = void (*)(const DepthwiseCall& call);
 
+// One output pixel, as a streaming model makes. No input is read twice, so it is taken as it is stored.
+struct PixelCall {
+  const std::byte* input;  // The first tap.
+  Index tap_step;          // In bytes.
+  Index taps;
+  Storage storage;
+  int32_t zero;
+  const float* weights;  // [tap][weight_step]
+  Index weight_step;
+  Index first_channel, end_channel;
+  const float* initial;
+  std::byte* out;
+  const std::byte* residual;
+  const Epilogue* epilogue;
+};
+
 struct DepthwiseKernels {
   // For rows of this many taps at this stride, with `begin` < taps and at least a vector of channels. Null if there
   // is none.
   DepthwiseKernel (*sliding)(Index taps, Index stride);
   // For rows of one tap at stride 1, into which any window can be taken apart, and any number of channels.
   DepthwiseKernel general;
+  void (*one_pixel)(const PixelCall& call);
 };
 
 }  // namespace slipstream::kernels

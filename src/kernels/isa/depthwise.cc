@@ -86,6 +86,50 @@ void convolve_any(const DepthwiseCall& call) {
   }
 }
 
+template <class T, int kVectors, class... Count>
+SLIPSTREAM_INLINE void sum_taps(const PixelCall& call, const TileRows& rows, Index channel, Count... count) {
+  F32 sums[1][kVectors];
+  SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] = load(call.initial + channel + v * kLanes);
+  for (Index tap = 0; tap < call.taps; ++tap) {
+    const T* input = reinterpret_cast<const T*>(call.input + tap * call.tap_step) + channel;
+    const float* weights = call.weights + tap * call.weight_step + channel;
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
+      F32 value;
+      if constexpr (sizeof(T) == 1) {
+        value = to_float(load_ints(input + v * kLanes, count...) - call.zero);
+      } else {
+        value = load(input + v * kLanes, count...);
+      }
+      sums[0][v] = fma(value, load(weights + v * kLanes), sums[0][v]);
+    }
+  }
+  if constexpr (kVectors == 1) {
+    finish_column<1>(sums[0], 1, *call.epilogue, rows, channel, count...);
+  } else {
+    finish(sums, *call.epilogue, rows, channel);
+  }
+}
+
+template <class T>
+void convolve_pixel_of(const PixelCall& call) {
+  constexpr int kVectors = 4;
+  TileRows rows;
+  rows.out[0] = call.out;
+  rows.residual[0] = call.residual;
+  Index channel = call.first_channel;
+  for (; channel + kVectors * kLanes <= call.end_channel; channel += kVectors * kLanes)
+    sum_taps<T, kVectors>(call, rows, channel);
+  for (; channel < call.end_channel; channel += kLanes) {
+    sum_taps<T, 1>(call, rows, channel, least<Index>(call.end_channel - channel, kLanes));
+  }
+}
+
+void convolve_pixel(const PixelCall& call) {
+  if (call.storage == Storage::f32) return convolve_pixel_of<float>(call);
+  if (call.storage == Storage::i16) return convolve_pixel_of<int16_t>(call);
+  call.storage == Storage::i8 ? convolve_pixel_of<int8_t>(call) : convolve_pixel_of<uint8_t>(call);
+}
+
 DepthwiseKernel sliding(Index taps, Index stride) {
   if (taps == 3 && stride <= 2) return stride == 1 ? convolve_line<3, 1> : convolve_line<3, 2>;
   if (taps == 5 && stride <= 2) return stride == 1 ? convolve_line<5, 1> : convolve_line<5, 2>;
@@ -94,6 +138,7 @@ DepthwiseKernel sliding(Index taps, Index stride) {
 
 }  // namespace
 
-extern const DepthwiseKernels depthwise_kernels = {.sliding = sliding, .general = convolve_any};
+extern const DepthwiseKernels depthwise_kernels = {
+    .sliding = sliding, .general = convolve_any, .one_pixel = convolve_pixel};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

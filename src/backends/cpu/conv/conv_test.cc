@@ -182,6 +182,13 @@ TEST(Convolution, Transposed) {
   });
 }
 
+// CpuAcc leaves a dynamic-range input in float here, so it lacks the reference's half step of error in each term.
+Tolerance depthwise_tolerance(const Net& net) {
+  Tolerance tolerance = net.tolerance();
+  if (is_dynamic(net)) tolerance.absolute += 2 * std::sqrt(static_cast<double>(net.most_terms)) / 254;
+  return tolerance;
+}
+
 TEST(Convolution, Depthwise) {
   for_each_case(30, [](Net& net) {
     const Index inputs = net.one_of<Index>({1, 3, 5, 8, 12, 16, 40, 128}), height = net.pick(1, 20),
@@ -189,10 +196,19 @@ TEST(Convolution, Depthwise) {
     const ops::Window window = net.any_window(height, width, true);
     net.convolve(net.image({net.pick(1, 2), height, width, inputs}), ops::DepthwiseConv2D{window, net.activation()},
                  {1, window.size[0], window.size[1], inputs * net.one_of<Index>({1, 1, 1, 2, 3})});
-    // CpuAcc leaves a dynamic-range input in float here, so it lacks the reference's half step of error in each term.
-    Tolerance tolerance = net.tolerance();
-    if (is_dynamic(net)) tolerance.absolute += 2 * std::sqrt(static_cast<double>(net.most_terms)) / 254;
-    expect_matches_reference(net, tolerance);
+    expect_matches_reference(net, depthwise_tolerance(net));
+  });
+}
+
+TEST(Convolution, DepthwiseToOnePixel) {
+  for_each_case(6, [](Net& net) {
+    const Index taps = net.pick(2, 23), dilation = net.pick(1, 3), channels = net.pick(2, 80);
+    const Index span = (taps - 1) * dilation + 1;
+    const bool tall = net.pick(0, 1) == 1;
+    const ops::Window window{.dilation = {dilation, dilation, 1}};
+    const TensorId x = net.image({net.pick(1, 3), tall ? span : 1, tall ? 1 : span, channels});
+    net.convolve(x, ops::DepthwiseConv2D{window, net.activation()}, {1, tall ? taps : 1, tall ? 1 : taps, channels});
+    EXPECT_NE(expect_matches_reference(net, depthwise_tolerance(net)).find("to one pixel"), std::string::npos);
   });
 }
 

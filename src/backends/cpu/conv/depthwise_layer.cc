@@ -32,6 +32,69 @@ std::vector<float> pack_taps(const Builder& builder, const Convolution& conv, In
   return taps;
 }
 
+std::shared_ptr<const std::vector<float>> packed_taps(const Builder& builder, const Convolution& conv,
+                                                      Index weight_step) {
+  const Tensor& filter = builder.graph[conv.filter];
+  const std::string layout = text("taps ", conv.y.size, 'x', conv.x.size, ' ', conv.strides.output, ' ', conv.strides.x,
+                                  ' ', conv.numerics == Numerics::dynamic, ' ', fingerprint(filter.quantization));
+  return builder.weights.get<std::vector<float>>(filter.constant, layout,
+                                                 [&] { return pack_taps(builder, conv, weight_step); });
+}
+
+// The whole window lies in one line of the image, and gives one pixel.
+bool makes_one_pixel(const Convolution& conv) {
+  return conv.out.pixels() == 1 && conv.group_outputs() == 1 && conv.y.size == 1 && conv.y.before == 0 &&
+         conv.x.before == 0 && conv.x.span() <= conv.in.width;
+}
+
+class PixelLayer : public Layer {
+ public:
+  PixelLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
+      : kernel_(builder.kernels.depthwise->one_pixel),
+        x_(conv.x),
+        finishing_(std::move(finishing)),
+        initial_(finishing_.initial_floats()),
+        weight_step_(round_up(conv.out.channels, kernels::kColumnSlack)),
+        weights_(packed_taps(builder, conv, weight_step_)) {
+    in = conv.in;
+    out = conv.out;
+    name = text("depthwise 1x", x_.size, " to one pixel", finishing_.name);
+    demand.format = format_of(builder.graph[conv.input]);
+    own_format = format_of(builder.graph[finishing_.result]);
+    macs = conv.macs();
+    cycles = macs / builder.kernels.lanes;
+    weight_bytes = 4 * conv.weight_count();
+  }
+
+  void prepare() override { epilogue_ = finishing_.epilogue(output.format); }
+
+  void run(const LayerCall& call) const override {
+    const Range channels = part_of(out.channels, call.part, call.parts, kCacheLine);
+    kernel_({.input = call.in,
+             .tap_step = x_.dilation * input.step,
+             .taps = x_.size,
+             .storage = input.format.storage,
+             .zero = input.format.zero,
+             .weights = weights_->data(),
+             .weight_step = weight_step_,
+             .first_channel = channels.begin,
+             .end_channel = channels.end,
+             .initial = initial_.data(),
+             .out = call.out,
+             .residual = finishing_.residual(call, out).first,
+             .epilogue = &epilogue_});
+  }
+
+ private:
+  void (*kernel_)(const kernels::PixelCall&);
+  Slide x_;
+  Finishing finishing_;
+  std::vector<float> initial_;
+  kernels::Epilogue epilogue_;
+  Index weight_step_;
+  std::shared_ptr<const std::vector<float>> weights_;
+};
+
 class DepthwiseLayer : public Layer {
  public:
   DepthwiseLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
@@ -50,11 +113,7 @@ class DepthwiseLayer : public Layer {
     if (!sliding_) kernel_ = table.depthwise->general;
 
     weight_step_ = round_up(out.channels, kernels::kColumnSlack);
-    const Tensor& filter = builder.graph[conv.filter];
-    const std::string layout = text("taps ", y_.size, 'x', x_.size, ' ', conv.strides.output, ' ', conv.strides.x, ' ',
-                                    conv.numerics == Numerics::dynamic, ' ', fingerprint(filter.quantization));
-    weights_ = builder.weights.get<std::vector<float>>(filter.constant, layout,
-                                                       [&] { return pack_taps(builder, conv, weight_step_); });
+    weights_ = packed_taps(builder, conv, weight_step_);
 
     name = text("depthwise ", y_.size, 'x', x_.size, finishing_.name);
     demand.keeps_lines = true;
@@ -148,6 +207,7 @@ class DepthwiseLayer : public Layer {
 }  // namespace
 
 LayerPtr make_depthwise_layer(const Builder& builder, const Convolution& conv, Finishing finishing) {
+  if (makes_one_pixel(conv)) return std::make_unique<PixelLayer>(builder, conv, std::move(finishing));
   return std::make_unique<DepthwiseLayer>(builder, conv, std::move(finishing));
 }
 

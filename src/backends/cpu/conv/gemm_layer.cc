@@ -13,7 +13,8 @@ namespace {
 
 // Up to this many weights are stored as wide as they are multiplied, if enough pixels reuse them.
 constexpr Index kFewWeights = 32 << 10;
-// Merging pixels lets a NaN or an infinity reach its neighbours, which a small layer gains nothing for.
+// Merging pixels lets a NaN or an infinity reach its neighbours, which a small layer gains nothing for. Lanes
+// that stay empty count too.
 constexpr Index kLeastMacsToMerge = 100'000;
 
 bool fits_nibble_kernel(const Graph& graph, const Convolution& conv) {
@@ -75,8 +76,9 @@ class GemmLayer : public Layer {
     choose_input_format(builder.graph[conv.input]);
 
     const bool whole_residual = finishing_.residual_input < 0 || finishing_.residual_channels == out.channels;
+    const Index lane_macs = conv.macs() / out.channels * round_up(out.channels, builder.kernels.lanes);
     const std::vector<Product> products = split_into_products(conv, builder.kernels.lanes, gemm_.panel_columns,
-                                                              whole_residual && conv.macs() >= kLeastMacsToMerge);
+                                                              whole_residual && lane_macs >= kLeastMacsToMerge);
     const Index merged = products.front().x.merged;
     finishing_.repeat(merged);
     needs_dense_output = merged > 1;
