@@ -59,7 +59,7 @@ def compilations(build: Path) -> dict[Path, list[tuple[str, ...]]]:
 def units(files: Sequence[Path], build: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
     """Each source once. A kernel is read for each instruction set that it tests for, or for AVX2 if for none."""
     known = compilations(build)
-    includes = (f"-I{ROOT / 'src'}", f"-I{ROOT / 'include'}")
+    includes = (f"-I{ROOT / 'src'}", f"-I{ROOT / 'include'}", f"-I{ROOT / 'include/slipstream/armnn'}")
     for path in files:
         if path.suffix in (".c", ".cc"):
             variants = known.get(path) or [(*includes, "-std=c++20" if path.suffix == ".cc" else "-std=gnu11")]

@@ -58,12 +58,21 @@ Quantization affine(const abi::AffineQuantization& params, const Tensor& tensor)
   return with_varying(std::move(varying));
 }
 
-// The host's kernels take the zero points of blocks to be 0, whatever the model says.
+// Models without zero points leave their tensor's number at -1, or at 0, where any other tensor may be.
+bool has_zero_points(Host& host, const abi::BlockwiseQuantization& params) {
+  if (params.zero_points <= 0 || params.zero_points >= host.tensor_count()) return false;
+  const HostTensor zero_points = host.tensor(params.zero_points);
+  if (zero_points.allocation != abi::Allocation::read_only || zero_points.data == nullptr) return true;
+  const auto* bytes = static_cast<const char*>(zero_points.data);
+  return std::any_of(bytes, bytes + zero_points.bytes, [](char byte) { return byte != 0; });
+}
+
 Quantization blockwise(Host& host, const abi::BlockwiseQuantization& params, const Tensor& tensor) {
   require(params.block_size > 0 && tensor.count() > 0 && !tensor.shape.empty() &&
               tensor.shape.back() % params.block_size == 0,
           "blocks of ", params.block_size, " do not divide the last axis of ", tensor.shape);
   require(params.scales >= 0 && params.scales < host.tensor_count(), "the tensor of its scales is missing");
+  require(!has_zero_points(host, params), "blocks with zero points are not supported");
   const HostTensor scales = host.tensor(params.scales);
   const DType type = scales.type == abi::TensorType::f16 ? DType::f16 : DType::f32;
   const Index count = tensor.count() / params.block_size;

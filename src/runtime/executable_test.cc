@@ -90,7 +90,7 @@ TEST_F(ExecutableTest, IndependentNodesOfOneBackEndShareOneCompilation) {
 }
 
 TEST_F(ExecutableTest, AShareThatFailsToCompileMovesToTheNextBackEnd) {
-  build(neg(abs(neg(x_))), [](Graph) -> Program { fail("no device"); });
+  build(neg(abs(neg(x_))), [](const Graph&) -> Program { fail("no device"); });
   EXPECT_EQ(run({1, -2}), (Floats{-1, -2}));
   const PartitionReport report = executable_->report();
   ASSERT_EQ(report.fallbacks.size(), 2U);
@@ -113,7 +113,7 @@ TEST_F(ExecutableTest, WithNoBackEndLeftItFailsAndRecovers) {
 TEST_F(ExecutableTest, ConstantNodesNeverReachABackEnd) {
   const float three = 3;
   const TensorId folded = neg(graph_.add_constant(DType::f32, {}, &three));
-  build(sum(x_, folded), [](Graph) -> Program { fail("a constant reached a back end"); });
+  build(sum(x_, folded), [](const Graph&) -> Program { fail("a constant reached a back end"); });
   EXPECT_EQ(run({1}), (Floats{-2}));
   EXPECT_EQ(run({1, 5}), (Floats{-2, 2}));
   EXPECT_TRUE(executable_->report().fallbacks.empty());

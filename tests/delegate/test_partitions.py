@@ -199,3 +199,14 @@ def test_a_damaged_constant_is_refused_with_the_cause(damage, reason):
     damage(stored, model)
     with pytest.raises((RuntimeError, ValueError), match=f"'weights' cannot be used: .*{reason}"):
         load(model, slipstream.load(disable_tflite_runtime_fallback=True))
+
+
+def test_blocks_with_zero_points_are_refused():
+    model = ModelBuilder()
+    g = model.main
+    x = g.input([1, 32])
+    weights = g.constant(np.ones((2, 32)), Quant([[1.0], [2.0]], block_size=32), dtype="int4")
+    weights.table.quantization.details.zeroPoints = g.constant([[0], [3]]).index
+    g.output(g.op("FULLY_CONNECTED", [x, weights, None]))
+    with pytest.raises(RuntimeError, match="blocks with zero points"):
+        load(model, slipstream.load(disable_tflite_runtime_fallback=True))
