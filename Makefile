@@ -37,7 +37,8 @@ test test-long bench: WERROR := ON
 test test-long: configure build
 	cmake --build --preset release
 	ctest --test-dir build/release --output-on-failure
-	$(PYTHON) -m pytest --numprocesses=$(JOBS) --quiet $(if $(filter test-long,$@),--long)
+	$(if $(filter test-long,$@),SLIPSTREAM_LONG=10) $(PYTHON) -m pytest --numprocesses=$(JOBS) --quiet \
+	  $(if $(filter test-long,$@),--long)
 
 lint: configure
 	@scripts/setup.sh lint

@@ -44,8 +44,9 @@ def test_operands_of_different_rank(target, rng, name):
             check_against(function(b, a), name, [b, a], target)
 
 
-def test_movement_and_reduction_at_rank_8(target, rng):
-    x = random_values(rng, (2, 3, 1, 2, 3, 2, 1, 3), "int32").astype(np.float32)
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int8", "complex64"])
+def test_movement_and_reduction_at_rank_8(new_host_target, rng, dtype):
+    x, target = random_values(rng, (2, 3, 1, 2, 3, 2, 1, 3), "int32").astype(dtype), new_host_target
     order, margins = rng.permutation(8).tolist(), rng.integers(0, 2, (8, 2)).tolist()
     check_against(x.transpose(order), "TRANSPOSE", [x], target, constants=[order])
     check_against(np.pad(x, margins), "PAD", [x], target, constants=[margins])
@@ -54,7 +55,8 @@ def test_movement_and_reduction_at_rank_8(target, rng):
     check_against(np.flip(x, (0, 4, 7)), "REVERSE_V2", [x], target, constants=[[0, 4, -1]])
     check_against(x[1:, ..., 1:], "SLICE", [x], target, constants=[[1, 0, 0, 0, 0, 0, 0, 1], [-1] * 8])
     check_against(np.concatenate([x, -x], 5), "CONCATENATION", [x, -x], target, axis=5)
-    check_against(x.sum((0, 3, 5, 7)), "SUM", [x], target, constants=[[0, 3, 5, 7]])
+    if dtype == "float32":
+        check_against(x.sum((0, 3, 5, 7)), "SUM", [x], target, constants=[[0, 3, 5, 7]])
 
 
 def test_empty_operands_with_results(target):

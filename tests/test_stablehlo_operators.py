@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import CPU_REF, ModelBuilder, check, random_inputs, random_values
+from support import ModelBuilder, check, random_inputs, random_values
 
 OPERATORS = [
     "STABLEHLO_ADD",
@@ -20,28 +20,28 @@ BUILTIN = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
 
 @pytest.mark.parametrize("dtype", ["float32", "int32", "int8", "int64"])
 @pytest.mark.parametrize("name", ["ADD", "MULTIPLY", "MAXIMUM", "MINIMUM"])
-def test_arithmetic(rng, name, dtype):
+def test_arithmetic(new_host_target, rng, name, dtype):
     model = ModelBuilder()
     g = model.main
     g.output(g.op(f"STABLEHLO_{name}", [g.input([3, 5], dtype), g.input([3, 5], dtype)]))
-    check(model, random_inputs(model, rng), CPU_REF, steps=0, resolver=BUILTIN)
+    check(model, random_inputs(model, rng), new_host_target, steps=0, resolver=BUILTIN, on_reference=OPERATORS)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "int32"])
-def test_and(rng, dtype):
+def test_and(new_host_target, rng, dtype):
     model = ModelBuilder()
     g = model.main
     g.output(g.op("STABLEHLO_AND", [g.input([3, 5], dtype), g.input([3, 5], dtype)]))
-    check(model, random_inputs(model, rng), CPU_REF, steps=0, resolver=BUILTIN)
+    check(model, random_inputs(model, rng), new_host_target, steps=0, resolver=BUILTIN, on_reference=OPERATORS)
 
 
 @pytest.mark.parametrize("dtype", ["int16", "int32"])
-def test_shift_left(rng, dtype):
+def test_shift_left(new_host_target, rng, dtype):
     model = ModelBuilder()
     g = model.main
     g.output(g.op("STABLEHLO_SHIFT_LEFT", [g.input([20], dtype), g.input([20], dtype)]))
     inputs = [random_values(rng, [20], dtype), random_values(rng, [20], dtype, 0, 7)]
-    check(model, inputs, CPU_REF, steps=0, resolver=BUILTIN)
+    check(model, inputs, new_host_target, steps=0, resolver=BUILTIN, on_reference=OPERATORS)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8"])
@@ -50,12 +50,12 @@ def test_shift_left(rng, dtype):
     [([1, 0], [2, 3], [0, 0]), ([0, 0], [0, 0], [1, 2]), ([-1, 2], [1, -2], [0, 0]), ([-3, 1], [2, -1], [1, 2])],
     ids=str,
 )
-def test_pad(rng, dtype, low, high, interior):
+def test_pad(new_host_target, rng, dtype, low, high, interior):
     model = ModelBuilder()
     g = model.main
     operands = [g.input([4, 5], dtype), g.input([], dtype)]
     g.output(g.op("STABLEHLO_PAD", operands, edge_padding_low=low, edge_padding_high=high, interior_padding=interior))
-    check(model, random_inputs(model, rng), CPU_REF, steps=0, resolver=BUILTIN)
+    check(model, random_inputs(model, rng), new_host_target, steps=0, resolver=BUILTIN, on_reference=OPERATORS)
 
 
 def operators_of_main_graph(result):
