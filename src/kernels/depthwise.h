@@ -44,8 +44,8 @@ struct PixelCall {
 };
 
 struct DepthwiseKernels {
-  // For rows of this many taps at this stride, with `begin` < taps and at least a vector of channels. Null if there
-  // is none.
+  // For rows of this many taps at this stride, and at least a vector of channels. Null if there is none. All rows
+  // must have the same columns, and each window at least one of them.
   DepthwiseKernel (*sliding)(Index taps, Index stride);
   // For rows of one tap at stride 1, into which any window can be taken apart, and any number of channels.
   DepthwiseKernel general;

@@ -7,23 +7,32 @@ namespace {
 
 constexpr int kBlock = TileRows::kMost;
 
+// Those that exist, counted from a block's first.
+struct Columns {
+  Index begin, end;
+};
+
 // Each input column is loaded once and meets every tap that covers it.
 template <int kTaps, int kStride, int kPixels, bool kAtEdge, class... Count>
-SLIPSTREAM_INLINE void slide(F32 (&sums)[kPixels][1], const DepthwiseCall& call, Index x, Index channel,
-                             Count... count) {
+SLIPSTREAM_INLINE void slide(F32 (&sums)[kPixels][1], const DepthwiseCall& call, Index x, Columns columns,
+                             Index channel, Count... count) {
   const Index step = call.input_step, weight_step = call.weight_step;
+  const Index offset = x * kStride * step + 4 * channel;
   SLIPSTREAM_UNROLL for (auto& sum : sums) sum[0] = load(call.initial + channel);
   for (const TapRow *row = call.rows, *end = row + call.row_count; row != end; ++row) {
     F32 weights[kTaps];
     SLIPSTREAM_UNROLL for (int tap = 0; tap < kTaps; ++tap) weights[tap] =
         load(row->weights + tap * weight_step + channel);
-    const std::byte* input = row->input + x * kStride * step + 4 * channel;
-    const Index first = row->begin - x * kStride, last = row->end - x * kStride;
-    SLIPSTREAM_UNROLL for (int column = 0; column < (kPixels - 1) * kStride + kTaps; ++column, input += step) {
-      asm("" : "+r"(input));  // One pointer that advances, not one per column.
-      if (kAtEdge && column >= last) break;
-      if (kAtEdge && (kTaps == 1 || column < kTaps - 1) && column < first) continue;
-      const F32 value = load(reinterpret_cast<const float*>(input), count...);
+    const std::byte* input = row->input + offset;
+    if constexpr (kAtEdge && kTaps == 1) columns = {row->begin - x, row->end - x};
+    SLIPSTREAM_UNROLL for (int column = 0; column < (kPixels - 1) * kStride + kTaps; ++column) {
+      // One pointer that advances now and then, not one per column.
+      if (column % 3 == 0 && column > 0) input += 3 * step;
+      if (column % 3 == 0) asm("" : "+r"(input));
+      // Most pixels of a block exist, and each window has a column that does.
+      if (kAtEdge && (kTaps == 1 || column > (kPixels > 4 ? 4 : 0) * kStride) && column >= columns.end) break;
+      if (kAtEdge && (kTaps == 1 || column < kTaps - 1) && column < columns.begin) continue;
+      const F32 value = load(reinterpret_cast<const float*>(input + column % 3 * step), count...);
       SLIPSTREAM_UNROLL for (int tap = kTaps - 1; tap >= 0; --tap) {
         const int pixel = (column - tap) / kStride;
         if (column >= tap && (column - tap) % kStride == 0 && pixel < kPixels) {
@@ -45,14 +54,34 @@ SLIPSTREAM_INLINE void place(TileRows& rows, const DepthwiseCall& call, Index x)
 }
 
 template <int kTaps, int kStride, int kPixels, bool kAtEdge>
-[[gnu::noinline]] void convolve_block(const DepthwiseCall& call, Index x) {
-  TileRows rows;
-  place<kPixels>(rows, call, x);
+SLIPSTREAM_INLINE void convolve_channels(const DepthwiseCall& call, Index x, Columns columns, const auto& rows) {
   for (Index next = call.first_channel; next < call.end_channel; next += kLanes) {
     const Index channel = least(next, call.end_channel - kLanes);  // The last vector overlaps the one before.
     F32 sums[kPixels][1];
-    slide<kTaps, kStride, kPixels, kAtEdge>(sums, call, x, channel);
+    slide<kTaps, kStride, kPixels, kAtEdge>(sums, call, x, columns, channel);
     finish(sums, *call.epilogue, rows, channel);
+  }
+}
+
+SLIPSTREAM_INLINE EvenRows rows_from(const DepthwiseCall& call, Index x) {
+  return {{call.out.first + x * call.out.step, call.out.step},
+          {call.residual.first + x * call.residual.step, call.residual.step}};
+}
+
+// Whole blocks whose windows lie inside the image.
+template <int kTaps, int kStride>
+[[gnu::noinline]] void convolve_inside(const DepthwiseCall& call, Index x, Index end) {
+  for (; x < end; x += kBlock) convolve_channels<kTaps, kStride, kBlock, false>(call, x, {}, rows_from(call, x));
+}
+
+template <int kTaps, int kStride, int kPixels>
+[[gnu::noinline]] void convolve_edge(const DepthwiseCall& call, Index x, Columns columns) {
+  if constexpr (kPixels == kBlock) {
+    convolve_channels<kTaps, kStride, kPixels, true>(call, x, columns, rows_from(call, x));
+  } else {
+    TileRows rows;
+    place<kPixels>(rows, call, x);
+    convolve_channels<kTaps, kStride, kPixels, true>(call, x, columns, rows);
   }
 }
 
@@ -63,13 +92,22 @@ void convolve_line(const DepthwiseCall& call) {
     begin = greatest(begin, call.rows[row].begin);
     end = least(end, call.rows[row].end);
   }
-  for (Index x = 0; x < call.width; x += kBlock) {
-    if (call.width - x <= kBlock / 2) {
-      convolve_block<kTaps, kStride, kBlock / 2, true>(call, x);
-    } else if (x * kStride >= begin && (x + kBlock - 1) * kStride + kTaps <= end) {
-      convolve_block<kTaps, kStride, kBlock, false>(call, x);
+  for (Index x = 0; x < call.width;) {
+    const Index left = call.width - x;
+    const Columns columns = call.row_count > 0 ? Columns{begin - x * kStride, end - x * kStride} : Columns{};
+    if (left <= kBlock / 2) {
+      convolve_edge<kTaps, kStride, kBlock / 2>(call, x, columns);
+      x += kBlock / 2;
+    } else if (left < kBlock || (left > 12 && left <= 14)) {  // Blocks one short of full then cover the rest.
+      convolve_edge<kTaps, kStride, kBlock - 1>(call, x, columns);
+      x += kBlock - 1;
+    } else if (columns.begin <= 0 && columns.end >= (kBlock - 1) * kStride + kTaps) {
+      const Index inside = least(left, (columns.end - kTaps) / kStride + 1) / kBlock * kBlock;
+      convolve_inside<kTaps, kStride>(call, x, x + inside);
+      x += inside;
     } else {
-      convolve_block<kTaps, kStride, kBlock, true>(call, x);
+      convolve_edge<kTaps, kStride, kBlock>(call, x, columns);
+      x += kBlock;
     }
   }
 }
@@ -81,7 +119,7 @@ void convolve_any(const DepthwiseCall& call) {
     TileRows rows;
     place<kBlock>(rows, call, x);
     F32 sums[kBlock][1];
-    slide<1, 1, kBlock, true>(sums, call, x, call.first_channel, channels);
+    slide<1, 1, kBlock, true>(sums, call, x, {}, call.first_channel, channels);
     finish(sums, *call.epilogue, rows, call.first_channel, channels);
   }
 }

@@ -14,20 +14,53 @@
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
-// Column 0 of each row of a tile. A tile that is short of rows repeats the address of its last one: rows are stored
-// last to first, so the real one wins.
+// Where column 0 of each row of a tile is. A tile that is short of rows repeats the address of its last one: rows are
+// stored last to first, so the real one wins.
 struct TileRows {
   static constexpr int kMost = 8;
   std::byte* out[kMost];
   const std::byte* residual[kMost];
 };
 
+// Rows that are evenly spaced need no list.
+struct EvenAddresses {
+  std::byte* first;
+  Index step;
+
+  SLIPSTREAM_INLINE std::byte* operator[](int row) const { return first + row * step; }
+};
+
+struct EvenRows {
+  EvenAddresses out, residual;
+};
+
+template <class Pointer>
+struct OffsetList {
+  const Pointer* list;
+  Index offset;
+
+  SLIPSTREAM_INLINE Pointer operator[](int row) const { return list[row] + offset; }
+};
+
+template <class Pointer>
+SLIPSTREAM_INLINE OffsetList<Pointer> offset_by(const Pointer* list, Index bytes) {
+  return {list, bytes};
+}
+
+SLIPSTREAM_INLINE EvenAddresses offset_by(EvenAddresses addresses, Index bytes) {
+  addresses.first += bytes;
+  // Or the compiler works out every row's address for every kind of storage ahead of the loop, and spills them all.
+  asm volatile("" : "+r"(addresses.first), "+r"(addresses.step));
+  return addresses;
+}
+
 template <class T, int kRows, int kVectors, class... Count>
-SLIPSTREAM_INLINE void store_tile(F32 (&tile)[kRows][kVectors], const TileRows& rows, Index column, int32_t offset,
+SLIPSTREAM_INLINE void store_tile(F32 (&tile)[kRows][kVectors], const auto& rows, Index column, int32_t offset,
                                   Count... count) {
   const auto whole = [&](F32 x) { return sizeof(T) == 1 ? round_to_int(x) + offset : round_to_int(x); };
+  const auto addresses = offset_by(rows.out, column * Index{sizeof(T)});
   SLIPSTREAM_UNROLL for (int r = kRows - 1; r >= 0; --r) {
-    T* out = reinterpret_cast<T*>(rows.out[r]) + column;
+    T* out = reinterpret_cast<T*>(addresses[r]);
     SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
       if constexpr (std::is_same_v<T, float>) {
         store(out + v * kLanes, tile[r][v], count...);
@@ -41,8 +74,9 @@ SLIPSTREAM_INLINE void store_tile(F32 (&tile)[kRows][kVectors], const TileRows& 
 }
 
 template <int kRows, int kVectors>
-SLIPSTREAM_INLINE void add_residual(F32 (&tile)[kRows][kVectors], const TileRows& rows, Index column, Index available) {
-  const auto start = [&](int r) { return reinterpret_cast<const float*>(rows.residual[r]) + column; };
+SLIPSTREAM_INLINE void add_residual(F32 (&tile)[kRows][kVectors], const auto& rows, Index column, Index available) {
+  const auto addresses = offset_by(rows.residual, 4 * column);
+  const auto start = [&](int r) { return reinterpret_cast<const float*>(addresses[r]); };
   if (available >= kVectors * kLanes) {
     SLIPSTREAM_EACH_IN_TILE tile[r][v] += load(start(r) + v * kLanes);
     return;
@@ -56,8 +90,8 @@ SLIPSTREAM_INLINE void add_residual(F32 (&tile)[kRows][kVectors], const TileRows
 
 // A tile of one vector's width may be given the `count` of its columns that exist.
 template <int kRows, int kVectors, class... Count>
-SLIPSTREAM_INLINE void finish(F32 (&tile)[kRows][kVectors], const Epilogue& epilogue, const TileRows& rows,
-                              Index column, Count... count) {
+SLIPSTREAM_INLINE void finish(F32 (&tile)[kRows][kVectors], const Epilogue& epilogue, const auto& rows, Index column,
+                              Count... count) {
   static_assert(sizeof...(count) == 0 || kVectors == 1);
   if (const float* scale = epilogue.scale) {
     SLIPSTREAM_EACH_IN_TILE tile[r][v] *= load(scale + column + v * kLanes);
@@ -90,8 +124,8 @@ SLIPSTREAM_INLINE void finish(F32 (&tile)[kRows][kVectors], const Epilogue& epil
 }
 
 // The same out of line, for tiles that are too rare to deserve their own copy: one vector of each row, `stride` apart.
-template <int kRows>
-[[gnu::noinline]] void finish_column(const F32* sums, int stride, const Epilogue& epilogue, const TileRows& rows,
+template <int kRows, class Rows>
+[[gnu::noinline]] void finish_column(const F32* sums, int stride, const Epilogue& epilogue, const Rows& rows,
                                      Index column, Index count) {
   F32 tile[kRows][1];
   SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) tile[r][0] = sums[r * stride];

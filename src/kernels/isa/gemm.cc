@@ -1,4 +1,4 @@
-#include "kernels/isa/gemm_tile.h"
+#include "kernels/isa/gemm_loops.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 namespace {

@@ -1,5 +1,5 @@
 // The GEMMs whose sums are floats.
-#include "kernels/isa/gemm_tile.h"
+#include "kernels/isa/gemm_loops.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 

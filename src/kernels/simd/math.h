@@ -52,9 +52,20 @@ SLIPSTREAM_INLINE F32 expm1_within_range(F32 x) {
   return fma(polynomial(rest, 1, kExp2, kExp3, kExp4, kExp5) * rest, power, power - 1.0F);
 }
 
-// Relative error under 5e-7.
-SLIPSTREAM_INLINE F32 logistic(F32 x) { return 1.0F / (1.0F + exp(-x)); }
-SLIPSTREAM_INLINE F32 silu(F32 x) { return x / (1.0F + exp(-x)); }
+// 1 + e^-x. Working in powers of two saves steps, and costs accuracy only where the result is huge.
+SLIPSTREAM_INLINE F32 logistic_divisor(F32 x) {
+  constexpr float kMagic = 0x1.8p23F + 126, kMinusLog2E = -1.44269504F, kLn2 = 0.693147181F, kLn2Squared = kLn2 * kLn2;
+  const F32 near = clamp(x, splat(-89.0F), splat(87.0F));
+  const F32 shifted = fma(near, splat(kMinusLog2E), splat(kMagic));
+  const F32 rest = fma(near, splat(kMinusLog2E), kMagic - shifted);
+  const F32 twice = polynomial(rest, 2, 2 * kLn2, 2 * kExp2 * kLn2Squared, 2 * kExp3 * kLn2Squared * kLn2,
+                               2 * kExp4 * kLn2Squared * kLn2Squared, 2 * kExp5 * kLn2Squared * kLn2Squared * kLn2);
+  return fma(twice, as<F32>(as<U32>(shifted) << 23), splat(1.0F));
+}
+
+// Relative error under 5e-7 from -4 up, and under 5e-6 below.
+SLIPSTREAM_INLINE F32 logistic(F32 x) { return 1.0F / logistic_divisor(x); }
+SLIPSTREAM_INLINE F32 silu(F32 x) { return x / logistic_divisor(x); }
 
 // Relative error under 1e-6.
 SLIPSTREAM_INLINE F32 tanh(F32 x) {

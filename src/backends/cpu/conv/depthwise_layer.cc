@@ -107,7 +107,8 @@ class DepthwiseLayer : public Layer {
                                       : builder.kernels;
     lanes_ = table.lanes;
     // At stride 1, a dilated window is a plain one over every so-manyth pixel.
-    const bool slides = out.channels >= lanes_ && (x_.dilation == 1 || x_.stride == 1) && x_.before < x_.span();
+    const bool slides = out.channels >= lanes_ && (x_.dilation == 1 || x_.stride == 1) && x_.before < x_.span() &&
+                        (out.width - 1) * x_.stride - x_.before < in.width && x_.dilation <= in.width;
     kernel_ = slides ? table.depthwise->sliding(x_.size, x_.stride) : nullptr;
     sliding_ = kernel_ != nullptr;
     if (!sliding_) kernel_ = table.depthwise->general;

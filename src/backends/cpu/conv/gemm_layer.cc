@@ -90,7 +90,7 @@ class GemmLayer : public Layer {
     macs = conv.macs();
     if (kind_ > WeightKind::f16) arithmetic = conv.numerics == Numerics::shorts ? Arithmetic::int16 : Arithmetic::int8;
     // Weights that do not stay in the cache need many pixels to pay for each trip through them.
-    const Index band_pixels = weight_bytes > cache_sizes().level2 / 2 ? 384 : 96;
+    const Index band_pixels = weight_bytes > cache_sizes().level2 / 2 ? 384 : 192;
     band_lines = std::max(ceil_div(band_pixels * passes_.front().product.y.out_step, passes_.front().product.x.count),
                           conv.y.size > conv.y.stride ? 2 * conv.y.span() / conv.y.stride : 1);
   }
@@ -174,7 +174,10 @@ class GemmLayer : public Layer {
     const ProductAxis &y = product.y, &x = product.x;
     const Index inputs = conv_.group_inputs(), outputs = conv_.group_outputs(), first_channel = product.group * outputs;
     const bool joined = joins_taps(x);
-    const Index used = joined ? x.taps * inputs : inputs, length = round_up(used, step_depth(kind_));
+    // A line of a transposed convolution that no tap reaches is only its bias, and gets the shortest product.
+    const bool unreached = y.taps == 1 && y.filter_first >= conv_.y.size;
+    const Index used = unreached ? step_depth(kind_) : (joined ? x.taps * inputs : inputs),
+                length = round_up(used, step_depth(kind_));
     const Index row_depth = joined ? length : x.taps * length;
     const auto runs = [&](Index column, std::vector<WeightRun>& list) {
       const Index channel = first_channel + column % outputs;
@@ -205,7 +208,7 @@ class GemmLayer : public Layer {
     Margins& zeros = demand.zeros;
     zeros = {std::max(zeros.top, -down.begin), std::max(zeros.bottom, down.end - in.height),
              std::max(zeros.left, -across.begin), std::max(zeros.right, across.end - in.width)};
-    demand.overreads |= length != used;
+    demand.overreads |= length != used || length > x.taps * inputs;
     weight_bytes += pass.matrix->bytes();
     const Index vectors = ceil_div(pass.matrix->columns, builder.kernels.lanes),
                 steps = y.taps * row_depth / step_depth(kind_);

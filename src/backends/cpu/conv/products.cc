@@ -29,11 +29,11 @@ ProductAxis backward_axis(const Slide& slide, Index first, Index count, Index me
   const Index in_first = std::min(lowest, highest);  // A phase that no tap reaches reads one input with weight zero.
   return {.count = count,
           .in_first = in_first,
-          .in_step = 1,
+          .in_step = ceil_div(merged, slide.stride),
           .taps = highest - in_first + 1,
           .dilation = 1,
           .out_first = first,
-          .out_step = slide.stride,
+          .out_step = round_up(merged, slide.stride),
           .merged = merged,
           .filter_first = first + slide.before - in_first * slide.stride,
           .filter_per_tap = -slide.stride,
@@ -67,7 +67,9 @@ std::vector<Product> split_into_products(const Convolution& conv, Index lanes, I
       const Index columns = round_up(axis.merged * conv.group_outputs(), lanes);
       const double vectors =
           static_cast<double>(columns) / static_cast<double>(lanes) + (columns % panel_columns != 0 ? 0.5 : 0);
-      total += vectors * static_cast<double>(axis.count * (axis.taps * conv.group_inputs() + 4));
+      const Index partial_store = columns != axis.merged * conv.group_outputs() ? 24 : 0;
+      total += static_cast<double>(axis.count) * (vectors * static_cast<double>(axis.taps * conv.group_inputs() + 4) +
+                                                  static_cast<double>(partial_store));
     }
     return total;
   };
@@ -78,12 +80,9 @@ std::vector<Product> split_into_products(const Convolution& conv, Index lanes, I
     if (cost(axes) < std::min(cost(across), 0.9 * plain_cost)) across = std::move(axes);
   };
   if (may_merge && conv.groups == 1 && conv.x.dilation == 1) {
-    if (conv.transposed) {
-      consider(merged_axes(backward_axis, conv.x, conv.out.width, conv.x.stride));
-    } else {
-      for (Index merged = 2; merged * conv.out.channels <= 2 * panel_columns; ++merged) {
-        consider(merged_axes(forward_axis, conv.x, conv.out.width, merged));
-      }
+    const Index unit = conv.transposed ? conv.x.stride : 1;
+    for (Index merged = unit; merged == unit || merged * conv.out.channels <= 2 * panel_columns; merged += unit) {
+      consider(merged_axes(conv.transposed ? backward_axis : forward_axis, conv.x, conv.out.width, merged));
     }
   }
 

@@ -1,0 +1,154 @@
+// Covers a product with tiles: runs of full ones within a line, and single ones at the ends of lines and of the rows.
+#pragma once
+
+#include "kernels/isa/gemm_tile.h"
+
+namespace slipstream::kernels::SLIPSTREAM_ISA {
+
+// A run is passed once for its whole panels and once for the last one, so its activations should stay in the cache.
+constexpr Index kMostTilesInRun = 16;
+
+template <class Weights, int kRows, int kVectors>
+[[gnu::noinline]] void multiply_tiles(const GemmCall& call, const ListedRows& rows, Index, Index column, Index end) {
+  for (; column < end; column += kVectors * kLanes) multiply_tile<Weights, kRows, kVectors>(call, rows, column, end);
+}
+
+template <class Weights, int kRows, int kVectors>
+[[gnu::noinline]] void multiply_tiles(const GemmCall& call, const SpacedRows& first, Index tiles, Index begin,
+                                      Index end) {
+  SpacedRows rows = first;
+  do {
+    Index column = begin;
+    do {
+      multiply_tile<Weights, kRows, kVectors>(call, rows, column, end);
+    } while ((column += kVectors * kLanes) < end);
+    rows.activations.first = rows.activations[kRows];
+    rows.out.first = rows.out[kRows];
+    rows.residual.first = rows.residual[kRows];
+    rows.scales.first = rows.scales[kRows];
+    rows.terms += kRows;
+  } while (--tiles > 0);
+}
+
+template <class Weights, int kRows, int kVectors = kPanelVectors - 1>
+SLIPSTREAM_INLINE void multiply_last_panel(const GemmCall& call, const auto& rows, Index tiles, Index column) {
+  if (call.columns - column > (kVectors - 1) * kLanes) {
+    multiply_tiles<Weights, kRows, kVectors>(call, rows, tiles, column, call.columns);
+  } else if constexpr (kVectors > 1) {
+    multiply_last_panel<Weights, kRows, kVectors - 1>(call, rows, tiles, column);
+  }
+}
+
+template <class Weights, int kRows>
+SLIPSTREAM_INLINE void multiply_rows(const GemmCall& call, const auto& rows, Index tiles = 1) {
+  Index column = 0;
+  if constexpr (kRows * kPanelVectors < 8) {
+    constexpr int kWide = 8 / kRows;
+    column = call.columns - call.columns % (kWide * kLanes);
+    if (column > 0) multiply_tiles<Weights, kRows, kWide>(call, rows, tiles, 0, column);
+  }
+  const Index whole_panels_end = round_up(call.columns, kLanes) / kPanelColumns * kPanelColumns;
+  if (column < whole_panels_end) {
+    multiply_tiles<Weights, kRows, kPanelVectors>(call, rows, tiles, column, least(whole_panels_end, call.columns));
+  }
+  multiply_last_panel<Weights, kRows>(call, rows, tiles, whole_panels_end);
+}
+
+// Hands out the addresses of the call's rows.
+class RowCursor {
+ public:
+  SLIPSTREAM_INLINE explicit RowCursor(const GemmCall& call) : call_(call), x_(call.first_x) {}
+
+  SLIPSTREAM_INLINE Index left() const { return call_.rows - row_; }
+  SLIPSTREAM_INLINE Index left_in_line() const { return call_.width - x_; }
+
+  SLIPSTREAM_INLINE SpacedRows spaced(const int32_t* terms) const {
+    return {{along(call_.out), along(call_.residual)}, along(call_.activations), scales(), terms};
+  }
+
+  SLIPSTREAM_INLINE void list(ListedRows& rows, int count) const {
+    list(rows.activations, call_.activations, count);
+    list(rows.out, call_.out, count);
+    if (call_.epilogue.residual_columns > 0) list(rows.residual, call_.residual, count);
+    for (int r = 0; r < kTileRows && call_.row_scales != nullptr; ++r) rows.scales[r] = scales()[least(r, count - 1)];
+  }
+
+  SLIPSTREAM_INLINE void skip(Index count) {
+    row_ += count;
+    for (x_ += count; x_ >= call_.width; x_ -= call_.width) ++line_;
+  }
+
+ private:
+  SLIPSTREAM_INLINE EvenAddresses along(const Walk& walk) const {
+    return {walk.first + line_ * walk.line_step + x_ * walk.step, walk.step};
+  }
+
+  SLIPSTREAM_INLINE EvenAddresses scales() const {
+    auto* first = reinterpret_cast<std::byte*>(const_cast<RowScale*>(call_.row_scales));
+    return {first + row_ * call_.row_scale_step, call_.row_scale_step};
+  }
+
+  template <class Pointer>
+  SLIPSTREAM_INLINE void list(Pointer* rows, const Walk& walk, int count) const {
+    std::byte* address = along(walk).first;
+    Index x = x_;
+    SLIPSTREAM_UNROLL for (int r = 0; r < kTileRows; ++r) {
+      rows[r] = address;
+      if (r + 1 >= count) continue;
+      const bool wraps = x + 1 == call_.width;
+      address += wraps ? walk.line_step - x * walk.step : walk.step;
+      x = wraps ? 0 : x + 1;
+    }
+  }
+
+  const GemmCall& call_;
+  Index row_ = 0;
+  Index line_ = 0;
+  Index x_;
+};
+
+template <class Weights>
+SLIPSTREAM_INLINE void find_terms(const GemmCall& call, const auto& activations, int count, int32_t* terms) {
+  if constexpr (std::is_same_v<Weights, QuadWeights>) {
+    for (int r = 0; r < count && call.weight_zero != 0; ++r)
+      terms[r] = call.weight_zero * sum_of_row(call, activations[r]);
+  }
+}
+
+template <class Weights>
+void multiply(const GemmCall& call) {
+  for (RowCursor cursor(call); cursor.left() > 0;) {
+    // Seven or eight rows are better cut in the middle than left with a tile of one or two.
+    const Index left = cursor.left(), spare = left % kTileRows == 1 || left % kTileRows == 2 ? kTileRows : 0;
+    const Index tiles = least(least(left - spare, cursor.left_in_line()) / kTileRows, kMostTilesInRun);
+    if (tiles > 0) {
+      int32_t terms[kMostTilesInRun * kTileRows];
+      const SpacedRows rows = cursor.spaced(terms);
+      find_terms<Weights>(call, rows.activations, static_cast<int>(tiles * kTileRows), terms);
+      multiply_rows<Weights, kTileRows>(call, rows, tiles);
+      cursor.skip(tiles * kTileRows);
+      continue;
+    }
+    const int count = left == 7 || left == 8 ? 4 : static_cast<int>(least<Index>(left, kTileRows));
+    ListedRows rows;
+    cursor.list(rows, count);
+    find_terms<Weights>(call, rows.activations, count > 2 ? count + count % 2 : count, rows.terms);
+    if (count > 4) {
+      multiply_rows<Weights, kTileRows>(call, rows);
+    } else if (count > 2) {
+      multiply_rows<Weights, 4>(call, rows);
+    } else if (count == 2) {
+      multiply_rows<Weights, 2>(call, rows);
+    } else {
+      multiply_rows<Weights, 1>(call, rows);
+    }
+    cursor.skip(count);
+  }
+}
+
+// Compiled in gemm_float.cc, to share the work of a build between cores.
+extern template void multiply<FloatWeights>(const GemmCall& call);
+extern template void multiply<HalfWeights>(const GemmCall& call);
+extern template void multiply<NibbleWeights>(const GemmCall& call);
+
+}  // namespace slipstream::kernels::SLIPSTREAM_ISA
