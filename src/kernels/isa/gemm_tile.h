@@ -12,23 +12,13 @@ constexpr int kTileRows = 6;
 constexpr int kPanelVectors = kRegisters / 8;
 constexpr int kPanelColumns = kPanelVectors * kLanes;
 
-// The compiler copies sums around a plain multiply-add once the loop is unrolled.
-SLIPSTREAM_INLINE F32 add_product(F32 sum, F32 a, F32 b) {
-#ifdef __FMA__
-  asm("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
-  return sum;
-#else
-  return fma(a, b, sum);
-#endif
-}
-
 // Each kind of weights gives the type of its sums, the bytes of a vector's step, how to load that, and the product.
 struct FloatWeights {
   using Sum = F32;
   static constexpr int kBytes = kVectorBytes;
   SLIPSTREAM_INLINE static F32 load_step(const std::byte* from, I16) { return load_raw<F32>(from); }
   SLIPSTREAM_INLINE static F32 add(F32 sum, const std::byte* a, F32 w) {
-    return add_product(sum, splat(load_raw<float>(a)), w);
+    return fma(splat(load_raw<float>(a)), w, sum);
   }
 };
 
@@ -98,7 +88,7 @@ SLIPSTREAM_INLINE void accumulate(Weights, typename Weights::Sum (&sums)[kRows][
   do {
     Index k = *segment;
     const Index end = k + 4 * call.segment_steps;
-    const auto step = [&]() __attribute__((always_inline)) {
+    do {
       const auto load_weights = [&](int v) { return Weights::load_step(weights.vector(v, Weights::kBytes), zero); };
       if constexpr (kRows == 1) {  // Weights that are used once must not wait in registers that the sums need.
         SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] =
@@ -110,17 +100,7 @@ SLIPSTREAM_INLINE void accumulate(Weights, typename Weights::Sum (&sums)[kRows][
       }
       weights.advance(Weights::kBytes);
       k += 4;
-    };
-    if constexpr (kRows == kTileRows) {  // Two steps at a time halve the loop's own instructions.
-      if (call.segment_steps % 2 != 0) step();
-      while (k != end) {
-        step();
-        step();
-      }
-    } else {
-      do step();
-      while (k != end);
-    }
+    } while (k != end);
   } while (++segment != last_segment);
 }
 
