@@ -7,6 +7,7 @@ import pytest
 from slipstream.tools.checking import Checker
 from slipstream.tools.engine import OPTIMISED, Engine, HostError, Job
 from slipstream.tools.files import read_inputs
+from slipstream.tools.samples import sample_inputs
 
 ALL = sorted(path.stem for path in (Path(__file__).resolve().parents[2] / "shared/models").glob("*.tflite"))
 
@@ -27,10 +28,11 @@ def check_blocks(shared, name, target, threads, monkeypatch):
         monkeypatch.setenv("SLIPSTREAM_LIBRARY", target.library)
     job = Job(shared / "models" / f"{name}.tflite", threads=threads)
     try:
-        ports = Engine(job, OPTIMISED).inputs
+        host = Engine(job, OPTIMISED)
+        host.run(sample_inputs(ports := host.inputs))
     except HostError as error:
         pytest.skip(f"there is no reference: {error}")
-    takes_photograph = len(ports) == 1 and len(ports[0].shape) == 4 and ports[0].shape[3] == 3
+    takes_photograph = len(ports) == 1 and len(ports[0].shape) == 4 and 3 in ports[0].shape[1::2]
     inputs = read_inputs([shared / "inputs/grace_hopper.bmp"], ports, None, 0, True) if takes_photograph else None
     result = Checker(job, {"isa": target.isa}, inputs).check()
     assert result.first_difference is None

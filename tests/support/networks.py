@@ -60,8 +60,9 @@ def residual_int8():
     model = ModelBuilder()
     g = model.main
     x = g.input([1, 12, 12, 16], "int8", Quant(0.01))
-    weights = g.constant(rng.integers(-127, 128, (16, 1, 1, 16), np.int8), Quant(np.full(16, 0.0123)))
-    bias = g.constant(np.zeros(16, np.int32), Quant(np.full(16, 0.000123)))
+    # With a multiplier near 1/4, the reference's double rounding often differs from a single one.
+    weights = g.constant(rng.integers(-1, 2, (16, 1, 1, 16), np.int8), Quant(np.full(16, 2.7)))
+    bias = g.constant(np.zeros(16, np.int32), Quant(np.full(16, 0.027)))
     y = g.op("CONV_2D", [x, weights, bias], g.tensor(x.shape, "int8", Quant(0.1)))
     g.output(g.op("ADD", [y, x], g.tensor(x.shape, "int8", Quant(0.025))))
     return model.build()

@@ -151,18 +151,18 @@ class Checker:
 
     def check_outputs(self) -> list[OutputResult]:
         """Rounding adds up through a whole model, so this finds only gross faults, such as overwritten memory."""
-        hosts = [self._reference_outputs]
-        for kernels in (OPTIMISED, XNNPACK):
-            with contextlib.suppress(HostError):
-                engine = Engine(self.job, kernels)
-                hosts.append([engine.run(call) for call in self._calls])
+        others = (self._run_host(kernels, self._calls) for kernels in (OPTIMISED, XNNPACK))
+        hosts = [self._reference_outputs, *filter(None, others)]
         quantised = any(map(self.graph.quantisation, range(len(self.graph.table.tensors))))
         least = _LEAST_LIMIT_QUANTISED if quantised else _LEAST_LIMIT_FLOAT
+        jittered = self._run_host(OPTIMISED, list(map(tolerance.jittered, self._calls))) if quantised else []
         results = []
         for position, name in enumerate(self._output_names):
             ours, *theirs = ([outputs[position] for outputs in calls] for calls in (self._our_outputs, *hosts))
             spreads = (_distance(a, b) for a, b in itertools.combinations(theirs, 2))
             spread = max(filter(np.isfinite, spreads), default=0.0)
+            if spread == 0 and jittered:  # Engines that round alike do not show how far rounding carries.
+                spread = min(_distance([outputs[position] for outputs in jittered], theirs[0]), _WIDEST_MARGIN)
             distance = min(_distance(ours, host) for host in theirs)
             results.append(OutputResult(name, distance, spread, max(spread + min(spread, _WIDEST_MARGIN), least)))
         return results
@@ -176,6 +176,14 @@ class Checker:
         backends = [node["backend"] for node in all_nodes(self.report)]
         on_host = backends.count(None)
         return CheckResult(self.job.label, len(backends) - on_host, on_host, results, self.check_outputs())
+
+    def _run_host(self, kernels: str, calls: Sequence[Sequence[Array]]) -> list[list[Array]]:
+        """Each call's outputs; none if these kernels cannot run the model."""
+        try:
+            engine = Engine(self.job, kernels)
+            return [engine.run(call) for call in calls]
+        except HostError:
+            return []
 
     def _has_state(self) -> bool:
         tensors = range(len(self.graph.table.tensors))

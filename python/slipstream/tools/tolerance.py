@@ -81,7 +81,7 @@ def own_rounding(graph: Graph, node: int, result: Array) -> float:
         return 0.0
     if graph.operator(node) == "SOFTMAX" and result.dtype == np.int16:
         # The reference's tables are two steps off for each class, since they stop at e^-10, and for the quotient.
-        return STEPS[2] * (result.shape[-1] + 2)
+        return STEPS[2] * (int(result.shape[-1]) + 2)
     if is_stepped(result):
         return STEPS[result.itemsize]
     if result.dtype.kind not in "fc":
@@ -115,6 +115,13 @@ def _moved(values: Array, amount: Array | float, direction: str, rng: np.random.
         moved = moved.clip(np.iinfo(values.dtype).min, np.iinfo(values.dtype).max)
     with np.errstate(over="ignore"):
         return np.asarray(moved, values.dtype)
+
+
+def jittered(inputs: Sequence[Array]) -> list[Array]:
+    """The inputs of a quantised model, each value moved by one step; a float's step is that of 8 bits."""
+    rng = np.random.default_rng(0)
+    steps = (DYNAMIC_RANGE_STEP * _largest(v) if v.dtype.kind == "f" else float(is_stepped(v)) for v in inputs)
+    return [_moved(values, step, "random", rng) for values, step in zip(inputs, steps, strict=True)]
 
 
 def propagated_rounding(graph: Graph, nodes: Sequence[int], values: Values, run_node: RunNode) -> dict[int, float]:
