@@ -82,7 +82,9 @@ def _distance(actual: Sequence[Array], expected: Sequence[Array]) -> float:
         return float("inf")
     ours, theirs = ours[finite], theirs[finite]
     if tolerance.is_stepped(expected[0]) and theirs.size:
-        # A zero point is not signal, and a single step is not an error.
+        if np.abs(ours - theirs).max() <= 1:
+            return 0.0
+        # A zero point is not signal, and a nearly constant output must not make a few steps look large.
         size = max(float(np.linalg.norm(theirs - theirs.mean())), 1 / _LEAST_LIMIT_QUANTISED)
     else:
         size = max(float(np.linalg.norm(theirs)), 1e-6)
@@ -151,18 +153,15 @@ class Checker:
 
     def check_outputs(self) -> list[OutputResult]:
         """Rounding adds up through a whole model, so this finds only gross faults, such as overwritten memory."""
-        others = (self._run_host(kernels, self._calls) for kernels in (OPTIMISED, XNNPACK))
+        others = (self._run_host(kernels) for kernels in (OPTIMISED, XNNPACK))
         hosts = [self._reference_outputs, *filter(None, others)]
         quantised = any(map(self.graph.quantisation, range(len(self.graph.table.tensors))))
         least = _LEAST_LIMIT_QUANTISED if quantised else _LEAST_LIMIT_FLOAT
-        jittered = self._run_host(OPTIMISED, list(map(tolerance.jittered, self._calls))) if quantised else []
         results = []
         for position, name in enumerate(self._output_names):
             ours, *theirs = ([outputs[position] for outputs in calls] for calls in (self._our_outputs, *hosts))
             spreads = (_distance(a, b) for a, b in itertools.combinations(theirs, 2))
             spread = max(filter(np.isfinite, spreads), default=0.0)
-            if spread == 0 and jittered:  # Engines that round alike do not show how far rounding carries.
-                spread = min(_distance([outputs[position] for outputs in jittered], theirs[0]), _WIDEST_MARGIN)
             distance = min(_distance(ours, host) for host in theirs)
             results.append(OutputResult(name, distance, spread, max(spread + min(spread, _WIDEST_MARGIN), least)))
         return results
@@ -177,11 +176,11 @@ class Checker:
         on_host = backends.count(None)
         return CheckResult(self.job.label, len(backends) - on_host, on_host, results, self.check_outputs())
 
-    def _run_host(self, kernels: str, calls: Sequence[Sequence[Array]]) -> list[list[Array]]:
+    def _run_host(self, kernels: str) -> list[list[Array]]:
         """Each call's outputs; none if these kernels cannot run the model."""
         try:
             engine = Engine(self.job, kernels)
-            return [engine.run(call) for call in calls]
+            return [engine.run(call) for call in self._calls]
         except HostError:
             return []
 

@@ -117,13 +117,6 @@ def _moved(values: Array, amount: Array | float, direction: str, rng: np.random.
         return np.asarray(moved, values.dtype)
 
 
-def jittered(inputs: Sequence[Array]) -> list[Array]:
-    """The inputs of a quantised model, each value moved by one step; a float's step is that of 8 bits."""
-    rng = np.random.default_rng(0)
-    steps = (DYNAMIC_RANGE_STEP * _largest(v) if v.dtype.kind == "f" else float(is_stepped(v)) for v in inputs)
-    return [_moved(values, step, "random", rng) for values, step in zip(inputs, steps, strict=True)]
-
-
 def propagated_rounding(graph: Graph, nodes: Sequence[int], values: Values, run_node: RunNode) -> dict[int, float]:
     """For each result of these nodes, the largest change that rounding anywhere among them was seen to cause."""
     rng = np.random.default_rng(0)
