@@ -11,6 +11,13 @@
 namespace slipstream::cpu {
 namespace {
 
+Index checked_index(Index index, Index extent) {
+  // Passing copies keeps the operands out of memory.
+  if (index < 0 || index >= extent)
+    fail("index ", Index{index}, " is out of range for an axis of extent ", Index{extent});
+  return index;
+}
+
 // All three lookups: the table is [batches, repeats, extents..., run], the indices are [batches, picks, one per
 // extent], and the result is [batches, repeats, picks, run].
 struct Lookup {
@@ -22,14 +29,20 @@ struct Lookup {
 
   // Where each picked run starts within its own [extents..., run], in units of `unit` per element.
   void find_offsets(const void* indices, Index unit, Index* offsets) const {
+    if (extents.size() == 1 && index_type == DType::i32) {  // The usual case, in a loop that keeps to registers.
+      const Index extent = extents[0], step = run * unit;
+      for (Index pick = 0, count = batches * picks; pick < count; ++pick) {
+        offsets[pick] = checked_index(static_cast<const int32_t*>(indices)[pick], extent) * step;
+      }
+      return;
+    }
     Index position = 0;
     for (Index pick = 0; pick < batches * picks; ++pick) {
       Index place = 0;
       for (const Index extent : extents) {
         const Index index = index_type == DType::i32 ? static_cast<const int32_t*>(indices)[position]
                                                      : integer_at(indices, index_type, position);
-        if (index < 0 || index >= extent) fail("index ", index, " is out of range for an axis of extent ", extent);
-        place = place * extent + index;
+        place = place * extent + checked_index(index, extent);
         ++position;
       }
       offsets[pick] = place * run * unit;
@@ -39,6 +52,7 @@ struct Lookup {
   // Calls `body(slab, first offset, count, first run of the result)` for stretches that cover `range` of the runs.
   template <class Body>
   void for_each_stretch(Range range, const Body& body) const {
+    if (batches * repeats == 1) return body(0, range.begin, range.size(), range.begin);
     for (Index first = range.begin; first < range.end;) {
       const Index slab = first / picks, pick = first % picks, count = std::min(picks - pick, range.end - first);
       body(slab, slab / repeats * picks + pick, count, first);

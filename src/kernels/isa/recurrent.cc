@@ -52,23 +52,44 @@ void gather_gate(const FloatLstm& lstm, int gate, float* sums, const float* from
   if (lstm.gains != nullptr) normalize(sums + first, lstm.gains + first, lstm.biases + first, lstm.cells);
 }
 
-void float_lstm(const FloatLstm& lstm, float* from_input, const float* from_state, float* cell, float* hidden) {
+// With peepholes or norms, the output gate must wait for the whole of the new cell.
+void lstm_gate_by_gate(const FloatLstm& lstm, float* sums, const float* from_state, float* cell, float* hidden) {
   const Index cells = lstm.cells;
-  const bool plain = lstm.peepholes == nullptr && lstm.gains == nullptr;
-  const auto sum = [&](int gate, Index i) {
-    const F32 first = load(from_input + gate * cells + i);
-    return plain ? first + load(from_state + gate * cells + i) : first;
-  };
-  for (int gate = 0; !plain && gate < (lstm.coupled ? 3 : 4); ++gate) {
-    if (gate != kOutputGate) gather_gate(lstm, gate, from_input, from_state, cell);
+  for (int gate = 0; gate < (lstm.coupled ? 3 : 4); ++gate) {
+    if (gate != kOutputGate) gather_gate(lstm, gate, sums, from_state, cell);
   }
   for_each_vector(cells, [&](Index i, auto... rest) {
-    store(cell + i, updated_cell(lstm, load(cell + i, rest...), [&](int gate) { return sum(gate, i); }), rest...);
+    const auto sum = [&](int gate) { return load(sums + gate * cells + i); };
+    store(cell + i, updated_cell(lstm, load(cell + i, rest...), sum), rest...);
   });
-  if (!plain) gather_gate(lstm, kOutputGate, from_input, from_state, cell);
+  gather_gate(lstm, kOutputGate, sums, from_state, cell);
   for_each_vector(cells, [&](Index i, auto... rest) {
-    store(hidden + i, logistic(sum(kOutputGate, i)) * activate(lstm.activation, load(cell + i, rest...)), rest...);
+    const F32 reveal = logistic(load(sums + kOutputGate * cells + i));
+    store(hidden + i, reveal * activate(lstm.activation, load(cell + i, rest...)), rest...);
   });
+}
+
+// Two passes, since a short chain of functions overlaps with the next vector's where a long one would not.
+[[gnu::flatten]] void plain_lstm(const FloatLstm lstm, float* sums, const float* from_state, float* cell,
+                                 float* hidden) {
+  const Index cells = lstm.cells;
+  const auto sum = [&](int gate, Index i) {
+    return load(sums + gate * cells + i) + load(from_state + gate * cells + i);
+  };
+  F32 last = {};  // A partial vector would be slow to load again.
+  for_each_vector(cells, [&](Index i, auto... rest) {
+    last = updated_cell(lstm, load(cell + i, rest...), [&](int gate) { return sum(gate, i); });
+    store(cell + i, last, rest...);
+  });
+  for_each_vector(cells, [&](Index i, auto... rest) {
+    const F32 value = sizeof...(rest) == 0 ? load(cell + i) : last;
+    store(hidden + i, logistic(sum(kOutputGate, i)) * activate(lstm.activation, value), rest...);
+  });
+}
+
+void float_lstm(const FloatLstm& lstm, float* from_input, const float* from_state, float* cell, float* hidden) {
+  if (lstm.peepholes == nullptr && lstm.gains == nullptr) return plain_lstm(lstm, from_input, from_state, cell, hidden);
+  lstm_gate_by_gate(lstm, from_input, from_state, cell, hidden);
 }
 
 // To Q3. The mean and the normalised values have 10 more fraction bits than the sums.

@@ -48,14 +48,16 @@ void make_keys(const void* values, Index count, int32_t* keys) {
   store_raw(keys + count, splat(INT32_MIN));
 }
 
-// The `k`th largest of whole vectors of keys, found bit by bit.
-int32_t kth_largest(const int32_t* keys, Index count, Index k) {
+// A bound that `k` or hardly more of whole vectors of keys reach, found bit by bit.
+int32_t bound_reached_by(const int32_t* keys, Index count, Index k) {
   int64_t bound = INT32_MIN;
   for (int64_t bit = int64_t{1} << 31; bit > 0; bit /= 2) {
     const I32 below = splat(static_cast<int32_t>(bound + bit - 1));
     I32 reached = {};
-    for (Index i = 0; i < count; i += kLanes) reached -= load_ints(keys + i) > below;
-    bound += sum_lanes(reached) >= k ? bit : 0;
+    _Pragma("GCC unroll 4") for (Index i = 0; i < count; i += kLanes) reached -= load_ints(keys + i) > below;
+    const Index excess = sum_lanes(reached) - k;
+    bound += excess >= 0 ? bit : 0;
+    if (static_cast<uint64_t>(excess) <= static_cast<uint64_t>(k / 32)) break;
   }
   return static_cast<int32_t>(bound);
 }
@@ -63,13 +65,13 @@ int32_t kth_largest(const int32_t* keys, Index count, Index k) {
 // A bound that at least `k` keys reach, and not many more: the `k`th largest of the maxima of 2k or so groups.
 int32_t bound_for(const int32_t* keys, Index count, Index k, int32_t* maxima) {
   const Index padded = round_up(count, kLanes), groups = round_up(2 * k, kLanes);
-  if (padded <= groups) return kth_largest(keys, padded, k);
+  if (padded <= groups) return bound_reached_by(keys, padded, k);
   for (Index group = 0; group < groups; group += kLanes) {
     I32 best = load_ints(keys + group);
     for (Index i = group + groups; i < padded; i += groups) best = greatest(best, load_ints(keys + i));
     store_raw(maxima + group, best);
   }
-  return kth_largest(maxima, groups, k);
+  return bound_reached_by(maxima, groups, k);
 }
 
 Index shortlist(const void* x, Storage storage, Index count, Index k, int32_t* keys, int32_t* places,
@@ -102,11 +104,11 @@ void rank(const int32_t* keys, Index count, int32_t* ranks) {
     const I32 own = load_ints(keys + first), positions = lane_numbers() + static_cast<int32_t>(first);
     I32 ahead = splat(static_cast<int32_t>(first));
     Index i = 0;
-    for (; i < first; ++i) ahead += own > keys[i];
+    _Pragma("GCC unroll 4") for (; i < first; ++i) ahead += own > keys[i];
     for (; i < least(first + kLanes, count); ++i) {
       ahead -= (keys[i] > own) | ((keys[i] == own) & (positions > static_cast<int32_t>(i)));
     }
-    for (; i < count; ++i) ahead -= keys[i] > own;
+    _Pragma("GCC unroll 4") for (; i < count; ++i) ahead -= keys[i] > own;
     store_raw(ranks + first, ahead);
   }
 }

@@ -76,21 +76,47 @@ GateMatrix::GateMatrix(const Builder& builder, const std::vector<TensorId>& part
       scale_offset_(row_scale_offset(depth_, storage_)),
       staged_bytes_(round_up(scale_offset_ + Index{sizeof(kernels::RowScale)}, kCacheLine)),
       sums_bytes_(round_up(4 * (columns() + kernels::kColumnSlack), kCacheLine)),
-      biases_(columns() + kernels::kColumnSlack) {
+      terms_(std::make_shared<Terms>()) {
   add_terms(builder.graph, parts, biases);
+  describe_call();
+}
+
+void GateMatrix::describe_call() {
+  static constexpr Index kOneSegment = 0;
+  call_ = {.columns = columns(),
+           .activations = {nullptr, staged_bytes_},
+           .out = {nullptr, sums_bytes_},
+           .segments = &kOneSegment,
+           .segment_count = 1,
+           .segment_steps = scale_offset_ / 4,
+           .weights = matrix_->data.get(),
+           .column_bytes = matrix_->column_bytes};
+  if (quantizes_) {
+    call_.row_scale_step = staged_bytes_;
+    call_.column_sums = storage_ == Storage::u8 ? matrix_->float_sums.data() : nullptr;
+    call_.epilogue = {.scale = terms_->scales.data(), .bias = reinterpret_cast<const float*>(terms_->biases.data())};
+  } else {
+    call_.initial = terms_->biases.data();
+    call_.epilogue.storage = Storage::i32;
+  }
+  panels_ = columns() / kernels_.gemm->panel_columns;
+  cycles_per_row_ = columns() * call_.segment_steps / (2 * Index{kernels_.lanes});
 }
 
 void GateMatrix::add_terms(const Graph& graph, const std::vector<TensorId>& parts,
                            const std::vector<TensorId>& biases) {
   const Index width = graph[parts[0]].shape[0];
+  terms_->biases.resize(columns() + kernels::kColumnSlack);
   for (size_t i = 0; i < biases.size(); ++i)
-    std::memcpy(&biases_[i * width], graph[biases[i]].constant->data(), 4 * width);
+    std::memcpy(&terms_->biases[i * width], graph[biases[i]].constant->data(), 4 * width);
   if (quantizes_) {
-    for (const TensorId part : parts) scales_.insert(scales_.end(), width, graph[part].quantization.scale);
-    scales_.resize(biases_.size());
+    for (const TensorId part : parts)
+      terms_->scales.insert(terms_->scales.end(), width, graph[part].quantization.scale);
+    terms_->scales.resize(terms_->biases.size());
   } else if (storage_ == Storage::u8) {
     for (Index column = 0; column < columns(); ++column) {
-      biases_[column] = static_cast<int32_t>(biases_[column] - Index{rows_.zero_point + 128} * matrix_->sums[column]);
+      terms_->biases[column] =
+          static_cast<int32_t>(terms_->biases[column] - Index{rows_.zero_point + 128} * matrix_->sums[column]);
     }
   }
 }
@@ -113,27 +139,16 @@ void GateMatrix::stage(const std::byte* row, std::byte* staged) const {
 }
 
 void GateMatrix::multiply(const std::byte* staged, Index rows, std::byte* sums, ThreadPool& pool) const {
-  static constexpr Index kOneSegment = 0;
-  kernels::GemmCall call{.rows = rows,
-                         .activations = {const_cast<std::byte*>(staged), staged_bytes_},
-                         .out = {sums, sums_bytes_},
-                         .segments = &kOneSegment,
-                         .segment_count = 1,
-                         .segment_steps = scale_offset_ / 4};
-  if (quantizes_) {
-    call.row_scales = reinterpret_cast<const kernels::RowScale*>(staged + scale_offset_);
-    call.row_scale_step = staged_bytes_;
-    call.column_sums = storage_ == Storage::u8 ? matrix_->float_sums.data() : nullptr;
-    call.epilogue = {.scale = scales_.data(), .bias = reinterpret_cast<const float*>(biases_.data())};
-  } else {
-    call.initial = biases_.data();
-    call.epilogue.storage = Storage::i32;
-  }
   // Each thread keeps to its own columns, whose weights then stay in its cache from step to step.
-  const Index panel = kernels_.gemm->panel_columns;
-  const Index cycles = std::max<Index>(rows, 3) * columns() * call.segment_steps / (2 * Index{kernels_.lanes});
-  const Index tasks = std::min<Index>(pool.threads(), task_count(pool.threads(), columns() / panel, cycles));
+  const Index panel = kernels_.gemm->panel_columns, cycles = std::max<Index>(rows, 3) * cycles_per_row_;
+  const Index tasks = std::min<Index>(pool.threads(), task_count(pool.threads(), panels_, cycles));
   pool.parallel_for(tasks, [&](Index task, int /*thread*/) {
+    kernels::GemmCall call = call_;
+    call.rows = rows;
+    call.activations.first = const_cast<std::byte*>(staged);
+    call.out.first = sums;
+    if (quantizes_) call.row_scales = reinterpret_cast<const kernels::RowScale*>(staged + scale_offset_);
+    if (tasks == 1 && rows == 1) return kernels_.gemm->multiply[static_cast<int>(matrix_->kind)](call);
     cpu::multiply(*kernels_.gemm, *matrix_, call, part_of(columns(), task, tasks, panel));
   });
 }

@@ -33,6 +33,13 @@ class GateMatrix {
   void multiply(const std::byte* staged, Index rows, std::byte* sums, ThreadPool& pool) const;
 
  private:
+  // Per column. The biases are floats or int32, like the sums.
+  struct Terms {
+    std::vector<int32_t> biases;
+    std::vector<float> scales;
+  };
+
+  void describe_call();
   void add_terms(const Graph& graph, const std::vector<TensorId>& parts, const std::vector<TensorId>& biases);
 
   const kernels::Table& kernels_;
@@ -42,9 +49,9 @@ class GateMatrix {
   std::shared_ptr<const PackedMatrix> matrix_;
   kernels::Storage storage_;  // Of staged rows.
   Index source_bytes_, scale_offset_, staged_bytes_, sums_bytes_;
-  // Per column. The biases are floats or int32, like the sums.
-  std::vector<int32_t> biases_;
-  std::vector<float> scales_;
+  std::shared_ptr<Terms> terms_;  // Shared between copies, since `call_` points into it.
+  kernels::GemmCall call_;        // All that is the same for every product.
+  Index panels_ = 0, cycles_per_row_ = 0;
 };
 
 }  // namespace slipstream::cpu
