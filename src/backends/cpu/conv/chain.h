@@ -11,7 +11,7 @@
 
 namespace slipstream::cpu {
 
-constexpr int kMostLayers = 16;
+constexpr int kMostLayers = 32;
 
 // Where a chain's pixels go: all of a tensor, or some of the channels of a concatenation.
 struct Destination {
@@ -19,6 +19,12 @@ struct Destination {
   Index first_channel;
   Index channels;
 };
+
+// About how many bytes of lines are in flight at once.
+Index bytes_in_flight(const std::vector<LayerPtr>& layers);
+
+// The share of the image's height that a thread has to compute again at the edge of its own lines.
+double overlap(const std::vector<LayerPtr>& layers);
 
 // A step that lacks only its operands. It reads the image, in `source` format, from its first input.
 // Conversions between layers are added here, at most one per layer and one at the end.

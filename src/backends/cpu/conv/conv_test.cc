@@ -291,6 +291,23 @@ TEST(Chain, AbsorbsResidualsAndActivations) {
   });
 }
 
+TEST(Chain, LargeImagesPassThroughSeveralResidualBlocksAtOnce) {
+  for (unsigned seed = 0; seed < 4; ++seed) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[0]);
+    const Index channels = net.one_of<Index>({20, 24});
+    const TensorId first = net.conv(net.image({net.pick(1, 2), net.pick(500, 520), net.pick(60, 70), 2}), channels, 1);
+    TensorId x = first;
+    for (int block = 0; block < 2; ++block) {
+      const TensorId branch = net.depthwise(x, net.one_of<Index>({3, 5}));
+      x = net.add(ops::Binary{ops::Binary::add}, {x, block == 0 ? net.conv(branch, channels, 1) : branch});
+    }
+    net.add(ops::Binary{ops::Binary::sub}, {x, first});
+    const std::string kernels = expect_matches_reference(net, net.tolerance(4));
+    EXPECT_EQ(std::count(kernels.begin(), kernels.end(), '\n'), 1) << kernels;
+  }
+}
+
 TEST(Chain, WritesIntoConcatenationAndSkipsChannelPad) {
   for (unsigned seed = 0; seed < 20; ++seed) {
     Net net(seed, kAllTypes[0]);

@@ -5,8 +5,8 @@
 namespace slipstream::cpu {
 namespace {
 
-// [tap][channel], centred or dequantised.
-std::vector<float> pack_taps(const Builder& builder, const Convolution& conv, Index weight_step) {
+// [tap][channels of `merged` pixels], centred or dequantised.
+std::vector<float> pack_taps(const Builder& builder, const Convolution& conv, Index merged, Index weight_step) {
   const Tensor& filter = builder.graph[conv.filter];
   Constant::Stored stored = filter.constant->stored();
   if (filter.type != DType::f32) stored.quantization = {1, 0};
@@ -29,16 +29,20 @@ std::vector<float> pack_taps(const Builder& builder, const Convolution& conv, In
       }
     }
   }
+  for (auto tap = taps.begin(); tap != taps.end(); tap += weight_step) {
+    for (Index i = conv.out.channels; i < merged * conv.out.channels; ++i) tap[i] = tap[i - conv.out.channels];
+  }
   return taps;
 }
 
 std::shared_ptr<const std::vector<float>> packed_taps(const Builder& builder, const Convolution& conv,
-                                                      Index weight_step) {
+                                                      Index weight_step, Index merged = 1) {
   const Tensor& filter = builder.graph[conv.filter];
-  const std::string layout = text("taps ", conv.y.size, 'x', conv.x.size, ' ', conv.strides.output, ' ', conv.strides.x,
-                                  ' ', conv.numerics == Numerics::dynamic, ' ', fingerprint(filter.quantization));
+  const std::string layout =
+      text("taps ", merged, " ", conv.y.size, 'x', conv.x.size, ' ', conv.strides.output, ' ', conv.strides.x, ' ',
+           conv.numerics == Numerics::dynamic, ' ', fingerprint(filter.quantization));
   return builder.weights.get<std::vector<float>>(filter.constant, layout,
-                                                 [&] { return pack_taps(builder, conv, weight_step); });
+                                                 [&] { return pack_taps(builder, conv, merged, weight_step); });
 }
 
 // The whole window lies in one line of the image, and gives one pixel.
@@ -98,7 +102,7 @@ class PixelLayer : public Layer {
 class DepthwiseLayer : public Layer {
  public:
   DepthwiseLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
-      : y_(conv.y), x_(conv.x), finishing_(std::move(finishing)), initial_(finishing_.initial_floats()) {
+      : y_(conv.y), x_(conv.x), finishing_(std::move(finishing)) {
     in = {conv.in.height, conv.in.width, conv.out.channels};
     out = conv.out;
     // Few channels fill a narrower vector better.
@@ -113,8 +117,16 @@ class DepthwiseLayer : public Layer {
     sliding_ = kernel_ != nullptr;
     if (!sliding_) kernel_ = table.depthwise->general;
 
-    weight_step_ = round_up(out.channels, kernels::kColumnSlack);
-    weights_ = packed_taps(builder, conv, weight_step_);
+    // With less than a vector of channels, neighbouring pixels pass for more channels of one.
+    if (out.channels < lanes_ && x_.stride == 1 && in.width >= x_.span() + 2 * lanes_ && !finishing_.has_residual())
+      merged_ = lanes_;
+    needs_dense_output = merged_ > 1;
+    finishing_.repeat(merged_);
+    initial_ = finishing_.initial_floats();
+    initial_.resize(merged_ * out.channels + kernels::kColumnSlack);
+
+    weight_step_ = round_up(merged_ * out.channels, kernels::kColumnSlack);
+    weights_ = packed_taps(builder, conv, weight_step_, merged_);
 
     name = text("depthwise ", y_.size, 'x', x_.size, finishing_.name);
     demand.keeps_lines = true;
@@ -129,17 +141,19 @@ class DepthwiseLayer : public Layer {
 
   void prepare() override {
     epilogue_ = finishing_.epilogue(output.format);
-    // Each run of taps sees the input's columns `first`, `first` + `gap`... as its columns 0, 1...
-    const Index phases = sliding_ ? std::min(x_.dilation, out.width) : 1;
-    const Index gap = sliding_ ? x_.dilation : x_.stride;
-    for (Index phase = 0; phase < phases; ++phase) {
-      Sweep sweep{ceil_div(out.width - phase, sliding_ ? x_.dilation : 1), {}};
-      for (Index tap = 0; tap < (sliding_ ? 1 : x_.size); ++tap) {
-        const Index first = phase + tap * x_.dilation - x_.before;
-        sweep.runs.push_back({first * input.step, tap * weight_step_, ceil_div(std::max<Index>(0, -first), gap),
-                              ceil_div(std::max<Index>(0, in.width - first), gap)});
+    if (sliding_) {
+      for (Index phase = 0; phase < std::min(x_.dilation, out.width); ++phase) {
+        add_sweep(phase, ceil_div(out.width - phase, x_.dilation), x_.dilation, x_.dilation, 1);
       }
-      sweeps_.push_back(std::move(sweep));
+    } else if (merged_ > 1) {  // Only where every tap of every pixel exists.
+      const Index first = std::min(x_.before, out.width);
+      const Index count = (std::min(out.width, in.width + x_.before - x_.span() + 1) - first) / merged_,
+                  end = first + count * merged_;
+      add_sweep(0, first, 1, 1, 1);
+      add_sweep(first, count, merged_, merged_, merged_);
+      add_sweep(end, out.width - end, 1, 1, 1);
+    } else {
+      add_sweep(0, out.width, 1, x_.stride, 1);
     }
   }
 
@@ -155,29 +169,29 @@ class DepthwiseLayer : public Layer {
       if (call.part + 1 == call.parts) channels.end = out.channels;
     }
     const kernels::Walk residual = finishing_.residual(call, out);
-    const Index phases = sliding_ ? x_.dilation : 1;
     auto* rows = reinterpret_cast<kernels::TapRow*>(call.scratch);
 
     for (Index y = call.lines.begin + part.begin; y < call.lines.begin + part.end; ++y) {
-      for (Index phase = 0; phase < std::ssize(sweeps_); ++phase) {
+      for (const Sweep& sweep : sweeps_) {
         Index count = 0;
         for (Index tap = 0, line = y * y_.stride - y_.before; tap < y_.size; ++tap, line += y_.dilation) {
           if (line < 0 || line >= in.height) continue;
           const std::byte* pixels = input_line(call, line);
           const float* weights = weights_->data() + tap * x_.size * weight_step_;
-          for (const Run& run : sweeps_[phase].runs)
+          for (const Run& run : sweep.runs)
             rows[count++] = {pixels + run.input, weights + run.weights, run.begin, run.end};
         }
         kernel_({.rows = rows,
                  .row_count = count,
-                 .input_step = input.step * (sliding_ ? x_.dilation : x_.stride),
+                 .input_step = input.step * sweep.in_step,
                  .weight_step = weight_step_,
-                 .width = sweeps_[phase].width,
+                 .width = sweep.count,
                  .first_channel = channels.begin,
-                 .end_channel = channels.end,
+                 .end_channel = channels.end * sweep.merged,
                  .initial = initial_.data(),
-                 .out = {call.out + y * output.line_step + phase * output.step, phases * output.step},
-                 .residual = {residual.first + y * residual.line_step + phase * residual.step, phases * residual.step},
+                 .out = {call.out + y * output.line_step + sweep.first * output.step, sweep.out_step * output.step},
+                 .residual = {residual.first + y * residual.line_step + sweep.first * residual.step,
+                              sweep.out_step * residual.step},
                  .epilogue = &epilogue_});
       }
     }
@@ -187,11 +201,22 @@ class DepthwiseLayer : public Layer {
   struct Run {
     Index input, weights, begin, end;  // As in TapRow, but relative to a line and to a row of the filter.
   };
-  // One call of the kernel per line.
+  // One call of the kernel per line. It makes `count` outputs, of `merged` pixels each, from pixel `first` on.
   struct Sweep {
-    Index width;
-    std::vector<Run> runs;
+    Index first, count, out_step, in_step, merged;
+    std::vector<Run> runs = {};
   };
+
+  void add_sweep(Index first, Index count, Index out_step, Index in_step, Index merged) {
+    Sweep sweep{first, count, out_step, in_step, merged};
+    for (Index tap = 0; tap < (sliding_ ? 1 : x_.size); ++tap) {
+      // The run sees the input's columns `start`, `start` + `in_step`... as its columns 0, 1...
+      const Index start = first * x_.stride + tap * x_.dilation - x_.before;
+      sweep.runs.push_back({start * input.step, tap * weight_step_, ceil_div(std::max<Index>(0, -start), in_step),
+                            (std::max<Index>(0, in.width - start) + in_step - merged) / in_step});
+    }
+    if (count > 0) sweeps_.push_back(std::move(sweep));
+  }
 
   Slide y_, x_;
   Finishing finishing_;
@@ -200,6 +225,7 @@ class DepthwiseLayer : public Layer {
   Index lanes_;
   kernels::DepthwiseKernel kernel_;
   bool sliding_;
+  Index merged_ = 1;
   Index weight_step_;
   std::shared_ptr<const std::vector<float>> weights_;
   std::vector<Sweep> sweeps_;

@@ -27,7 +27,7 @@ class ExpressionLayer : public Layer {
       const Index count = builder.graph[operand.id].count(),
                   pixel = extent.channels * size_of(operand.encoding.storage);
       const bool whole = count == builder.graph[source].count(), per_image = count == batch * extent.channels;
-      operands_.push_back({.input = members.add_input(operand.id),
+      operands_.push_back({.side = members.read(operand.id),
                            .step = whole ? pixel : 0,
                            .image_step = whole ? extent.pixels() * pixel : (per_image ? pixel : 0),
                            .repeated = count == 1 && !whole});
@@ -42,10 +42,15 @@ class ExpressionLayer : public Layer {
     Stream streams[kMostGroupInputs];
     for (size_t i = 0; i < operands_.size(); ++i) {
       const Operand& operand = operands_[i];
-      streams[i] = operand.input < 0
-                       ? Stream{call.in + first * input.step, input.step, false}
-                       : Stream{call.frame.in(operand.input) + call.image * operand.image_step + first * operand.step,
-                                operand.step, operand.repeated};
+      const auto [position, producer] = operand.side;
+      if (position < 0) {
+        streams[i] = {call.in + first * input.step, input.step, false};
+      } else if (producer != nullptr) {
+        streams[i] = {call.sides[position] + first * producer->output.step, producer->output.step, false};
+      } else {
+        streams[i] = {call.frame.in(position) + call.image * operand.image_step + first * operand.step, operand.step,
+                      operand.repeated};
+      }
     }
     expression_.run(streams, part.size(), out.channels, call.out + first * output.step, output.step,
                     reinterpret_cast<float*>(call.scratch));
@@ -53,7 +58,7 @@ class ExpressionLayer : public Layer {
 
  private:
   struct Operand {
-    int input = -1;  // Of the step; none for the layer's own input.
+    SideOperand side;  // None for the layer's own input.
     Index step = 0, image_step = 0;
     bool repeated = false;
   };

@@ -1,10 +1,12 @@
 // Gathers convolutions, pools and what follows them into chains.
 #include <algorithm>
+#include <utility>
 
 #include "backends/cpu/conv/chain.h"
 #include "backends/cpu/conv/layers.h"
 #include "backends/cpu/elementwise/group.h"
 #include "backends/cpu/families.h"
+#include "base/cpu.h"
 #include "base/error.h"
 
 namespace slipstream::cpu {
@@ -22,14 +24,22 @@ bool accepts(const Graph& graph, const Node& node) {
   return is_image_pool(graph, node) || convolution_numerics(graph, node).has_value();
 }
 
-// The chain so far. It is a run of layers with at most one window after the first: a convolution, then a depthwise
-// one or a pool, then a pointwise one. A longer run would have more lines in flight than the cache holds.
+// Gathers a chain from blocks. A block is a convolution, then a depthwise one or a pool, then a pointwise one, or any
+// part of that. One block always makes a chain; more are added while the image between them would leave the cache.
 class ChainBuilder {
  public:
   ChainBuilder(Builder& builder, NodeId first) : builder_(builder), graph_(builder.graph) {
     result_ = builder.node(first).inputs[0];
-    members_.add_input(result_);
-    for (NodeId next = first; next != kNoNode && append(next); next = builder.free_reader(result_)) append_expression();
+    members_.read(result_);
+    append_block(first);
+    // A chain can end only where all readers of its inner results have joined it.
+    Snapshot complete = snapshot();
+    while (can_go_on() && append_next_block() && is_worth_its_length()) {
+      if (has_all_readers()) complete = snapshot();
+    }
+    layers_.resize(complete.layers);
+    members_ = std::move(complete.members);
+    result_ = complete.result;
   }
 
   void emit() {
@@ -46,8 +56,66 @@ class ChainBuilder {
  private:
   enum class Stage { empty, convolved, windowed, closed };
 
+  struct Snapshot {
+    size_t layers;
+    ChainMembers members;
+    TensorId result;
+  };
+
+  Snapshot snapshot() const { return {layers_.size(), members_, result_}; }
+
+  bool append_block(NodeId first) {
+    const size_t before = layers_.size();
+    stage_ = Stage::empty;
+    for (NodeId next = first; next != kNoNode && append(next); next = builder_.free_reader(result_))
+      append_expression();
+    return layers_.size() > before;
+  }
+
+  bool can_go_on() const {
+    const Tensor& result = graph_[result_];
+    const bool whole_lines =
+        std::all_of(layers_.begin(), layers_.end(), [](const LayerPtr& layer) { return layer->line_multiple == 1; });
+    return whole_lines && result.type == DType::f32 && !builder_.uses.is_output[result_] &&
+           result.bytes() / batch_ > cache_sizes().level2 / 2;
+  }
+
+  bool append_next_block() {
+    members_.inner.emplace_back(result_, layers_.back().get());
+    const std::vector<NodeId>& readers = builder_.uses.readers[result_];
+    return !readers.empty() && !builder_.is_taken(readers[0]) && append_block(readers[0]);
+  }
+
+  bool is_worth_its_length() const {
+    constexpr size_t kRoomForStaging = 8;
+    // Even lines that miss the core's own cache are better than an image that misses the shared one.
+    const Index room = std::max(cache_sizes().level2, graph_[members_.inner.back().first].bytes() / batch_ / 3);
+    const bool few_sides = std::all_of(layers_.begin(), layers_.end(),
+                                       [](const LayerPtr& layer) { return std::ssize(layer->sides) <= kMostSides; });
+    return few_sides && sides_match_ && layers_.size() + kRoomForStaging <= kMostLayers &&
+           bytes_in_flight(layers_) <= room &&
+           overlap(layers_) * (builder_.threads - 1) <= 0.12 * static_cast<double>(batch_);
+  }
+
+  bool has_all_readers() const {
+    return std::all_of(members_.inner.begin(), members_.inner.end(), [&](const auto& inner) {
+      const std::vector<NodeId>& readers = builder_.uses.readers[inner.first];
+      return std::all_of(readers.begin(), readers.end(), [&](NodeId reader) {
+        return std::count(members_.nodes.begin(), members_.nodes.end(), reader) > 0;
+      });
+    });
+  }
+
+  void push(LayerPtr layer) {
+    layer->sides = std::exchange(members_.sides, {});
+    // Nodes may read an inner result under another shape, but lines are passed on only as they are.
+    for (const Layer* side : layer->sides)
+      sides_match_ &= side->out.height == layer->out.height && side->out.width == layer->out.width;
+    layers_.push_back(std::move(layer));
+  }
+
   bool continues(const Geometry& geometry) const {
-    return stage_ == Stage::empty || (geometry.batch == batch_ && geometry.in == layers_.back()->out);
+    return layers_.empty() || (geometry.batch == batch_ && geometry.in == layers_.back()->out);
   }
 
   Finishing extended(Finishing finishing, NodeId id) {
@@ -70,10 +138,10 @@ class ChainBuilder {
     const Geometry geometry = image_geometry(graph_.input(node).shape, graph_.output(node).shape, pool.window);
     // A tall window would keep the whole image in flight, and leave the threads nothing to share.
     const bool tall = geometry.y.size > 8 || geometry.out.height == 1;
-    if (stage_ != Stage::empty && (stage_ != Stage::convolved || tall || !continues(geometry))) return false;
+    if (!layers_.empty() && (stage_ > Stage::convolved || tall || !continues(geometry))) return false;
     batch_ = geometry.batch;
-    layers_.push_back(make_pool_layer(builder_, node, geometry,
-                                      extended(finishing_for(graph_, node.outputs[0], pool.activation), id)));
+    push(make_pool_layer(builder_, node, geometry,
+                         extended(finishing_for(graph_, node.outputs[0], pool.activation), id)));
     stage_ = tall ? Stage::closed : Stage::windowed;
     return true;
   }
@@ -81,23 +149,24 @@ class ChainBuilder {
   bool append_convolution(NodeId id) {
     const Convolution conv = describe_convolution(graph_, builder_.node(id));
     const bool dequantized = runs_dequantized(graph_, conv);
-    if (stage_ != Stage::empty) {
+    if (!layers_.empty()) {
       // Dynamic quantisation needs its whole image first.
       const bool projects = conv.is_pointwise() && !conv.transposed && conv.numerics != Numerics::dynamic;
-      const bool fits = conv.is_depthwise() ? stage_ == Stage::convolved : stage_ == Stage::windowed && projects;
+      const bool fits =
+          conv.is_depthwise() ? stage_ <= Stage::convolved && !conv.transposed : stage_ != Stage::convolved && projects;
       if (!fits || !continues(conv)) return false;
     }
     batch_ = conv.batch;
     Finishing finishing = extended(finishing_for(graph_, conv, dequantized), id);
     if (conv.is_depthwise() && !conv.transposed) {
       if (conv.group_outputs() > 1) layers_.push_back(make_channel_repeater(conv));
-      layers_.push_back(make_depthwise_layer(builder_, conv, std::move(finishing)));
+      push(make_depthwise_layer(builder_, conv, std::move(finishing)));
       stage_ = Stage::windowed;
     } else if (suits_winograd(builder_, conv)) {
-      layers_.push_back(make_winograd_layer(builder_, conv, std::move(finishing)));
+      push(make_winograd_layer(builder_, conv, std::move(finishing)));
       stage_ = Stage::closed;
     } else {
-      layers_.push_back(make_gemm_layer(builder_, conv, std::move(finishing)));
+      push(make_gemm_layer(builder_, conv, std::move(finishing)));
       stage_ = stage_ == Stage::empty && !conv.is_matrix && !conv.transposed ? Stage::convolved : Stage::closed;
     }
     return true;
@@ -112,8 +181,7 @@ class ChainBuilder {
              });
     });
     if (group.empty()) return;
-    layers_.push_back(
-        make_expression_layer(builder_, compile_expression(builder_, group), result_, batch_, extent, members_));
+    push(make_expression_layer(builder_, compile_expression(builder_, group), result_, batch_, extent, members_));
     members_.nodes.insert(members_.nodes.end(), group.begin(), group.end());
     result_ = builder_.node(group.back()).outputs[0];
   }
@@ -144,6 +212,7 @@ class ChainBuilder {
   TensorId result_;
   Index batch_ = 1;
   Stage stage_ = Stage::empty;
+  bool sides_match_ = true;
 };
 
 void build(Builder& builder, NodeId id) {

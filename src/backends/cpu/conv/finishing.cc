@@ -48,7 +48,7 @@ class Absorber {
     const TensorId other = node.inputs[first ? 1 : 0];
     std::vector<float> values = channel_values(graph_[other], finishing_.channels);
     if (binary->kind == ops::Binary::prelu) return first && set_slope(std::move(values));
-    if (finishing_.residual_input >= 0) return false;
+    if (finishing_.has_residual()) return false;
     const bool taken = values.empty() ? binary->kind == ops::Binary::add && add_residual(other, id)
                                       : apply_by_channel(binary->kind, values, first);
     return taken && tighten(binary->activation);
@@ -105,7 +105,7 @@ class Absorber {
       residual = builder_.node(producer).inputs[0];
       finishing_.residual_channels = graph_[residual].shape.back();
     }
-    finishing_.residual_input = members_.add_input(residual);
+    finishing_.residual_operand = members_.read(residual);
     finishing_.name += " + add";
     return true;
   }
@@ -117,6 +117,16 @@ class Absorber {
 };
 
 }  // namespace
+
+SideOperand ChainMembers::read(TensorId id) {
+  for (const auto& [tensor, producer] : inner) {
+    if (tensor != id) continue;
+    sides.push_back(producer);
+    return {static_cast<int>(sides.size()) - 1, producer};
+  }
+  inputs.push_back(id);
+  return {static_cast<int>(inputs.size()) - 1};
+}
 
 kernels::Epilogue Finishing::epilogue(Format format, Index first_channel) const {
   const auto from = [&](const std::vector<float>& values) {
@@ -134,9 +144,13 @@ kernels::Epilogue Finishing::epilogue(Format format, Index first_channel) const 
 }
 
 kernels::Walk Finishing::residual(const LayerCall& call, const Extent& extent) const {
-  if (residual_input < 0) return {};
+  if (!has_residual()) return {};
+  if (const Layer* producer = residual_operand.producer) {
+    return {call.sides[residual_operand.position], producer->output.step, producer->output.line_step};
+  }
   const Index step = 4 * residual_channels;
-  return {call.frame.state<std::byte>(residual_input) + call.image * extent.pixels() * step, step, extent.width * step};
+  return {call.frame.state<std::byte>(residual_operand.position) + call.image * extent.pixels() * step, step,
+          extent.width * step};
 }
 
 void Finishing::repeat(Index times) {

@@ -8,15 +8,20 @@
 
 namespace slipstream::cpu {
 
-// The nodes that a chain stands for, and the tensors that it reads. The first is its image.
+// Where a layer finds a tensor that it reads beside its input.
+struct SideOperand {
+  int position = -1;  // Among the layer's sides if the chain makes the tensor, else among the step's inputs.
+  const Layer* producer = nullptr;
+};
+
+// What a chain stands for and reads, while it is being gathered.
 struct ChainMembers {
   std::vector<NodeId> nodes;
-  std::vector<TensorId> inputs;
+  std::vector<TensorId> inputs;                          // The first is its image.
+  std::vector<std::pair<TensorId, const Layer*>> inner;  // Results that later layers may read too.
+  std::vector<const Layer*> sides;                       // Of the layer that is being made.
 
-  int add_input(TensorId id) {
-    inputs.push_back(id);
-    return static_cast<int>(inputs.size()) - 1;
-  }
+  SideOperand read(TensorId id);
 };
 
 struct Finishing {
@@ -27,10 +32,11 @@ struct Finishing {
   std::vector<float> scale, bias, slope;
   kernels::Bounds bounds = {};
   bool rounds = false;
-  int residual_input = -1;
+  SideOperand residual_operand;
   Index residual_channels = 0;
   std::string name;  // Of what was absorbed, as " + add + prelu".
 
+  bool has_residual() const { return residual_operand.position >= 0; }
   kernels::Epilogue epilogue(Format format, Index first_channel = 0) const;
   // The residual's first pixel of this image, if there is one.
   kernels::Walk residual(const LayerCall& call, const Extent& extent) const;

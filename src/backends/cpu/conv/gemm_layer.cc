@@ -75,7 +75,8 @@ class GemmLayer : public Layer {
     own_format = format_of(builder.graph[finishing_.result]);
     choose_input_format(builder.graph[conv.input]);
 
-    const bool whole_residual = finishing_.residual_input < 0 || finishing_.residual_channels == out.channels;
+    const bool whole_residual = !finishing_.has_residual() || (finishing_.residual_channels == out.channels &&
+                                                               finishing_.residual_operand.producer == nullptr);
     const Index lane_macs = conv.macs() / out.channels * round_up(out.channels, builder.kernels.lanes);
     const std::vector<Product> products = split_into_products(conv, builder.kernels.lanes, gemm_.panel_columns,
                                                               whole_residual && lane_macs >= kLeastMacsToMerge);

@@ -4,6 +4,7 @@
 
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "backends/cpu/format.h"
 #include "backends/cpu/tasks.h"
@@ -48,6 +49,8 @@ struct Demand {
 // A row that was quantised by itself carries its scale after its values.
 inline Index row_scale_offset(Index channels, Storage storage) { return round_up(channels * size_of(storage), 4); }
 
+constexpr int kMostSides = 4;
+
 struct LayerCall {
   const Frame& frame;
   std::byte* in;  // Pixel (0, 0), which need not be in memory.
@@ -58,6 +61,7 @@ struct LayerCall {
   Index part, parts;  // Which share of those lines' work to do.
   std::byte* scratch;
   kernels::RowScale image_scale;  // For Dynamic::per_image.
+  std::byte* const* sides;        // Pixel (0, 0) of each of Layer::sides, for these lines.
 };
 
 class Layer {
@@ -73,6 +77,7 @@ class Layer {
   std::string name;  // Empty for one that only converts.
   Extent in, out;
   Demand demand;
+  std::vector<const Layer*> sides;  // Earlier layers whose float results it reads too, at its own pixels.
   // What it can write: any format and step, unless these say otherwise.
   bool needs_dense_output = false;
   bool needs_own_format = false;

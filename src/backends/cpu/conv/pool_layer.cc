@@ -26,7 +26,11 @@ class PoolLayer : public Layer {
       finishing_.bias.assign(out.channels + kernels::kColumnSlack, static_cast<float>(-own_format.zero));
     cycles = out.pixels() * ceil_div(out.channels, lanes_) *
              (std::min(y_.size, in.height) * std::min(x_.size, in.width) + 4);
-    scratch_bytes = std::min(y_.size, in.height) * Index{sizeof(void*)};
+    scratch_bytes = list_bytes_ = round_up(std::min(y_.size, in.height) * Index{sizeof(void*)}, kCacheLine);
+    // Where windows overlap much, the maximum down each column is worth finding once.
+    separates_ =
+        kind == ops::Pool::max && 2 * (y_.size * in.width + x_.size * out.width) < y_.size * x_.size * out.width;
+    if (separates_) scratch_bytes += 4 * in.width * in.channels;
   }
 
   Range input_lines(Range lines) const override { return y_.covered_by(lines); }
@@ -44,29 +48,49 @@ class PoolLayer : public Layer {
       for (Index line = std::max<Index>(window.begin, 0); line < std::min(window.end, in.height); ++line) {
         lines[count++] = input_line(call, line);
       }
-      kernels_.pool_line({.kind = kind_,
-                          .storage = input.format.storage,
-                          .lines = lines,
-                          .line_count = count,
-                          .input_step = input.step,
-                          .input_width = in.width,
-                          .window = x_.size,
-                          .stride = x_.stride,
-                          .before = x_.before,
-                          .width = out.width,
-                          .first_channel = channels.begin,
-                          .end_channel = channels.end,
-                          .out = {call.out + y * output.line_step, output.step},
-                          .residual = {residual.first + y * residual.line_step, residual.step},
-                          .epilogue = &epilogue_});
+      kernels::PoolCall line{.kind = kind_,
+                             .storage = input.format.storage,
+                             .lines = lines,
+                             .line_count = count,
+                             .input_step = input.step,
+                             .input_width = in.width,
+                             .window = x_.size,
+                             .stride = x_.stride,
+                             .before = x_.before,
+                             .width = out.width,
+                             .first_channel = channels.begin,
+                             .end_channel = channels.end,
+                             .out = {call.out + y * output.line_step, output.step},
+                             .residual = {residual.first + y * residual.line_step, residual.step},
+                             .epilogue = &epilogue_};
+      if (separates_) take_columns(line, call.scratch + list_bytes_, lines);
+      kernels_.pool_line(line);
     }
   }
 
  private:
+  // Pools down the window's lines into one line of floats, and makes that the call's input.
+  void take_columns(kernels::PoolCall& line, std::byte* maxima, const std::byte** lines) const {
+    const kernels::Epilogue plain;
+    kernels::PoolCall down = line;
+    down.window = down.stride = 1;
+    down.before = 0;
+    down.width = in.width;
+    down.out = {maxima, 4 * in.channels};
+    down.epilogue = &plain;
+    kernels_.pool_line(down);
+    lines[0] = maxima;
+    line.line_count = 1;
+    line.storage = Storage::f32;
+    line.input_step = down.out.step;
+  }
+
   const kernels::PoolKernels& kernels_;
   Index lanes_;
   kernels::PoolKind kind_;
   Slide y_, x_;
+  bool separates_;
+  Index list_bytes_;
   Finishing finishing_;
   kernels::Epilogue epilogue_;
 };

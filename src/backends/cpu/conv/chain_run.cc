@@ -1,0 +1,157 @@
+#include <algorithm>
+
+#include "backends/cpu/conv/chain_plan.h"
+#include "backends/cpu/conv/layers.h"
+
+namespace slipstream::cpu {
+namespace {
+
+std::byte* source(const Chain& chain, const Frame& frame, Index image) {
+  return frame.state<std::byte>(0) + image * chain.first().in.height * chain.first().input.line_step;
+}
+
+std::byte* destination(const Chain& chain, const Frame& frame, Index image) {
+  return frame.out() + chain.out_offset + image * chain.last().out.height * chain.last().output.line_step;
+}
+
+kernels::RowScale image_scale(const Chain& chain, const Frame& frame, Index image) {
+  return chain.bounds_parts > 0 ? reinterpret_cast<const kernels::RowScale*>(frame.shared_scratch)[image]
+                                : kernels::RowScale{};
+}
+
+// The address of pixel (0, 0), when the buffer starts with line `first_line`.
+std::byte* origin(const Link& link, std::byte* memory, Index first_line) {
+  const Layer& layer = *link.layer;
+  return memory + link.offset + (layer.demand.zeros.left * layer.input.step - first_line * layer.input.line_step);
+}
+
+void run_band(const Chain& chain, const Frame& frame, Progress& progress, std::byte* memory, Range band) {
+  const Index count = std::ssize(chain.links), image = progress.image;
+  Range* fresh = progress.fresh;
+  find_fresh_lines(chain, band, progress.buffered_until, fresh);
+
+  std::byte* sides[kMostSides];
+  LayerCall call{
+      frame, nullptr, 0, nullptr, image, {}, 0, 1, memory + chain.scratch_offset, image_scale(chain, frame, image),
+      sides};
+  // Where the buffer's lines are from `call.lines.begin` on. Ends the lines where a ring starts over.
+  const auto locate = [&](Index buffer) {
+    const Link& link = chain.links[buffer];
+    if (!link.keeps_lines) return origin(link, memory, fresh[buffer - 1].begin);
+    const Index first_line = call.lines.begin < link.lines ? 0 : call.lines.begin - call.lines.begin % link.lines;
+    call.lines.end = std::min(call.lines.end, first_line + link.lines);
+    return origin(link, memory, first_line);
+  };
+  for (Index i = 0; i < count; ++i) {
+    const Link& link = chain.links[i];
+    const bool finds_lines = i > 0 && link.layer->demand.keeps_lines;
+    call.in_ring = finds_lines && link.lines < link.layer->in.height ? link.lines : 0;
+    for (call.lines = fresh[i]; call.lines.size() > 0; call.lines = {call.lines.end, fresh[i].end}) {
+      call.in = i == 0 ? source(chain, frame, image) : (finds_lines ? origin(link, memory, 0) : locate(i));
+      call.out = i + 1 == count ? destination(chain, frame, image) : locate(i + 1);
+      for (size_t side = 0; side < link.sides.size(); ++side) sides[side] = locate(link.sides[side]);
+      link.layer->run(call);
+    }
+  }
+}
+
+// Tasks count the lines of all images, in units of `line_multiple`.
+void run_task(const Chain& chain, const Frame& frame, Index task, int thread) {
+  std::byte* memory = frame.scratch(thread);
+  Progress& progress = *reinterpret_cast<Progress*>(memory);
+  const Index height = chain.last().out.height, multiple = chain.line_multiple;
+  const Index padded = multiple == 1 ? height : round_up(height, multiple);
+  const Range all = part_of(chain.batch * padded, task, chain.tasks, multiple);
+  for (Index image = all.begin > 0 ? all.begin / padded : 0; image * padded < all.end; ++image) {
+    const Range lines = {std::max<Index>(all.begin - image * padded, 0), std::min(all.end - image * padded, height)};
+    if (progress.image != image || progress.next_line != lines.begin) {
+      std::fill_n(progress.buffered_until, chain.links.size(), 0);
+    }
+    progress.image = image;
+    progress.next_line = lines.end;
+    const Index bands = lines.size() <= chain.band ? 1 : ceil_div(lines.size(), chain.band);
+    for (Index band = 0; band < bands; ++band) {
+      const Range part = part_of(lines.size(), band, bands, multiple);
+      if (part.size() > 0) run_band(chain, frame, progress, memory, {lines.begin + part.begin, lines.begin + part.end});
+    }
+  }
+}
+
+void run_layer_by_layer(const Chain& chain, const Frame& frame, Index image) {
+  const auto buffer = [&](size_t i) {
+    return origin(chain.links[i], frame.shared_scratch, -chain.links[i].layer->demand.zeros.top);
+  };
+  for (size_t i = 0; i < chain.links.size(); ++i) {
+    const Link& link = chain.links[i];
+    const bool last = i + 1 == chain.links.size();
+    const Margins zeros = last ? Margins{} : chain.links[i + 1].layer->demand.zeros;
+    const Range lines = {-zeros.top, link.layer->out.height + zeros.bottom};
+    std::byte* in = i == 0 ? source(chain, frame, image) : buffer(i);
+    std::byte* out = last ? destination(chain, frame, image) : buffer(i + 1);
+    std::byte* sides[kMostSides];
+    std::transform(link.sides.begin(), link.sides.end(), sides, buffer);
+    frame.pool->parallel_for(link.parts, [&](Index part, int thread) {
+      link.layer->run({frame, in, 0, out, image, lines, part, link.parts, frame.scratch(thread),
+                       image_scale(chain, frame, image), sides});
+    });
+  }
+}
+
+void find_scales(const Chain& chain, const Frame& frame) {
+  const Index count = chain.first().in.pixels() * chain.first().in.channels, parts = chain.bounds_parts;
+  auto* bounds = reinterpret_cast<kernels::Bounds*>(frame.shared_scratch + chain.bounds_offset);
+  for (Index image = 0; image < chain.batch; ++image) {
+    const auto* values = reinterpret_cast<const float*>(source(chain, frame, image));
+    frame.pool->parallel_for(parts, [&](Index part, int) {
+      const Range range = part_of(count, part, parts, kCacheLine);
+      bounds[part] = chain.convert->bounds_of(values + range.begin, range.size());
+    });
+    kernels::Bounds all = bounds[0];
+    for (Index part = 1; part < parts; ++part)
+      all = {std::min(all.min, bounds[part].min), std::max(all.max, bounds[part].max)};
+    reinterpret_cast<kernels::RowScale*>(frame.shared_scratch)[image] =
+        dynamic_scale(all, chain.links[1].layer->demand.asymmetric);
+  }
+}
+
+Range hull(Range a, Range b) {
+  if (a.size() == 0 || b.size() == 0) return a.size() == 0 ? b : a;
+  return {std::min(a.begin, b.begin), std::max(a.end, b.end)};
+}
+
+// The lines of its input that the layer needs in memory: those of the image, and the zeros that it asked for.
+Range lines_needed(const Layer& layer, Range lines) {
+  if (lines.size() == 0) return {};
+  const Range wanted = layer.input_lines(lines);
+  const Index begin = std::max(wanted.begin, -layer.demand.zeros.top);
+  return {begin, std::max(begin, std::min(wanted.end, layer.in.height + layer.demand.zeros.bottom))};
+}
+
+}  // namespace
+
+void find_fresh_lines(const Chain& chain, Range band, Index* buffered_until, Range* fresh) {
+  const Index count = std::ssize(chain.links);
+  std::fill_n(fresh, count - 1, Range{});
+  fresh[count - 1] = band;
+  for (Index i = count - 1; i > 0; --i) {
+    const Link& link = chain.links[i];
+    for (const int side : link.sides) fresh[side - 1] = hull(fresh[side - 1], fresh[i]);
+    Range& lines = fresh[i - 1] = hull(fresh[i - 1], lines_needed(*link.layer, fresh[i]));
+    if (!link.keeps_lines || lines.size() == 0) continue;
+    lines.begin = std::clamp(buffered_until[i], lines.begin, lines.end);
+    buffered_until[i] = std::max(buffered_until[i], lines.end);
+  }
+}
+
+void run_chain(const Chain& chain, const Frame& frame) {
+  if (chain.bounds_parts > 0) find_scales(chain, frame);
+  if (chain.divides_layers) {
+    for (Index image = 0; image < chain.batch; ++image) run_layer_by_layer(chain, frame, image);
+    return;
+  }
+  for (int thread = 0; thread < (chain.tasks > 1 ? frame.pool->threads() : 1); ++thread)
+    frame.scratch<Progress>(thread)->image = -1;
+  frame.pool->parallel_for(chain.tasks, [&](Index task, int thread) { run_task(chain, frame, task, thread); });
+}
+
+}  // namespace slipstream::cpu
