@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 import slipstream
+from differential import REGISTRY
+from differential.case import CHOICES, LONG, Case
 from slipstream.hosts import litert
-from support import ModelBuilder, Quant, random_inputs, run_slipstream
+from slipstream.report import all_nodes
+from support import CPU_REF, ModelBuilder, Quant, random_inputs, run_slipstream
 
 
 def ones(*shape, dtype="float32"):
@@ -106,3 +109,36 @@ def test_faulty_shapes_or_data_fail_the_call(new_host_target, rng, cause):
     options = {"backends": ",".join(dict.fromkeys([new_host_target.backend, "CpuRef"]))}
     with pytest.raises(RuntimeError, match=cause):
         run_slipstream(model, [random_inputs(model, rng)], new_host_target, options)
+
+
+def spoilt(values, rng):
+    """Another shape, or other integers."""
+    if values.dtype.kind == "i" and values.itemsize >= 4 and rng.random() < 0.6:
+        other = rng.choice([-(2**31), -5, -1, 0, 1, 2, 7], values.shape)
+        return np.where(rng.random(values.shape) < 0.5, values, other).astype(values.dtype)
+    shape = [rng.choice([extent, extent, 0, 1, extent + 1]) for extent in values.shape]
+    return np.resize(values, [shape, shape, shape[1:], [2, *shape]][rng.integers(4)])
+
+
+@pytest.mark.parametrize("operator", REGISTRY)
+def test_spoilt_operands(operator, rng):
+    """CpuRef and CpuAcc must agree on whether the call fails, and neither may crash."""
+    entry = REGISTRY[operator]
+    for _ in range(4 * max(LONG, 1)):
+        case = Case(rng.bytes(CHOICES), entry.kinds[rng.integers(len(entry.kinds))])
+        case.integers = lambda values, dtype="int32", case=case: case.operand(np.asarray(values, dtype))
+        entry.build(case, operator)
+        inputs = [case.values[tensor] for tensor in case.g.inputs]
+        if not inputs:
+            continue
+        victim = rng.integers(len(inputs))
+        inputs[victim] = spoilt(inputs[victim], rng)
+        content, outcomes = case.model.build(), []
+        for backends in ("CpuRef", "CpuAcc,CpuRef"):
+            try:
+                result = run_slipstream(content, [inputs], CPU_REF, {"backends": backends})
+                assert all(node["backend"] for node in all_nodes(result.report))
+                outcomes.append([output.shape for output in result.outputs])
+            except RuntimeError:
+                outcomes.append("error")
+        assert outcomes[0] == outcomes[1]

@@ -16,8 +16,9 @@ def unary_result(c, name):
     return c.g.tensor(None, c.dtype, Quant(*FIXED[name][c.dtype])) if c.quantized and name in FIXED else c.result()
 
 
-@cases("RELU RELU6 LEAKY_RELU LOGISTIC TANH", f"float32 {Q}")
-@cases("RELU_N1_TO_1 RELU_0_TO_1 HARD_SWISH GELU", f"float32 {Q8}")
+@cases("RELU RELU6 LEAKY_RELU GELU", f"float32 {Q}")
+@cases("LOGISTIC TANH", f"float32 float16 {Q}")
+@cases("RELU_N1_TO_1 RELU_0_TO_1 HARD_SWISH", f"float32 {Q8}")
 @cases("ELU", "float32 q-int8")
 @cases("EXP", "float32 q-int8 q-int16")
 @cases("SQUARE", "float32")
@@ -49,7 +50,7 @@ def rounding(c: Case, name):
 
 
 @cases("ABS", "float32 int32 q-int8 q-int16")
-@cases("NEG", "float32 int32 int64")
+@cases("NEG", "float32 float16 int32 int64 q-int8 q-int16")
 @cases("SIGN", "float32 float64 int32")
 @cases("LOGICAL_NOT", "bool")
 def exact_function(c: Case, name):
@@ -73,9 +74,9 @@ def pair(c, max_rank=4, first=(), second=(), quant=None):
     ]
 
 
-@cases("ADD", f"float32 int32 int64 {Q}", examples=10)
+@cases("ADD", f"float32 float16 int16 int32 int64 {Q}", examples=10)
 @cases("SUB", f"float32 int32 int64 {Q}", examples=6)
-@cases("MUL", f"float32 int32 int64 uint32 complex64 {Q}", examples=8)
+@cases("MUL", f"float32 float16 int16 int32 int64 uint32 complex64 {Q}", examples=8)
 def arithmetic(c: Case, name):
     options = {} if name == "MUL" else {"pot_scale_int16": False}
     activation = "NONE" if c.kind in ("complex64", "uint32") else c.pick(*ACTIVATIONS)
@@ -83,7 +84,7 @@ def arithmetic(c: Case, name):
     c.rounds(1, atol=32 * EPSILON if c.kind == "complex64" else 0)
 
 
-@cases("DIV", f"float32 int32 {Q8}")
+@cases("DIV", f"float32 int32 {Q}")
 def divide(c: Case, name):
     c.finish(name, pair(c, 5, second=c.pick((1, 9), (-9, -1))), c.result(), activation=c.pick(*ACTIVATIONS))
     c.rounds(2)
@@ -96,7 +97,7 @@ def floor_divide(c: Case, name):
     c.finish(name, pair(c, first=(-100, 100), second=c.pick((1, 9), (-9, -1))))
 
 
-@cases("MAXIMUM MINIMUM", f"float32 int32 int64 {Q}")
+@cases("MAXIMUM MINIMUM", f"float32 float16 int32 int64 {Q}")
 @cases("BITWISE_XOR", "int8 uint8 int16 uint16 int32 uint32")
 @cases("LOGICAL_AND LOGICAL_OR", "bool")
 def exact_binary(c: Case, name):
@@ -120,7 +121,7 @@ def squared_difference(c: Case, name):
     c.rounds()
 
 
-@cases("PRELU", f"float32 {Q8}", examples=8)
+@cases("PRELU", f"float32 {Q}", examples=8)
 def prelu(c: Case, name):
     shape = c.shape(1, 4)
     alpha = c.random(c.pick(shape[-1:], c.broadcastable(shape)), quant=c.quant(1), constant=not c.rarely())
@@ -143,11 +144,12 @@ def add_n(c: Case, name):
     c.rounds(atol=4 * count * count * EPSILON)
 
 
-@cases("EQUAL NOT_EQUAL", f"float32 int32 int64 bool {Q8}")
-@cases("LESS LESS_EQUAL GREATER GREATER_EQUAL", f"float32 int32 int64 {Q8}")
+@cases("EQUAL NOT_EQUAL", f"float32 float16 int32 int64 bool {Q8}")
+@cases("LESS GREATER_EQUAL", f"float32 float16 int16 int32 int64 {Q8}")
+@cases("LESS_EQUAL GREATER", f"float32 float16 int32 int64 {Q8}")
 def compare(c: Case, name):
     a, b = pair(c, first=(-1, 1), second=(-1, 1), quant=c.pick(c.quant(), None))
-    if c.kind == "float32":
+    if c.kind.startswith("float"):
         for side in set(c.g.inputs):
             c.values[side] = np.asarray(np.round(c.values[side]))
     c.finish(name, [a, b], c.g.tensor(None, "bool"))
@@ -196,7 +198,7 @@ def quantize(c: Case, name):
     if c.quantized and c.dtype != "int16":
         to = c.pick("int8", "uint8")
     quant = per_channel(c, shape, to) if not c.quantized and c.rarely() else c.quant(c.pick(2, 6), to)
-    c.finish(name, [c.random(shape)], c.g.tensor(None, to, quant))
+    c.finish(name, [c.random(shape)], c.g.tensor(shape, to, quant))
     c.steps = 1
 
 

@@ -19,7 +19,8 @@ def pool(c: Case, name):
         c.rounds(atol=8 * math.prod(kernel) * EPSILON)
 
 
-@cases("RESIZE_BILINEAR RESIZE_NEAREST_NEIGHBOR", f"float32 {Q}", examples=12)
+@cases("RESIZE_BILINEAR", f"float32 {Q}", examples=12)
+@cases("RESIZE_NEAREST_NEIGHBOR", f"float32 float16 int32 bool {Q}", examples=8)
 def resize(c: Case, name):
     extents = [c.integer(1, 12), c.integer(1, 12)]
     size = c.pick([2 * n for n in extents], [c.integer(1, 30), c.integer(1, 30)])

@@ -248,8 +248,9 @@ void run(const Binary& op, const Operands& o) {
     Integers a = integers(o, 0);
     const Integers b = integers(o, 1);
     const int width = bit_width(o.out().type);
-    for (size_t i = 0; i < a.size(); ++i) a[i] = clamp_integer(apply(op.kind, a[i], b[i], width), op.activation);
-    return write_integers(o.out(), a);
+    for (size_t i = 0; i < a.size(); ++i) a[i] = apply(op.kind, a[i], b[i], width);
+    write_integers(o.out(), a);
+    return run(op.activation, {o.outputs, o.outputs});  // On the results as they have wrapped around.
   }
   Reals a = reals(o, 0);
   const Reals b = reals(o, 1);

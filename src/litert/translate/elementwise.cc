@@ -52,6 +52,7 @@ void real_function(Translation& t) {
 template <Unary::Kind kKind>
 void signed_function(Translation& t) {
   check_uniform(t, 1, {f32, f16, f64, i8, i16, i32, i64});
+  if (kKind == Unary::neg) return emit_on_stored(t, Unary{kKind});
   check_scales(t, false);
   t.emit(Unary{kKind});
 }
@@ -82,7 +83,7 @@ void arithmetic(Translation& t) {
     return t.emit(Binary{kKind});
   }
   check_uniform(t, 2, {f32, f16, i8, u8, i16, i32, u32, i64});
-  check_scales(t, bit_width(t.output().type) == 8);
+  check_scales(t, bit_width(t.output().type) == 8 || kKind == Binary::div);
   const bool has_params = t.host.params != nullptr;
   t.emit(Binary{kKind, has_params ? fused_clamp(t.params<abi::ActivationParams>().activation) : ops::Clamp{}});
 }
@@ -146,6 +147,8 @@ void compare(Translation& t) {
   t.same_type(t.in(0), t.in(1));
   t.allow(t.out(), {boolean});
   check_scales(t, false);
+  // Some of LiteRT's 16-bit comparisons read the scales, and some do not.
+  require(t.input(0).type != i16 || t.input(0).quantization == t.input(1).quantization, "its inputs' scales differ");
   t.emit(Compare{kKind});
 }
 

@@ -14,8 +14,8 @@ ops::Window pool_window(const abi::PoolParams& p) {
                         p.padding);
 }
 
-TensorId image(Translation& t) {
-  t.allow(t.in(), {f32, u8, i8, i16});
+TensorId image(Translation& t, std::initializer_list<DType> types = {f32, u8, i8, i16}) {
+  t.allow(t.in(), types);
   t.same_type(t.in(), t.out());
   // Some models leave the scale out here, since no kernel reads it.
   if (is_quantized(t.output())) t.quantized_if_narrow(t.out());
@@ -74,7 +74,8 @@ void resize(Translation& t) {
   const ops::Resize op{kKind, p.align_corners != 0, p.half_pixel_centers != 0};
   require(kKind == ops::Resize::nearest || !op.align_corners || !op.half_pixel_centers,
           "it cannot both align corners and use half-pixel centres");
-  t.emit(op, {image(t), t.in(1)}, {t.out()});
+  const TensorId x = kKind == ops::Resize::nearest ? image(t, {f32, f16, u8, i8, i16, i32, u32, boolean}) : image(t);
+  t.emit(op, {x, t.in(1)}, {t.out()});
 }
 
 constexpr Rule kPoolingRules[] = {

@@ -20,6 +20,7 @@ void reduce(Translation& t) {
     x = t.relabeled(x, t.output().quantization);
   } else {
     t.allow(x, {f32, f16, u8, i8, i16, i32, i64});
+    t.quantized_if_narrow(x);
   }
   if (is_quantized(t.graph[x]) || is_quantized(t.output())) {
     t.quantized_if_narrow(x);
