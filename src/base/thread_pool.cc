@@ -45,9 +45,13 @@ int fork_count() {
   return forks.load(std::memory_order_relaxed);
 }
 
-// The unclaimed tasks of one thread: the first in the low half, the end in the high half.
+// One thread's part of a loop. A line can take a quarter of a microsecond to pass between cores, so all that a worker
+// waits for and needs to begin is in this one.
 struct alignas(kCacheLine) Share {
-  std::atomic<uint64_t> range{0};
+  std::atomic<uint64_t> range{0};  // The unclaimed tasks: the first in the low half, the end in the high half.
+  std::atomic<uint32_t> epoch{0};  // Changes with each loop, and to wake the worker.
+  const void* closure = nullptr;
+  void (*call)(const void* closure, Index index, int thread) = nullptr;
 
   // The owner takes from the front and the others from the back. Returns -1 when none is left.
   Index claim(bool front) {
@@ -103,22 +107,25 @@ class ThreadPool::Team {
   bool lost_to_fork() const { return forks_at_start_ != fork_count(); }
 
   void announce() {
-    epoch_.fetch_add(1);
-    if (sleepers_.load() > 0 && sleepers_.exchange(0) > 0) {
-      syscall(SYS_futex, &epoch_, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
-    }
+    ++epoch_;
+    for (Share& share : shares_) share.epoch.store(epoch_, std::memory_order_release);
+    wake_sleepers();
   }
 
   void run(Index count, const void* closure, Call call) {
-    closure_ = closure;
-    call_ = call;
     unfinished_.store(count, std::memory_order_relaxed);
+    ++epoch_;
     const auto threads = static_cast<Index>(shares_.size());
-    for (Index thread = 0; thread < threads; ++thread) {
+    for (Index thread = threads - 1; thread >= 0; --thread) {
       const uint64_t first = ceil_div(count * thread, threads), end = ceil_div(count * (thread + 1), threads);
-      shares_[thread].range.store(first | end << 32, std::memory_order_release);
+      if (first == end) continue;
+      Share& share = shares_[thread];
+      share.closure = closure;
+      share.call = call;
+      share.range.store(first | end << 32, std::memory_order_release);
+      share.epoch.store(epoch_, std::memory_order_release);
     }
-    announce();
+    wake_sleepers();
     work(0);
     for (int spins = 1; unfinished_.load(std::memory_order_acquire) != 0; ++spins) {
       relax();
@@ -131,57 +138,66 @@ class ThreadPool::Team {
   }
 
  private:
-  // A loop cannot end while one of its tasks is held, so the job is read only after a claim.
+  // Adding nothing is a full barrier: either this sees a worker that is going to sleep, or that worker sees its epoch.
+  void wake_sleepers() {
+    if (sleepers_.fetch_add(0) == 0) return;
+    sleepers_.store(0);
+    alarm_.fetch_add(1);
+    syscall(SYS_futex, &alarm_, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr, nullptr, 0);
+  }
+
+  // A loop cannot end while one of its tasks is held, so a share's job is read only after a claim.
   void work(int thread) {
-    Index finished = 0;
     for (size_t distance = 0; distance < shares_.size(); ++distance) {
       Share& share = shares_[(thread + distance) % shares_.size()];
+      Index finished = 0;
       for (Index task = share.claim(distance == 0); task >= 0; task = share.claim(distance == 0)) {
         try {
-          call_(closure_, task, thread);
+          share.call(share.closure, task, thread);
         } catch (...) {
           if (!failed_.exchange(true)) failure_ = std::current_exception();
         }
         ++finished;
       }
+      if (finished > 0 && unfinished_.fetch_sub(finished, std::memory_order_acq_rel) == finished) return;
     }
-    if (finished > 0) unfinished_.fetch_sub(finished, std::memory_order_release);
   }
 
-  void await_change(uint32_t seen) {
+  void await_change(const std::atomic<uint32_t>& epoch, uint32_t seen) {
     const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    for (int spins = 1; epoch_.load(std::memory_order_acquire) == seen; ++spins) {
+    for (int spins = 1; epoch.load(std::memory_order_acquire) == seen; ++spins) {
       relax();
       if (spins % kSpinsPerYield != 0) continue;
       if (std::chrono::steady_clock::now() < deadline) {
         sched_yield();
-      } else {
-        sleepers_.fetch_add(1);
-        syscall(SYS_futex, &epoch_, FUTEX_WAIT_PRIVATE, seen, nullptr, nullptr, 0);
+        continue;
       }
+      const uint32_t alarm = alarm_.load();
+      sleepers_.fetch_add(1);
+      if (epoch.load() == seen) syscall(SYS_futex, &alarm_, FUTEX_WAIT_PRIVATE, alarm, nullptr, nullptr, 0);
     }
   }
 
   void serve(int thread) {
     pthread_setname_np(pthread_self(), "slipstream");
     const KernelFloatMode mode;
+    const std::atomic<uint32_t>& epoch = shares_[thread].epoch;
     while (true) {
-      const uint32_t seen = epoch_.load();
+      const uint32_t seen = epoch.load();
       if (stopping_.load()) return;
       work(thread);
-      await_change(seen);
+      await_change(epoch, seen);
     }
   }
 
-  alignas(kCacheLine) std::atomic<uint32_t> epoch_{0};
+  alignas(kCacheLine) uint32_t epoch_ = 0;
   std::atomic<int> sleepers_{0};
-  std::atomic<bool> stopping_{false};
-  const void* closure_ = nullptr;
-  Call call_ = nullptr;
+  std::atomic<uint32_t> alarm_{0};
   alignas(kCacheLine) std::atomic<Index> unfinished_{0};
   std::atomic<bool> failed_{false};
   std::exception_ptr failure_;
   alignas(kCacheLine) std::vector<Share> shares_;
+  std::atomic<bool> stopping_{false};
   std::vector<std::thread> workers_;
   const int forks_at_start_ = fork_count();
 };

@@ -1,7 +1,6 @@
 #include "backends/cpu/conv/chain.h"
 
 #include <algorithm>
-#include <cmath>
 #include <numeric>
 
 #include "backends/cpu/conv/chain_plan.h"
@@ -52,7 +51,9 @@ std::vector<Link> link_layers(const kernels::Table& kernels, std::vector<LayerPt
   Layer& first = *links.front().layer;
   first.input = dense_plane(source, first.in.width, first.in.channels);
   for (size_t i = 1; i < links.size(); ++i) {
-    links[i - 1].layer->output = links[i].layer->input = buffer_plane(*links[i - 1].layer, *links[i].layer);
+    Layer &producer = *links[i - 1].layer, &consumer = *links[i].layer;
+    producer.output = consumer.input = buffer_plane(producer, consumer);
+    if (consumer.demand.keeps_lines) consumer.splits_channels = producer.splits_channels;
   }
   links.back().layer->output = dense_plane(destination.format, out.width, destination.channels);
   for (Link& link : links) {
@@ -68,6 +69,37 @@ std::vector<Link> link_layers(const kernels::Table& kernels, std::vector<LayerPt
   return links;
 }
 
+constexpr double kBarrierCycles = 4000, kWeightBytesPerCycle = 12;
+
+// Each layer ends at a barrier, and leaves a whole image in the shared cache or, worse, with another core.
+double cycles_layer_by_layer(const Chain& chain) {
+  double total = 0;
+  for (const Link& link : chain.links) {
+    const Layer& layer = *link.layer;
+    const auto parts = static_cast<double>(link.parts);
+    const double weights =
+        static_cast<double>(layer.weight_bytes) / kWeightBytesPerCycle / (layer.splits_channels ? parts : 1);
+    const auto image_bytes = static_cast<double>(layer.out.height * layer.output.line_step);
+    const bool passed_on = &layer != &chain.last();
+    total += std::max(static_cast<double>(layer.cycles) / parts, weights) + (link.parts > 1 ? kBarrierCycles : 0);
+    total += image_bytes * (layer.splits_channels ? 0.15 : (passed_on ? 0.05 : 0));
+  }
+  return total * static_cast<double>(chain.batch);
+}
+
+// Each thread reads all weights, and repeats the lines at the edges of its share in the layers before a window.
+double cycles_by_lines(const Chain& chain, Index units, Index sharers, double overlap) {
+  const double share = static_cast<double>(chain.batch * ceil_div(units, sharers)) / static_cast<double>(units);
+  double total = kBarrierCycles, repeated = 0;
+  for (auto link = chain.links.rbegin(); link != chain.links.rend(); ++link) {
+    const Layer& layer = *link->layer;
+    total += std::max(static_cast<double>(layer.cycles) * (share + repeated) + static_cast<double>(layer.band_cycles),
+                      static_cast<double>(layer.weight_bytes) / kWeightBytesPerCycle);
+    if (layer.demand.keeps_lines && chain.batch % sharers != 0) repeated = overlap * (sharers > 2 ? 1 : 0.5);
+  }
+  return total;
+}
+
 void choose_schedule(Chain& chain, int threads, double overlap) {
   const Index height = chain.last().out.height;
   Index cycles = 0, band = 1;
@@ -79,20 +111,16 @@ void choose_schedule(Chain& chain, int threads, double overlap) {
   }
   chain.band = round_up(std::min(band, height), chain.line_multiple);
 
-  // A thread repeats the lines at the edge of its share, and reads all the weights, so its share must not be small.
   const Index units = chain.batch * ceil_div(height, chain.line_multiple);
-  const auto repeated = static_cast<Index>(std::round(overlap * static_cast<double>(height)));
-  const Index least_lines = std::max({(chain.band + 1) / 2, chain.line_multiple, 3 * std::max<Index>(repeated, 1)});
-  const Index shares = std::min(units, std::max(chain.batch, chain.batch * height / least_lines));
-  const Index wanted = task_count(threads, INT32_MAX, chain.batch * cycles);
-  chain.divides_layers = shares < std::min<Index>(wanted, threads);
-  if (chain.divides_layers) {
-    for (Link& link : chain.links)
-      link.parts = std::min<Index>(threads, task_count(threads, INT32_MAX, link.layer->cycles));
-  } else {
-    const Index helpers = std::min<Index>(wanted, threads);
-    chain.tasks = helpers * std::clamp<Index>(chain.batch * height / (2 * least_lines * helpers), 1, wanted / helpers);
-  }
+  const Index wanted = task_count(threads, INT32_MAX, chain.batch * cycles), helpers = std::min<Index>(wanted, threads);
+  if (helpers == 1) return;
+  for (Link& link : chain.links) link.parts = std::min(helpers, task_count(threads, INT32_MAX, link.layer->cycles));
+  const Index sharers = std::min(helpers, units);
+  chain.divides_layers = cycles_layer_by_layer(chain) < cycles_by_lines(chain, units, sharers, overlap);
+  // A task that is taken from another thread starts afresh, so it must be much taller than the overlap.
+  const auto least_lines = std::max(chain.band, static_cast<Index>(6 * overlap * static_cast<double>(height)));
+  chain.tasks = sharers * std::clamp<Index>(chain.batch * height / (least_lines * sharers), 1, wanted / helpers);
+  chain.resumes = chain.tasks > sharers;
 }
 
 // Sizes each buffer for the most lines that a band can need, and returns where the last ends.

@@ -33,6 +33,7 @@ struct Chain {
   Index line_multiple = 1;
   Index band = 0;
   Index tasks = 1;
+  bool resumes = false;  // There are several tasks for each thread.
   bool divides_layers = false;
   Index bounds_parts = 0;    // For finding the range of a dynamically quantised image.
   Index bounds_offset = 0;   // In the shared scratch, after one scale per image.

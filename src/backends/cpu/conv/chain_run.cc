@@ -64,7 +64,7 @@ void run_task(const Chain& chain, const Frame& frame, Index task, int thread) {
   const Range all = part_of(chain.batch * padded, task, chain.tasks, multiple);
   for (Index image = all.begin > 0 ? all.begin / padded : 0; image * padded < all.end; ++image) {
     const Range lines = {std::max<Index>(all.begin - image * padded, 0), std::min(all.end - image * padded, height)};
-    if (progress.image != image || progress.next_line != lines.begin) {
+    if (!chain.resumes || progress.image != image || progress.next_line != lines.begin) {
       std::fill_n(progress.buffered_until, chain.links.size(), 0);
     }
     progress.image = image;
@@ -149,7 +149,7 @@ void run_chain(const Chain& chain, const Frame& frame) {
     for (Index image = 0; image < chain.batch; ++image) run_layer_by_layer(chain, frame, image);
     return;
   }
-  for (int thread = 0; thread < (chain.tasks > 1 ? frame.pool->threads() : 1); ++thread)
+  for (int thread = 0; thread < (chain.resumes ? frame.pool->threads() : 0); ++thread)
     frame.scratch<Progress>(thread)->image = -1;
   frame.pool->parallel_for(chain.tasks, [&](Index task, int thread) { run_task(chain, frame, task, thread); });
 }

@@ -158,9 +158,7 @@ class DepthwiseLayer : public Layer {
   }
 
   void run(const LayerCall& call) const override {
-    // By channel, a thread reads what it wrote itself when the layer before was split by column.
-    const bool by_channels = call.parts > 1 &&
-                             (out.channels >= 4 * lanes_ * call.parts || call.lines.size() < call.parts) &&
+    const bool by_channels = call.parts > 1 && (splits_channels || call.lines.size() < 2 * call.parts) &&
                              out.channels >= 2 * lanes_ * call.parts;
     const Range part = by_channels ? Range{0, call.lines.size()} : part_of(call.lines.size(), call.part, call.parts);
     Range channels = {0, out.channels};

@@ -90,6 +90,8 @@ class GemmLayer : public Layer {
     name += text(' ', name_of(kind_), merged > 1 ? text(" by ", merged, " pixels") : "", finishing_.name);
     macs = conv.macs();
     if (kind_ > WeightKind::f16) arithmetic = conv.numerics == Numerics::shorts ? Arithmetic::int16 : Arithmetic::int8;
+    // Each thread reads all of what is not split. Weights are only read, so they are cheaper to share than activations.
+    splits_channels = weight_bytes > 4 * in.pixels() * in.channels * size_of(demand.format.storage);
     // Weights that do not stay in the cache need many pixels to pay for each trip through them.
     const Index band_pixels = weight_bytes > cache_sizes().level2 / 2 ? 384 : 192;
     band_lines = std::max(ceil_div(band_pixels * passes_.front().product.y.out_step, passes_.front().product.x.count),
@@ -238,9 +240,7 @@ class GemmLayer : public Layer {
     const Range lines = y.positions_in(call.lines);
     Range rows = {0, lines.size() * x.count}, columns = {0, pass.matrix->columns};
     if (parts > 1) {
-      // Each thread reads all of what is not split, so split the larger: the weights or the activations.
-      const bool by_columns = columns.end >= parts * gemm_.panel_columns &&
-                              (pass.matrix->bytes() > lines.size() * in.width * input.step || rows.end < 6 * parts);
+      const bool by_columns = columns.end >= parts * gemm_.panel_columns && (splits_channels || rows.end < 6 * parts);
       if (by_columns) columns = part_of(columns.end, part, parts, gemm_.panel_columns);
       if (!by_columns) rows = part_of(rows.end, part, parts, 2);
     }

@@ -83,9 +83,13 @@ class Layer {
   bool needs_own_format = false;
   Format own_format;  // Of the tensor that it computes.
 
+  // Threads that divide it take channels, not pixels. A layer that can do either follows the one before it, so that
+  // each thread reads what it wrote itself.
+  bool splits_channels = false;
   Index line_multiple = 1;  // Bands must begin at a multiple of this.
   Index band_lines = 1;     // Fewer lines at a time would waste work.
   Index cycles = 0;         // Per image, roughly.
+  Index band_cycles = 0;    // Spent on every band, however few its lines.
   Index macs = 0;           // Per image.
   Arithmetic arithmetic = Arithmetic::f32;
   Index weight_bytes = 0;

@@ -18,6 +18,7 @@ constexpr Index kTile = kernels::kWinogradTile, kSide = kernels::kWinogradSide,
                 kPositions = kernels::kWinogradPositions;
 constexpr Index kMostTransformedBytes = 640 << 10;
 constexpr Index kMostTilesPerBlock = 54;
+constexpr Index kWeightTransformCycles = 70;  // For one vector of nine taps.
 
 Index tile_count(const Convolution& conv) { return ceil_div(conv.out.height, kTile) * ceil_div(conv.out.width, kTile); }
 
@@ -83,9 +84,9 @@ Costs estimate(const kernels::Table& table, const Convolution& conv) {
   const auto inputs = static_cast<double>(conv.in.channels), tiles = static_cast<double>(tile_count(conv));
   const auto in_vectors = static_cast<double>(ceil_div(conv.in.channels, integers ? 2 * table.lanes : table.lanes));
   const auto out_vectors = static_cast<double>(ceil_div(conv.out.channels, table.lanes));
-  const double weights = transforms_once(conv)
-                             ? 0
-                             : std::ceil(tiles / kMostTilesPerBlock) * 50 * inputs / (integers ? 2 : 1) * out_vectors;
+  const double weights = transforms_once(conv) ? 0
+                                               : std::ceil(tiles / kMostTilesPerBlock) * kWeightTransformCycles *
+                                                     inputs / (integers ? 2 : 1) * out_vectors;
   return {static_cast<double>(conv.out.pixels()) * out_vectors * (9 * inputs / direct_rate + 3),
           weights + tiles * 100 * in_vectors +
               std::max(tiles, 4.0) * out_vectors * (kPositions * (inputs / winograd_rate + 2) + 120)};
@@ -130,6 +131,8 @@ class WinogradLayer : public Layer {
     name = text("winograd 3x3 ", name_of(matrix_->kind), finishing_.name);
     line_multiple = kTile;
     band_lines = kTile * ceil_div(transformed_ ? 2 * block_tiles_ : block_tiles_, ceil_div(out.width, kTile));
+    splits_channels = !transformed_;
+    if (!transformed_) band_cycles = kWeightTransformCycles * steps_ * ceil_div(out.channels, lanes_);
     macs = conv.macs();
     cycles = static_cast<Index>(estimate(builder.kernels, conv).winograd);
     arithmetic = integers_ ? Arithmetic::int8 : Arithmetic::f32;
@@ -141,7 +144,7 @@ class WinogradLayer : public Layer {
   void run(const LayerCall& call) const override {
     const Index across = ceil_div(out.width, kTile), first = call.lines.begin / kTile * across;
     const Index all = ceil_div(call.lines.size(), kTile) * across;
-    const bool by_columns = !transformed_ && out.channels >= call.parts * gemm_.panel_columns;
+    const bool by_columns = splits_channels && out.channels >= call.parts * gemm_.panel_columns;
     const Range tiles = by_columns ? Range{0, all} : part_of(all, call.part, call.parts);
     const Range columns =
         by_columns ? part_of(out.channels, call.part, call.parts, gemm_.panel_columns) : Range{0, out.channels};
