@@ -44,6 +44,8 @@ class Plan::Linker {
     for (Block& block : blocks_) {
       if (block.first_step < 0) block = {0, 0, 0};
     }
+    if (thread_areas_.kind == Place::block)
+      blocks_[thread_areas_.index] = {blocks_[thread_areas_.index].bytes, 0, now() - 1};
     const Layout layout = lay_out(blocks_);
     plan_.arena_bytes_ = layout.bytes;
     for (Binding& binding : plan_.arena_bindings_) binding.offset += layout.offsets[binding.base];
@@ -99,6 +101,16 @@ class Plan::Linker {
     }
   }
 
+  // Memory that another core used last is slow to write, so several threads each keep one area through all steps.
+  Place thread_scratch(Index bytes) {
+    if (bytes == 0) return {};
+    if (threads_ == 1) return new_block(bytes);
+    if (thread_areas_.kind == Place::unknown) thread_areas_ = new_block(0);
+    plan_.thread_scratch_stride_ = std::max(plan_.thread_scratch_stride_, round_up(bytes, 2 * kCacheLine));
+    blocks_[thread_areas_.index].bytes = checked_multiply(plan_.thread_scratch_stride_, threads_);
+    return thread_areas_;
+  }
+
   std::vector<Write>& writers(const Place& place) {
     return (place.kind == Place::operand ? operand_writers_ : block_writers_)[place.index];
   }
@@ -129,14 +141,15 @@ class Plan::Linker {
       planned.results.push_back({graph[id].type, graph[id].shape});
       planned.bytes += graph[id].bytes();
     }
-    const Index thread_scratch = checked_multiply(round_up(step.thread_scratch_bytes, kCacheLine), threads_);
-    for (const Index bytes : {step.shared_scratch_bytes, thread_scratch}) bind(bytes > 0 ? new_block(bytes) : Place{});
+    bind(step.shared_scratch_bytes > 0 ? new_block(step.shared_scratch_bytes) : Place{});
+    bind(thread_scratch(step.thread_scratch_bytes));
     planned.step = std::move(step);
     plan_.steps_.push_back(std::move(planned));
   }
 
   Plan& plan_;
   int threads_;
+  Place thread_areas_;
   std::vector<Place> outer_;  // By the whole graph's tensors.
   std::vector<Place> inner_;  // By the current share's.
   std::vector<const Alias*> alias_of_;
@@ -166,7 +179,7 @@ void Plan::move_to(std::byte* arena, ThreadPool& pool) {
                       outputs,
                       static_cast<std::byte*>(scratch[0]),
                       static_cast<std::byte*>(scratch[1]),
-                      round_up(step.thread_scratch_bytes, kCacheLine),
+                      thread_scratch_stride_,
                       &pool};
     inputs = scratch + 2;
   }

@@ -82,6 +82,7 @@ class Plan {
   std::vector<ConstantPtr> constants_;
   std::vector<Dims> output_shapes_;
   Index arena_bytes_ = 0;
+  Index thread_scratch_stride_ = 0;
   Index constant_bytes_ = 0;
   std::byte* arena_ = nullptr;  // Where the arena was at the last run.
 };
