@@ -1,5 +1,6 @@
 // Operators that only move elements. Each becomes views where the memory allows, and strided copies otherwise.
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "backends/cpu/families.h"
@@ -80,6 +81,15 @@ class Mover {
     const int64_t zero = is_quantized(output) ? output.quantization.zero_point : 0;
 
     Step step{.kernel = name, .inputs = std::exchange(inputs_, {}), .outputs = node.outputs};
+    const auto is_plain = [](const Piece& piece) { return piece.source != kZero && piece.copy.is_contiguous(); };
+    if (tasks * turns == 1 && std::all_of(pieces_.begin(), pieces_.end(), is_plain)) {
+      // Streaming models make dozens of such small copies in every call.
+      step.run = [pieces = std::exchange(pieces_, {})](const Frame& frame) {
+        for (const Piece& piece : pieces)
+          std::memcpy(frame.out() + piece.to, frame.in(piece.source) + piece.from, piece.copy.bytes());
+      };
+      return builder_.emit({id_}, std::move(step));
+    }
     step.run = [pieces = std::exchange(pieces_, {}), tasks, turns, zero](const Frame& frame) {
       frame.pool->parallel_for(tasks, [&](Index task, int /*thread*/) {
         for (Index part = task * turns; part < (task + 1) * turns; ++part) {

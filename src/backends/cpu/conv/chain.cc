@@ -113,6 +113,8 @@ void choose_schedule(Chain& chain, int threads, double overlap) {
 
   const Index units = chain.batch * ceil_div(height, chain.line_multiple);
   const Index wanted = task_count(threads, INT32_MAX, chain.batch * cycles), helpers = std::min<Index>(wanted, threads);
+  // One band on one thread comes to the same either way, and this way no lines are worked out during a call.
+  chain.divides_layers = chain.band >= height;
   if (helpers == 1) return;
   for (Link& link : chain.links) link.parts = std::min(helpers, task_count(threads, INT32_MAX, link.layer->cycles));
   const Index sharers = std::min(helpers, units);
@@ -133,11 +135,14 @@ Index place_buffers(Chain& chain, Index offset) {
       chain.links[i].lines = std::max(chain.links[i].lines, start.fresh[i - 1].size());
     }
   }
+  chain.links.back().all_lines = {0, height};
   for (size_t i = 1; i < chain.links.size(); ++i) {
     Link& link = chain.links[i];
     const Layer& layer = *link.layer;
     if (chain.divides_layers) link.lines = layer.demand.zeros.top + layer.in.height + layer.demand.zeros.bottom;
     link.offset = offset;
+    link.origin = offset + layer.demand.zeros.left * layer.input.step + layer.demand.zeros.top * layer.input.line_step;
+    chain.links[i - 1].all_lines = {-layer.demand.zeros.top, layer.in.height + layer.demand.zeros.bottom};
     offset =
         round_up(checked_add(offset, checked_multiply(link.lines, layer.input.line_step)), kCacheLine) + kCacheLine;
   }

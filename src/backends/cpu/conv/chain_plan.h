@@ -14,7 +14,10 @@ struct Link {
   bool keeps_lines = false;     // The buffer is a ring. Otherwise each band fills it anew from its start.
   Index lines = 0;              // That the buffer has room for.
   Index offset = 0;
-  Index parts = 1;  // When threads divide the layer.
+  // When the chain runs layer by layer:
+  Index parts = 1;
+  Index origin = 0;      // Of the buffer's pixel (0, 0).
+  Range all_lines = {};  // That the layer makes, with the zeros that the next one asks for.
 };
 
 // How far one thread has come, so that it can go on into its next task without computing any line twice.

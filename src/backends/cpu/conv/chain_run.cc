@@ -78,22 +78,24 @@ void run_task(const Chain& chain, const Frame& frame, Index task, int thread) {
 }
 
 void run_layer_by_layer(const Chain& chain, const Frame& frame, Index image) {
-  const auto buffer = [&](size_t i) {
-    return origin(chain.links[i], frame.shared_scratch, -chain.links[i].layer->demand.zeros.top);
-  };
-  for (size_t i = 0; i < chain.links.size(); ++i) {
-    const Link& link = chain.links[i];
-    const bool last = i + 1 == chain.links.size();
-    const Margins zeros = last ? Margins{} : chain.links[i + 1].layer->demand.zeros;
-    const Range lines = {-zeros.top, link.layer->out.height + zeros.bottom};
-    std::byte* in = i == 0 ? source(chain, frame, image) : buffer(i);
-    std::byte* out = last ? destination(chain, frame, image) : buffer(i + 1);
+  std::byte* const memory = frame.shared_scratch;
+  std::byte* const result = image == 0 ? frame.out() + chain.out_offset : destination(chain, frame, image);
+  std::byte* in = image == 0 ? frame.state<std::byte>(0) : source(chain, frame, image);
+  const kernels::RowScale scale = image_scale(chain, frame, image);
+  for (const Link *link = chain.links.data(), *last = &chain.links.back(); link <= last; ++link) {
+    std::byte* const out = link == last ? result : memory + link[1].origin;
     std::byte* sides[kMostSides];
-    std::transform(link.sides.begin(), link.sides.end(), sides, buffer);
-    frame.pool->parallel_for(link.parts, [&](Index part, int thread) {
-      link.layer->run({frame, in, 0, out, image, lines, part, link.parts, frame.scratch(thread),
-                       image_scale(chain, frame, image), sides});
-    });
+    for (size_t side = 0; side < link->sides.size(); ++side)
+      sides[side] = memory + chain.links[link->sides[side]].origin;
+    if (link->parts == 1) {
+      link->layer->run({frame, in, 0, out, image, link->all_lines, 0, 1, frame.thread_scratch, scale, sides});
+    } else {
+      frame.pool->parallel_for(link->parts, [=, &frame, &sides](Index part, int thread) {
+        link->layer->run(
+            {frame, in, 0, out, image, link->all_lines, part, link->parts, frame.scratch(thread), scale, sides});
+      });
+    }
+    in = out;
   }
 }
 
