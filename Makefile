@@ -20,7 +20,8 @@ unexport SLIPSTREAM_LIBRARY PYTHONPATH
 # Builds the library and installs the package into .venv/.
 build:
 	@scripts/setup.sh build
-	$(PYTHON) -m pip install --quiet --no-build-isolation --config-settings=build-dir=build/package \
+	@echo "Building the library and installing the package into .venv/; the first time takes a few minutes"
+	@$(PYTHON) -m pip install --quiet --no-build-isolation --config-settings=build-dir=build/package \
 	  --config-settings=cmake.define.SLIPSTREAM_WERROR=$(or $(WERROR),OFF) '.[litert]'
 
 # Classifies a photograph with and without Slipstream; with MODEL=file.tflite, times that model.

@@ -58,7 +58,9 @@ def compilations(build: Path) -> dict[Path, list[tuple[str, ...]]]:
 
 def units(files: Sequence[Path], build: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
     """Each source once. A kernel is read for each instruction set that it tests for, or for AVX2 if for none."""
-    known = compilations(build)
+    known = compilations(
+        build
+    )  # A release build lists the engine by its unity files; those sources need no more flags.
     includes = (f"-I{ROOT / 'src'}", f"-I{ROOT / 'include'}", f"-I{ROOT / 'include/slipstream/armnn'}")
     for path in files:
         if path.suffix in (".c", ".cc"):
