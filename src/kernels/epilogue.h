@@ -15,8 +15,9 @@ struct Epilogue {
   const float* slope = nullptr;  // Multiplies negative values.
   float min = -__builtin_inff();
   float max = __builtin_inff();
-  bool rounds = false;  // To whole numbers, though stored as f32. Narrower storage always does.
-  int32_t offset = 0;   // Added after rounding, for 8-bit storage only.
+  bool residual_is_last = false;  // Added here, not above.
+  bool rounds = false;            // To whole numbers, though stored as f32. Narrower storage always does.
+  int32_t offset = 0;             // Added after rounding, for 8-bit storage only.
   // i32 stands for the sums as they are, whether integer or float: nothing above applies.
   Storage storage = Storage::f32;
 };

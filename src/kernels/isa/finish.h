@@ -99,7 +99,8 @@ SLIPSTREAM_INLINE void finish(F32 (&tile)[kRows][kVectors], const Epilogue& epil
   if (const float* bias = epilogue.bias) {
     SLIPSTREAM_EACH_IN_TILE tile[r][v] += load(bias + column + v * kLanes);
   }
-  if (column < epilogue.residual_columns) add_residual(tile, rows, column, epilogue.residual_columns - column);
+  const Index residuals = epilogue.residual_columns - column;
+  if (residuals > 0 && !epilogue.residual_is_last) add_residual(tile, rows, column, residuals);
   if (const float* slope = epilogue.slope) {
     SLIPSTREAM_EACH_IN_TILE tile[r][v] = prelu(tile[r][v], load(slope + column + v * kLanes));
   }
@@ -110,6 +111,7 @@ SLIPSTREAM_INLINE void finish(F32 (&tile)[kRows][kVectors], const Epilogue& epil
     SLIPSTREAM_EACH_IN_TILE tile[r][v] = at_most(tile[r][v], splat(epilogue.max));
   }
   if (epilogue.storage == Storage::f32) {
+    if (epilogue.residual_is_last && residuals > 0) add_residual(tile, rows, column, residuals);
     if (epilogue.rounds) {
       SLIPSTREAM_EACH_IN_TILE tile[r][v] = round_even(tile[r][v]);
     }

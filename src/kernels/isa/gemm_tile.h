@@ -60,6 +60,24 @@ struct NibbleWeights {
   using Sum = F32;
 };
 
+template <class Weights, class Sum, class Step, int kVectors>
+SLIPSTREAM_INLINE void add_to_row(Sum (&sums)[kVectors], const std::byte* a, const Step (&w)[kVectors]) {
+#ifdef SLIPSTREAM_ISA_AVX2
+  // Both products before either sum spread better over the ports. The second takes the broadcast's register.
+  if constexpr (kVectors == 2 && std::is_same_v<Step, I16>) {
+    I32 first = sums[0], second = sums[1], pairs = splat(load_raw<int32_t>(a)), products;
+    const I16 w0 = w[0], w1 = w[1];
+    asm("vpmaddwd %4, %2, %3\n\tvpmaddwd %5, %2, %2\n\tvpaddd %3, %0, %0\n\tvpaddd %2, %1, %1"
+        : "+x"(first), "+x"(second), "+&x"(pairs), "=&x"(products)
+        : "x"(w0), "x"(w1));
+    sums[0] = first;
+    sums[1] = second;
+    return;
+  }
+#endif
+  SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = Weights::add(sums[v], a, w[v]);
+}
+
 // A tile with few rows spans several panels, to have enough sums in flight.
 template <int kVectors>
 struct TileWeights {
@@ -96,7 +114,7 @@ SLIPSTREAM_INLINE void accumulate(Weights, typename Weights::Sum (&sums)[kRows][
       } else {
         decltype(load_weights(0)) w[kVectors];
         SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) w[v] = load_weights(v);
-        SLIPSTREAM_EACH_IN_TILE sums[r][v] = Weights::add(sums[r][v], a[r] + k, w[v]);
+        SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) add_to_row<Weights>(sums[r], a[r] + k, w);
       }
       weights.advance(Weights::kBytes);
       k += 4;

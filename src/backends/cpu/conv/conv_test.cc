@@ -291,6 +291,14 @@ TEST(Chain, AbsorbsResidualsAndActivations) {
   });
 }
 
+TEST(Chain, AddsAResidualAfterTheActivation) {
+  Net net(1, kAllTypes[0]);
+  const TensorId x = net.image({2, 9, 11, 21});
+  net.add(ops::Binary{ops::Binary::add},
+          {x, net.add(ops::Unary{ops::Unary::leaky_relu, 0.2F}, {net.convolve(x, ops::Conv2D{}, {21, 1, 1, 21})})});
+  EXPECT_EQ(expect_matches_reference(net, net.tolerance()), "conv 1x1 f32 + prelu + add\n");
+}
+
 TEST(Chain, LargeImagesPassThroughSeveralResidualBlocksAtOnce) {
   for (unsigned seed = 0; seed < 4; ++seed) {
     SCOPED_TRACE(seed);

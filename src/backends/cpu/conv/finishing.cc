@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/elementwise/group.h"
+
 namespace slipstream::cpu {
 namespace {
 
@@ -35,9 +37,11 @@ class Absorber {
     if (node.outputs.size() != 1) return false;
     const Tensor &before = graph_[finishing_.result], &after = graph_.output(node);
     if (after.type != DType::f32 || after.count() != before.count()) return false;
+    if (finishing_.residual_is_last) return false;
     if (const auto* clamp = node.as<ops::Clamp>()) return tighten(*clamp);
-    if (std::isfinite(finishing_.bounds.min) || std::isfinite(finishing_.bounds.max) || !finishing_.slope.empty())
-      return false;
+    if (std::isfinite(finishing_.bounds.min) || std::isfinite(finishing_.bounds.max) || !finishing_.slope.empty()) {
+      return finishing_.residual_is_last = add_after_activation(id);
+    }
     if (const auto* unary = node.as<ops::Unary>()) {
       return unary->kind == ops::Unary::leaky_relu &&
              set_slope(std::vector<float>(finishing_.channels + kColumnSlack, unary->alpha));
@@ -55,6 +59,19 @@ class Absorber {
   }
 
  private:
+  // An addition that has followers of its own is better left to one expression with them.
+  bool add_after_activation(NodeId id) {
+    const Node& node = builder_.node(id);
+    const auto* binary = node.as<ops::Binary>();
+    if (binary == nullptr || binary->kind != ops::Binary::add || binary->activation != ops::Clamp{} ||
+        finishing_.has_residual() || node.inputs[0] == node.inputs[1]) {
+      return false;
+    }
+    const NodeId next = builder_.free_reader(node.outputs[0]);
+    if (next != kNoNode && is_elementwise(graph_, builder_.node(next))) return false;
+    return add_residual(node.inputs[node.inputs[0] == finishing_.result ? 1 : 0], id);
+  }
+
   bool tighten(ops::Clamp clamp) {
     kernels::Bounds& bounds = finishing_.bounds;
     const auto within = [&](float x) { return std::min(std::max(x, clamp.min), clamp.max); };
@@ -138,6 +155,7 @@ kernels::Epilogue Finishing::epilogue(Format format, Index first_channel) const 
           .slope = from(slope),
           .min = bounds.min,
           .max = bounds.max,
+          .residual_is_last = residual_is_last,
           .rounds = rounds,
           .offset = format.zero,
           .storage = format.storage};

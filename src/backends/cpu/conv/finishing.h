@@ -34,6 +34,7 @@ struct Finishing {
   bool rounds = false;
   SideOperand residual_operand;
   Index residual_channels = 0;
+  bool residual_is_last = false;
   std::string name;  // Of what was absorbed, as " + add + prelu".
 
   bool has_residual() const { return residual_operand.position >= 0; }
