@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/float_mode.h"
+#include "graph/item_updates.h"
 #include "runtime/folding.h"
 #include "runtime/staging.h"
 
@@ -43,6 +44,7 @@ void append_bytes(std::string& key, const void* data, size_t bytes) {
 }  // namespace
 
 Executable::Executable(Graph graph, Engine& engine) : engine_(engine) {
+  recognize_item_updates(graph);
   fold_constants(graph, *engine.backends.evaluator);
   const Staging staging = split_into_stages(graph);
   const Uses uses(graph);

@@ -176,6 +176,38 @@ def test_a_loop_that_slices_by_its_counter_keeps_its_plans(target, rng):
     assert partitions(once.report, 2)[0]["plans_built"] == partitions(thrice.report, 2)[0]["plans_built"]
 
 
+def set_item(g, items, index, item):
+    """items[index] = item, as the converter spells it."""
+
+    def leading(value, rest):
+        return g.op("CONCATENATION", [g.op("RESHAPE", [value, g.constant([1])]), g.constant([rest])])
+
+    def part(begin, size):
+        return g.op("SLICE", [items, begin, size], g.tensor([1, 1], shape_signature=[-1, -1]))
+
+    head = part(g.constant([0, 0]), leading(index, -1))
+    tail = part(leading(g.op("ADD", [index, g.constant(1)]), 0), g.constant([-1, -1]))
+    return g.op("CONCATENATION", [head, g.op("EXPAND_DIMS", [item, g.constant(0)]), tail], g.tensor(items.shape))
+
+
+def test_a_loop_fills_a_list_with_one_plan(target, rng):
+    def body(g, counter, items, item):
+        return [set_item(g, items, counter, item), g.op("ADD", [item, item], g.tensor([2]))]
+
+    model = ModelBuilder()
+    model.main.output(*add_while(model, 5, [model.main.input([6, 2]), model.main.input([2])], body))
+    report = agree(model, [[floats(rng, 6, 2), floats(rng, 2)]], target, on_host=["WHILE"]).report
+    assert partitions(report, 2)[0]["plans_built"] == 1
+
+
+def test_an_item_beyond_the_list_is_an_error(target, rng):
+    model = ModelBuilder()
+    g = model.main
+    g.output(set_item(g, g.input([6, 2]), g.input([], "int32"), g.input([2])))
+    with pytest.raises(RuntimeError, match="index 6 is out of range"):
+        run_slipstream(model, [[floats(rng, 6, 2), np.array(6, np.int32), floats(rng, 2)]], target)
+
+
 def test_a_loops_values_may_grow(target, rng):
     model = ModelBuilder()
     double = lambda g, _, x: [g.op("CONCATENATION", [x, g.op("NEG", [x])])]  # noqa: E731

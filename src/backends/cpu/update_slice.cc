@@ -3,6 +3,8 @@
 
 #include "backends/cpu/families.h"
 #include "backends/cpu/tasks.h"
+#include "base/error.h"
+#include "graph/item_updates.h"
 
 namespace slipstream::cpu {
 namespace {
@@ -41,16 +43,21 @@ void build_update_slice(Builder& builder, NodeId id) {
   }
   const Index bytes = x.bytes(), tasks = task_count(builder.threads, bytes, bytes / 16);
 
+  const Tensor& start = builder.graph.input(node, 2);
+  const bool is_item = updates_item(shape, start.shape);
+
   Step step{"update_slice", {}, node.inputs, node.outputs};
-  step.run = [=, index_type = builder.graph.input(node, 2).type](const Frame& frame) {
+  step.run = [=, index_type = start.type](const Frame& frame) {
     frame.pool->parallel_for(tasks, [&](Index task, int /*thread*/) {
       const Range range = part_of(bytes, task, tasks, kCacheLine);
       std::memcpy(frame.out() + range.begin, frame.in() + range.begin, range.size());
     });
     std::byte* first = frame.out();
-    for (int axis = 0; axis < shape.size(); ++axis) {
-      first +=
-          std::clamp<Index>(integer_at(frame.in(2), index_type, axis), 0, shape[axis] - update[axis]) * steps[axis];
+    for (int axis = 0; axis < (is_item ? 1 : shape.size()); ++axis) {
+      const Index wanted = integer_at(frame.in(2), index_type, axis);
+      const Index place = std::clamp<Index>(wanted, 0, shape[axis] - update[axis]);
+      require(!is_item || place == wanted, "index ", wanted, " is out of range for a list of ", shape[0]);
+      first += place * steps[axis];
     }
     if (runs.bytes > 0) runs.copy(frame.in(1), first);
   };

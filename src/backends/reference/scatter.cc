@@ -5,6 +5,7 @@
 #include "backends/reference/fingerprint.h"
 #include "backends/reference/kernel.h"
 #include "backends/reference/wrapping.h"
+#include "graph/item_updates.h"
 
 namespace slipstream::reference {
 namespace {
@@ -66,7 +67,11 @@ void combine(SegmentReduce::Kind kind, const Array& from, const Integers& offset
 
 void run(const ops::DynamicUpdateSlice& /*op*/, const Operands& o) {
   const Dims &shape = o.out().shape, &update = o.in(1).shape, strides = dense_strides(shape);
-  const Integers start = read_integers(o.in(2));
+  Integers start = read_integers(o.in(2));
+  if (updates_item(shape, o.in(2).shape)) {
+    require(start[0] >= 0 && start[0] < shape[0], "index ", start[0], " is out of range for a list of ", shape[0]);
+    start.resize(shape.size());
+  }
   Index first = 0;
   for (int axis = 0; axis < shape.size(); ++axis) {
     first += std::clamp<Index>(start[axis], 0, shape[axis] - update[axis]) * strides[axis];

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "graph/item_updates.h"
 #include "graph/shapes/shaping.h"
 
 namespace slipstream::shapes {
@@ -61,7 +62,9 @@ void infer(Shaping& s, ops::Unique& /*op*/) {
 
 void infer(Shaping& s, ops::DynamicUpdateSlice& /*op*/) {
   const Dims &shape = s.shape(), &update = s.shape_of_rank(1, shape.size(), "update");
-  require(s.shape(2) == Dims{shape.size()}, "a start of shape ", s.shape(2), " does not address ", shape);
+  const bool is_item = !shape.empty() && updates_item(shape, s.shape(2)) && update == spliced({1}, 1, shape, 1);
+  require(is_item || s.shape(2) == Dims{shape.size()}, "a start of shape ", s.shape(2), " does not place ", update,
+          " in ", shape);
   for (int axis = 0; axis < shape.size(); ++axis) {
     require(update[axis] <= shape[axis], "an update of shape ", update, " does not fit in ", shape);
   }
