@@ -14,6 +14,7 @@ Builder::Builder(Graph simplified, const kernels::Table& table, const CpuOptions
       options(cpu_options),
       weights(context.weights),
       threads(context.threads),
+      packings_seen_(weights.packings()),
       taken_(graph.nodes.size()),
       has_home_(uses.is_output) {
   for (const TensorId id : graph.inputs) has_home_[id] = true;
@@ -28,8 +29,21 @@ void Builder::take(const std::vector<NodeId>& nodes) {
   for (const NodeId id : nodes) taken_[id] = true;
 }
 
+void Builder::release_packed_weights(const std::vector<NodeId>& nodes, const Step& step) {
+  if (std::exchange(packings_seen_, weights.packings()) == weights.packings()) return;
+  for (const NodeId id : nodes) {
+    for (const TensorId input : node(id).inputs) {
+      if (input == kNoTensor || !graph[input].constant || std::count(step.inputs.begin(), step.inputs.end(), input) > 0)
+        continue;
+      const Constant::Stored& stored = graph[input].constant->stored();
+      model_pages_.release(stored.data, byte_size(stored.type, elements(stored.shape)));
+    }
+  }
+}
+
 void Builder::emit(const std::vector<NodeId>& nodes, Step step) {
   take(nodes);
+  release_packed_weights(nodes, step);
   std::vector<int>& origins = step.origins;
   for (const NodeId id : nodes) origins.insert(origins.end(), node(id).origins.begin(), node(id).origins.end());
   std::sort(origins.begin(), origins.end());

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backends/cpu/cpu_backend.h"
+#include "base/file_pages.h"
 #include "graph/graph.h"
 #include "kernels/table.h"
 #include "runtime/backend.h"
@@ -45,6 +46,10 @@ class Builder {
   Program finish() &&;
 
  private:
+  void release_packed_weights(const std::vector<NodeId>& nodes, const Step& step);
+
+  FilePages model_pages_;
+  Index packings_seen_;
   std::vector<bool> taken_;
   std::vector<bool> has_home_;
   std::vector<TensorId> concatenated_;

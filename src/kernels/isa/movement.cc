@@ -30,7 +30,25 @@ SLIPSTREAM_INLINE void with_mover(Index bytes, Body body) {
   }
 }
 
+struct EvenLanes {
+  // The second vector is loaded one lane early, so that it ends with the last word wanted.
+  static constexpr int lane(int i) { return 2 * i + (2 * i >= kLanes ? 1 : 0); }
+};
+
+void copy_every_other_word(const CopyBlock block, const byte* from, byte* to) {
+  for (Index row = 0; row < block.rows; ++row, from += block.from_row, to += block.to_row) {
+    for (Index next = 0; next < block.columns; next += kLanes) {
+      const Index column = least(next, block.columns - kLanes);
+      const byte* source = from + 8 * column;
+      store_raw(to + 4 * column, shuffle<EvenLanes>(load_raw<F32>(source), load_raw<F32>(source + kVectorBytes - 4)));
+    }
+  }
+}
+
 void copy_by_rows(const CopyBlock& block, const byte* from, byte* to) {
+  if (block.bytes == 4 && block.from_column == 8 && block.to_column == 4 && block.columns >= kLanes) {
+    return copy_every_other_word(block, from, to);
+  }
   with_mover(block.bytes, [=](auto move) {
     for (Index row = 0; row < block.rows; ++row) {
       const byte* source = from + row * block.from_row;

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "base/index.h"
+
+namespace slipstream {
+
+// Takes pages of a memory-mapped model out of the process once their weights have been packed, so that the weights are
+// not resident twice. Nothing is lost: the pages stay in the system's cache, and reading one maps it again.
+class FilePages {
+ public:
+  // Does nothing unless the range lies in a shared, read-only mapping of a file. The mappings are looked up once,
+  // so the range must have existed, as it is, since this object was made.
+  void release(const void* data, Index bytes);
+
+ private:
+  struct Mapping {
+    uintptr_t begin, end;
+  };
+  static std::vector<Mapping> read_mappings();
+
+  std::optional<std::vector<Mapping>> mappings_;
+};
+
+}  // namespace slipstream
