@@ -16,6 +16,8 @@ struct Table {
   const struct GemmKernels* gemm = nullptr;
   const struct DepthwiseKernels* depthwise = nullptr;
   const struct WinogradKernels* winograd = nullptr;
+  const struct LineWinogradKernels* line_winograd = nullptr;
+  const struct NarrowKernels* narrow = nullptr;
   const struct PoolKernels* pool = nullptr;
   const struct ConvertKernels* convert = nullptr;
   const struct ElementwiseKernels* elementwise = nullptr;

@@ -106,31 +106,61 @@ void add_mask(const AttentionHead& head, const float* mask, Index queries, Index
   }
 }
 
-// e^x for x <= 0, as `exp` gives it, with nothing spent on large results.
-SLIPSTREAM_INLINE F32 exp_of_negative(F32 x) {
-  const auto [rest, power] = reduce_exponent<0>(at_least(x, splat(-88.0F)));
-  return polynomial(rest, 1, 1, kExp2, kExp3, kExp4, kExp5) * power;
+// Makes each x <= 0 into e^x. The steps alternate between the vectors, whose chains are too long for a processor to
+// overlap by itself. ln 2 needs no second part: its error grows only as the result vanishes.
+template <int kCount>
+SLIPSTREAM_INLINE void exp_of_negatives(F32 (&x)[kCount]) {
+  constexpr float kMagic = 0x1.8p23F + 127;  // Rounds to an integer, and leaves it in the low bits as an exponent.
+  F32 shifted[kCount], result[kCount];
+  const auto each = [](auto step) __attribute__((always_inline)) {
+    SLIPSTREAM_UNROLL for (int i = 0; i < kCount; ++i) step(i);
+  };
+  each([&](int i) { x[i] = at_least(x[i], splat(-88.0F)); });
+  each([&](int i) { shifted[i] = fma(x[i], splat(1.44269504F), splat(kMagic)); });
+  each([&](int i) { x[i] = fma(shifted[i] - kMagic, splat(-0.693147181F), x[i]); });
+  each([&](int i) { result[i] = fma(x[i], splat(kExp5), splat(kExp4)); });
+  each([&](int i) { result[i] = fma(result[i], x[i], splat(kExp3)); });
+  each([&](int i) { result[i] = fma(result[i], x[i], splat(kExp2)); });
+  each([&](int i) { result[i] = fma(result[i], x[i], splat(1.0F)); });
+  each([&](int i) { result[i] = fma(result[i], x[i], splat(1.0F)); });
+  each([&](int i) { x[i] = result[i] * as<F32>(as<U32>(shifted[i]) << 23); });
+}
+
+template <int kKeys>
+SLIPSTREAM_INLINE F32 weigh_keys(float* scores, F32 largest) {
+  F32 weights[kKeys], sum = {};
+  SLIPSTREAM_UNROLL for (int i = 0; i < kKeys; ++i) weights[i] = load(scores + i * kPanel) - largest;
+  exp_of_negatives(weights);
+  SLIPSTREAM_UNROLL for (int i = 0; i < kKeys; ++i) {
+    store(scores + i * kPanel, weights[i]);
+    sum = i == 0 ? weights[i] : sum + weights[i];
+  }
+  return sum;
 }
 
 // Turns one vector's column of scores into weights, and returns the factor for what earlier blocks summed.
 [[gnu::noinline]] F32 weigh(float* scores, Index keys, float* running_max, float* running_sum) {
-  const F32 earlier = load(running_max);
-  F32 even = earlier, odd = load(scores + (keys - 1) * kPanel);
-  for (Index key = 0; key + 2 <= keys; key += 2) {
-    even = at_least(even, load(scores + key * kPanel));
-    odd = at_least(odd, load(scores + (key + 1) * kPanel));
+  const auto at = [=](Index key) { return load(scores + key * kPanel); };
+  const Index whole = keys - keys % 4;
+  F32 largest = load(running_max), sum = {};
+  for (Index key = 0; key < whole; key += 4) {
+    largest = at_least(largest, at_least(at_least(at(key), at(key + 1)), at_least(at(key + 2), at(key + 3))));
   }
-  const F32 largest = at_least(even, odd);
-  F32 sum = {};
-  _Pragma("GCC unroll 2") for (Index key = 0; key < keys; ++key) {
-    const F32 weight = exp_of_negative(load(scores + key * kPanel) - largest);
-    store(scores + key * kPanel, weight);
-    sum += weight;
-  }
-  const F32 keep = exp_of_negative(earlier - largest);
+  for (Index key = whole; key < keys; ++key) largest = at_least(largest, at(key));
+  for (Index key = 0; key < whole; key += 4) sum += weigh_keys<4>(scores + key * kPanel, largest);
+  for (Index key = whole; key < keys; ++key) sum += weigh_keys<1>(scores + key * kPanel, largest);
+  F32 keep[] = {load(running_max) - largest};
+  exp_of_negatives(keep);
   store(running_max, largest);
-  store(running_sum, fma(load(running_sum), keep, sum));
-  return keep;
+  store(running_sum, fma(load(running_sum), keep[0], sum));
+  return keep[0];
+}
+
+// Asks for rows `first` up to `end` to be brought to the second-level cache.
+void prefetch_rows(const float* x, Index first, Index end, Index columns, Index stride) {
+  for (Index row = first; row < end; ++row) {
+    for (Index i = 0; i < columns; i += 16) __builtin_prefetch(x + row * stride + i, 0, 2);
+  }
 }
 
 // What is kept for each panel of queries.
@@ -182,6 +212,10 @@ void attend_many(const AttentionHead& head, float* scratch) {
         dense_rows(head.value + first * head.value_stride, count, head.value_depth, head.value_stride, value_copy);
     for (Index number = 0; number < panels; ++number) {
       const Panel panel(head, all_panels, number);
+      // Each panel fetches its share of the next block.
+      const Index ahead = first + block + block * number / panels;
+      const Index ahead_end = least(head.keys, first + block + block * (number + 1) / panels);
+      prefetch_rows(head.key, ahead, ahead_end, head.depth, head.key_stride);
       score(keys, count, head.depth, panel.queries, scores);
       if (head.logit_cap > 0) cap_logits(scores, count * kPanel, head.logit_cap);
       if (head.mask != nullptr) {
@@ -190,6 +224,7 @@ void attend_many(const AttentionHead& head, float* scratch) {
       }
       const F32 keep[] = {weigh(scores, count, panel.largest, panel.total),
                           weigh(scores + kLanes, count, panel.largest + kLanes, panel.total + kLanes)};
+      prefetch_rows(head.value, ahead, ahead_end, head.value_depth, head.value_stride);
       add_values(values, count, head.value_depth, scores, first > 0 ? keep : nullptr, panel.sums);
     }
   }

@@ -13,6 +13,8 @@ namespace slipstream::kernels::SLIPSTREAM_BASE_ISA {
 // Each is defined by its family's source, as `extern const PoolKernels pool_kernels = {...}`.
 extern const DepthwiseKernels depthwise_kernels;
 extern const WinogradKernels winograd_kernels;
+extern const LineWinogradKernels line_winograd_kernels;
+extern const NarrowKernels narrow_kernels;
 extern const PoolKernels pool_kernels;
 extern const ConvertKernels convert_kernels;
 extern const ElementwiseKernels elementwise_kernels;
@@ -38,6 +40,8 @@ extern const Table table = {
     .gemm = &gemm_kernels,
     .depthwise = &base::depthwise_kernels,
     .winograd = &base::winograd_kernels,
+    .line_winograd = &base::line_winograd_kernels,
+    .narrow = &base::narrow_kernels,
     .pool = &base::pool_kernels,
     .convert = &base::convert_kernels,
     .elementwise = &base::elementwise_kernels,

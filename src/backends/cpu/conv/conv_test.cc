@@ -116,6 +116,48 @@ bool mentions(const std::string& kernels, const std::string& word) { return kern
 // Winograd's transforms magnify float rounding errors about tenfold.
 constexpr double kWinogradGrowth = 10;
 
+TEST(Convolution, WinogradAlongLines) {
+  for (unsigned seed = 0; seed < 24; ++seed) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[seed % 2]);
+    const bool is_image = seed % 3 == 0;
+    const Index taps = is_image ? net.one_of<Index>({5, 7}) : net.one_of<Index>({3, 4, 5, 7, 8, 9, 11});
+    ops::Window window{.dilation = {1, is_image ? 1 : net.pick(1, 3), 1},
+                       .padding = net.one_of({Padding::same, Padding::valid})};
+    Dims image = {1, is_image ? net.pick(8, 12) : 1, is_image ? net.pick(40, 50) : net.pick(420, 450),
+                  net.pick(40, 50)};
+    Dims filter = {net.pick(33, 40), is_image ? net.pick(1, 3) : 1, taps, image[3]};
+    if (seed % 3 == 1) {
+      std::swap(image[1], image[2]);
+      std::swap(filter[1], filter[2]);
+      std::swap(window.dilation[0], window.dilation[1]);
+    }
+    const TensorId y = net.convolve(net.image(image), ops::Conv2D{window, net.activation()}, filter);
+    if (seed % 4 == 0) net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    const std::string kernels = expect_matches_reference(net, net.tolerance(2));
+    EXPECT_TRUE(mentions(kernels, "by lines")) << kernels;
+  }
+}
+
+TEST(Convolution, OneOrTwoOutputs) {
+  int narrow = 0;
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[seed % 2]);
+    const Index height = net.pick(1, 9), width = net.pick(40, seed % 8 == 0 ? 600 : 100), inputs = net.pick(4, 20);
+    const bool transposed = seed % 3 == 0;
+    const ops::Window window = net.any_window(height, width, !transposed);
+    const TensorId x = net.image({net.pick(1, 2), height, width, inputs});
+    const Dims filter = {net.pick(1, 2), window.size[0], window.size[1], inputs};
+    const TensorId y = transposed ? net.convolve(x, ops::TransposeConv2D{window}, filter)
+                                  : net.convolve(x, ops::Conv2D{window, net.activation()}, filter);
+    const TensorId other = seed % 4 == 0 ? net.image(Dims(net.graph[y].shape)) : net.constant(DType::f32, {filter[0]});
+    net.add(ops::Binary{seed % 4 == 0 ? ops::Binary::add : ops::Binary::prelu}, {y, other});
+    narrow += mentions(expect_matches_reference(net, net.tolerance()), "narrow") ? 1 : 0;
+  }
+  EXPECT_GE(narrow, 20);
+}
+
 TEST(Convolution, AnyWindowAndGroups) {
   for_each_case(25, [](Net& net) {
     const Index groups = net.one_of<Index>({1, 1, 1, 2, 3}), inputs = net.pick(2, 20), height = net.pick(1, 14),
@@ -133,7 +175,8 @@ TEST(Convolution, FewOutputsMergePixels) {
     const Index inputs = net.pick(3, 6);
     net.convolve(net.image({1, net.pick(40, 50), net.pick(70, 90), inputs}),
                  ops::Conv2D{Net::same(net.pick(1, 2)), net.activation()}, {net.pick(1, 3), 7, 9, inputs});
-    EXPECT_TRUE(mentions(expect_matches_reference(net, net.tolerance()), "pixels"));
+    const std::string kernels = expect_matches_reference(net, net.tolerance());
+    EXPECT_TRUE(mentions(kernels, "pixels") || (net.types.is_float() && mentions(kernels, "narrow"))) << kernels;
   });
 }
 

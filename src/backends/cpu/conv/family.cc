@@ -162,8 +162,14 @@ class ChainBuilder {
       if (conv.group_outputs() > 1) layers_.push_back(make_channel_repeater(conv));
       push(make_depthwise_layer(builder_, conv, std::move(finishing)));
       stage_ = Stage::windowed;
+    } else if (suits_narrow_layer(builder_, conv, finishing)) {
+      push(make_narrow_layer(builder_, conv, std::move(finishing)));
+      stage_ = Stage::closed;
     } else if (suits_winograd(builder_, conv)) {
       push(make_winograd_layer(builder_, conv, std::move(finishing)));
+      stage_ = Stage::closed;
+    } else if (suits_line_winograd(builder_, conv)) {
+      push(make_line_winograd_layer(builder_, conv, std::move(finishing)));
       stage_ = Stage::closed;
     } else {
       push(make_gemm_layer(builder_, conv, std::move(finishing)));

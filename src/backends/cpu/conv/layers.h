@@ -15,6 +15,14 @@ LayerPtr make_gemm_layer(const Builder& builder, const Convolution& conv, Finish
 bool suits_winograd(const Builder& builder, const Convolution& conv);
 LayerPtr make_winograd_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 
+// The same along lines only, in float, for other windows than 3x3.
+bool suits_line_winograd(const Builder& builder, const Convolution& conv);
+LayerPtr make_line_winograd_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
+
+// For float outputs too few to fill half a vector.
+bool suits_narrow_layer(const Builder& builder, const Convolution& conv, const Finishing& finishing);
+LayerPtr make_narrow_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
+
 // The first makes as many channels as the output has, for a depth multiplier.
 LayerPtr make_channel_repeater(const Convolution& conv);
 LayerPtr make_depthwise_layer(const Builder& builder, const Convolution& conv, Finishing finishing);

@@ -1,0 +1,232 @@
+// Float convolutions at stride 1 by Winograd's algorithm along their lines (kernels/line_winograd.h): those over
+// sequences, dilated or not, and those over images with a window other than 3x3.
+#include <utility>
+
+#include "backends/cpu/conv/layers.h"
+#include "base/error.h"
+#include "kernels/line_winograd.h"
+
+namespace slipstream::cpu {
+namespace {
+
+using kernels::kLineTile;
+
+// How the filter's rows are cut. Each piece has four taps, but the last has what is left, up to `points` - 3.
+struct FilterPieces {
+  explicit FilterPieces(Index taps)
+      : count(std::max<Index>(1, ceil_div(taps - 1, kLineTile))),
+        points(taps <= 3 ? 6 : (taps > count * kLineTile ? 8 : 7)) {}
+
+  Index count;
+  int points;
+};
+
+Index tiles_per_line(const Convolution& conv) {
+  return ceil_div(conv.out.width, kLineTile * conv.x.dilation) * conv.x.dilation;
+}
+
+// In cycles, for a core that starts two vector multiplications in each.
+double line_winograd_cycles(const Convolution& conv, Index lanes) {
+  const FilterPieces pieces(conv.x.size);
+  const auto depth = static_cast<double>(conv.y.size * pieces.count * conv.in.channels);
+  const auto per_point = static_cast<double>(ceil_div(conv.out.channels, lanes)) * (depth / 2 + 6) +
+                         static_cast<double>(ceil_div(conv.in.channels, lanes)) * 4;
+  return static_cast<double>(conv.out.height * tiles_per_line(conv)) * pieces.points * per_point;
+}
+
+// What each tap of a piece contributes to a point's weight.
+std::vector<float> tap_factors(int points, int point) {
+  std::vector<float> factors(points - 3);
+  if (point == points - 1) {
+    factors.back() = 1;
+    return factors;
+  }
+  const double place = kernels::line_point(points, point);
+  double factor = 1;
+  for (int other = 0; other < points - 1; ++other) {
+    if (other != point) factor /= place - kernels::line_point(points, other);
+  }
+  for (float& entry : factors) entry = static_cast<float>(std::exchange(factor, factor * place));
+  return factors;
+}
+
+class LineWinogradLayer : public Layer {
+ public:
+  LineWinogradLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
+      : table_(builder.kernels),
+        y_(conv.y),
+        x_(conv.x),
+        pieces_(conv.x.size),
+        across_(tiles_per_line(conv)),
+        finishing_(std::move(finishing)),
+        initial_(finishing_.initial_floats()),
+        depth_(conv.y.size * pieces_.count * conv.in.channels),
+        columns_(round_up(conv.out.channels, table_.lanes)) {
+    in = conv.in;
+    out = conv.out;
+    weight_bytes = 4 * pieces_.points * depth_ * columns_;
+    const Tensor& filter = builder.graph[conv.filter];
+    const std::string layout = text("line winograd ", table_.isa, ' ', filter.shape, conv.turned ? " turned" : "");
+    weights_ = *builder.weights.get<std::shared_ptr<std::byte>>(filter.constant, layout, [&] {
+      std::shared_ptr<std::byte> memory = builder.weights.allocate(weight_bytes);
+      transform_weights(*filter.constant, conv, reinterpret_cast<float*>(memory.get()));
+      return memory;
+    });
+    plan_blocks();
+
+    name = text("winograd by lines ", y_.size, 'x', x_.size, " f32", finishing_.name);
+    band_lines = block_lines_;
+    macs = conv.macs();
+    cycles = static_cast<Index>(line_winograd_cycles(conv, table_.lanes));
+  }
+
+  Range input_lines(Range lines) const override { return y_.covered_by(lines); }
+
+  void run(const LayerCall& call) const override {
+    const bool by_lines = call.lines.size() >= 2 * call.parts;
+    const Range lines = by_lines ? part_of(call.lines.size(), call.part, call.parts) : Range{0, call.lines.size()};
+    const Range tiles = by_lines ? Range{0, across_} : part_of(across_, call.part, call.parts, 2);
+    const Index blocks = ceil_div(tiles.size(), block_tiles_);
+    for (Index line = lines.begin; line < lines.end; line += block_lines_) {
+      const Range these = {call.lines.begin + line, call.lines.begin + std::min(lines.end, line + block_lines_)};
+      for (Index block = 0; block < blocks; ++block) {
+        const Range part = part_of(tiles.size(), block, blocks, kRowMultiple);
+        run_block(call, these, {tiles.begin + part.begin, tiles.begin + part.end});
+      }
+    }
+  }
+
+ private:
+  static constexpr Index kRowMultiple = 6;  // Of the matrix kernel's tile.
+
+  // Into [point][panel][line of the window][piece][input channel][column of the panel].
+  void transform_weights(const Constant& filter, const Convolution& conv, float* to) const {
+    const Index channels = in.channels, panel = table_.gemm->panel_columns, taps = y_.size * x_.size;
+    std::vector<std::vector<float>> factors(pieces_.points);
+    for (int point = 0; point < pieces_.points; ++point) factors[point] = tap_factors(pieces_.points, point);
+    std::vector<float> column(taps * channels), source;
+    for (Index first = 0; first < columns_; first += panel) {
+      const Index width = std::min(panel, columns_ - first), run = channels * width;
+      source.assign(taps * run, 0);  // [tap][input channel][column]
+      for (Index i = 0; i < std::min(width, out.channels - first); ++i) {
+        widen_to_float(filter.stored(), (first + i) * conv.strides.output, taps * channels, column.data());
+        for (Index k = 0; k < taps * channels; ++k) source[k * width + i] = column[k];
+      }
+      for (Index part = 0; part < y_.size * pieces_.count; ++part) {
+        const Index row = part / pieces_.count, tap = part % pieces_.count * kLineTile;
+        const Index count = part % pieces_.count + 1 < pieces_.count ? kLineTile : x_.size - tap;
+        for (int point = 0; point < pieces_.points; ++point) {
+          table_.line_winograd->combine_taps(&source[(row * x_.size + tap) * run], factors[point].data(), count, run,
+                                             to + (point * columns_ + first) * depth_ + part * run);
+        }
+      }
+    }
+  }
+
+  // A block's transformed inputs and sums stay in the second-level cache.
+  void plan_blocks() {
+    constexpr Index kBudget = 192 << 10;
+    const Index wanted = std::clamp<Index>(kBudget / (4 * pieces_.points * (in.channels + columns_)), 24, 384);
+    block_tiles_ = round_up(std::min(wanted, across_), kRowMultiple);
+    block_lines_ = std::min(out.height, std::max(y_.span() - 1, ceil_div(wanted, across_)));
+    line_step_ = (block_tiles_ + (pieces_.count - 1) * x_.dilation) * 4 * in.channels;
+    // Odd numbers of cache lines keep the points from competing for a few sets, and leave room for a last vector.
+    const auto apart = [](Index bytes) { return ((ceil_div(bytes, kCacheLine) + 1) | 1) * kCacheLine; };
+    inputs_step_ = apart(checked_multiply(block_lines_ + y_.span() - 1, line_step_));
+    sums_step_ = apart(block_lines_ * block_tiles_ * 4 * columns_);
+    scratch_bytes = checked_multiply(pieces_.points, inputs_step_ + sums_step_);
+
+    const Index joined = x_.dilation == 1 ? pieces_.count : 1;
+    segment_steps_ = joined * in.channels;
+    for (Index row = 0; row < y_.size; ++row) {
+      for (Index piece = 0; piece < pieces_.count; piece += joined) {
+        segments_.push_back(row * y_.dilation * line_step_ + piece * x_.dilation * 4 * in.channels);
+      }
+    }
+  }
+
+  void run_block(const LayerCall& call, Range lines, Range tiles) const {
+    const kernels::LineWinogradKernels& kernels = *table_.line_winograd;
+    const int variant = pieces_.points - kernels::kFewestLinePoints;
+    const Range needed = input_lines(lines);
+    kernels::LineTiles inputs{.first = tiles.begin,
+                              .count = tiles.size() + (pieces_.count - 1) * x_.dilation,
+                              .dilation = x_.dilation,
+                              .shift = -x_.before,
+                              .width = in.width,
+                              .channels = in.channels,
+                              .tile_step = 4 * in.channels,
+                              .point_step = inputs_step_};
+    for (Index y = needed.begin; y < needed.end; ++y) {
+      const bool exists = y >= 0 && y < in.height;
+      inputs.width = exists ? in.width : 0;
+      kernels.transform_input[variant](inputs, exists ? input_line(call, y) : nullptr, input.step,
+                                       call.scratch + (y - needed.begin) * line_step_);
+    }
+
+    std::byte* const sums = call.scratch + pieces_.points * inputs_step_;
+    const Index sum_step = 4 * columns_;
+    kernels::GemmCall product{.rows = lines.size() * tiles.size(),
+                              .columns = columns_,
+                              .width = tiles.size(),
+                              .segments = segments_.data(),
+                              .segment_count = std::ssize(segments_),
+                              .segment_steps = segment_steps_,
+                              .column_bytes = 4 * depth_,
+                              .epilogue = {.storage = Storage::i32}};
+    for (Index point = 0; point < pieces_.points; ++point) {
+      product.weights = weights_.get() + point * 4 * depth_ * columns_;
+      product.activations = {call.scratch + point * inputs_step_, inputs.tile_step, line_step_};
+      product.out = {sums + point * sums_step_, sum_step, tiles.size() * sum_step};
+      table_.gemm->multiply[static_cast<int>(kernels::WeightKind::f32)](product);
+    }
+
+    const kernels::LineTiles outputs{tiles.begin, tiles.size(), x_.dilation, 0,
+                                     out.width,   out.channels, sum_step,    sums_step_};
+    const kernels::Epilogue epilogue = finishing_.epilogue(output.format);
+    const kernels::Walk residual = finishing_.residual(call, out);
+    for (Index y = lines.begin; y < lines.end; ++y) {
+      kernels.transform_output[variant](outputs, sums + (y - lines.begin) * tiles.size() * sum_step, initial_.data(),
+                                        epilogue, {residual.first + y * residual.line_step, residual.step},
+                                        {call.out + y * output.line_step, output.step});
+    }
+  }
+
+  const kernels::Table& table_;
+  Slide y_, x_;
+  FilterPieces pieces_;
+  Index across_;  // Tiles in a line.
+  Finishing finishing_;
+  std::vector<float> initial_;
+  Index depth_, columns_;  // Of each point's matrix.
+  std::shared_ptr<std::byte> weights_;
+  Index block_tiles_ = 0, block_lines_ = 0;
+  Index line_step_ = 0;                    // Between lines of transformed inputs.
+  Index inputs_step_ = 0, sums_step_ = 0;  // Between points.
+  std::vector<Index> segments_;
+  Index segment_steps_ = 0;
+};
+
+}  // namespace
+
+bool suits_line_winograd(const Builder& builder, const Convolution& conv) {
+  const Index lanes = builder.kernels.lanes;
+  if (conv.numerics != Numerics::real || conv.groups != 1 || conv.transposed || conv.x.size < 3 || conv.x.stride != 1 ||
+      conv.y.stride != 1 || conv.y.dilation != 1 || (conv.turned && conv.y.size > 1) || 2 * conv.out.channels < lanes) {
+    return false;
+  }
+  // The weights grow about twofold, and are kept as float32. They must be few, and be used often enough.
+  constexpr Index kMostWeights = 512 << 10, kLeastTiles = 24;
+  if (conv.weight_count() > kMostWeights || conv.out.height * tiles_per_line(conv) < kLeastTiles) return false;
+  // A small layer has nothing to gain that is worth the larger rounding error.
+  constexpr double kLeastCycles = 50'000;
+  const double direct = static_cast<double>(conv.out.pixels() * ceil_div(conv.out.channels, lanes)) *
+                        (static_cast<double>(conv.y.size * conv.x.size * conv.in.channels) / 2 + 3);
+  return direct >= kLeastCycles && line_winograd_cycles(conv, lanes) < 0.85 * direct;
+}
+
+LayerPtr make_line_winograd_layer(const Builder& builder, const Convolution& conv, Finishing finishing) {
+  return std::make_unique<LineWinogradLayer>(builder, conv, std::move(finishing));
+}
+
+}  // namespace slipstream::cpu

@@ -1,0 +1,85 @@
+#include "kernels/narrow.h"
+
+#include "kernels/isa/finish.h"
+
+namespace slipstream::kernels::SLIPSTREAM_ISA {
+namespace {
+
+template <int kDistance>
+struct SecondWhereSet {
+  static constexpr int lane(int i) { return (i & kDistance) != 0 ? kLanes + i : i; }
+};
+
+// Lane i of the result is the sum of the lanes of vector i.
+template <int kDistance = kLanes / 2>
+SLIPSTREAM_INLINE F32 sum_each(F32 (&sums)[kLanes]) {
+  SLIPSTREAM_UNROLL for (int i = 0; i < kDistance; ++i) {
+    const F32 kept = shuffle<SecondWhereSet<kDistance>>(sums[i], sums[i + kDistance]);
+    const F32 moved = shuffle<SecondWhereSet<kDistance>>(sums[i + kDistance], sums[i]);
+    sums[i] = kept + shuffle<SwapLanes<kDistance>>(moved, moved);
+  }
+  if constexpr (kDistance == 1) {
+    return sums[0];
+  } else {
+    return sum_each<kDistance / 2>(sums);
+  }
+}
+
+// The windows of kLanes pixels, `step` apart.
+SLIPSTREAM_INLINE F32 dot_windows(const WindowDots& dots, const std::byte* x, Index step) {
+  F32 sums[kLanes];
+  SLIPSTREAM_UNROLL for (F32& sum : sums) sum = F32{};
+  const float* weights = dots.weights;
+  for (Index segment = 0; segment < dots.segment_count; ++segment) {
+    const std::byte* run = x + dots.segments[segment];
+    const auto add = [&](Index i, auto... rest) __attribute__((always_inline)) {
+      const F32 weight = load(weights);
+      weights += kLanes;
+      SLIPSTREAM_UNROLL for (int pixel = 0; pixel < kLanes; ++pixel) {
+        sums[pixel] = fma(load(reinterpret_cast<const float*>(run + pixel * step) + i, rest...), weight, sums[pixel]);
+      }
+    };
+    for_each_vector(dots.length, add);
+  }
+  return sum_each(sums) + dots.initial;
+}
+
+void window_dots(const WindowDots& given, const std::byte* x, float* y) {
+  const WindowDots dots = given;
+  // The last pixels overlap the ones before. If there are too few for that, each fills all the lanes.
+  const bool are_few = dots.pixels < kLanes;
+  const Index at_once = are_few ? 1 : kLanes, step = are_few ? 0 : dots.step;
+  for (Index next = 0; next < dots.pixels; next += at_once) {
+    const Index first = least(next, dots.pixels - at_once);
+    const F32 sums = dot_windows(dots, x + first * dots.step, step);
+    if (are_few) {
+      y[first * dots.y_step] = sums[0];
+    } else if (dots.y_step == 1) {
+      store(y + first, sums);
+    } else {
+      SLIPSTREAM_UNROLL for (int i = 0; i < kLanes; ++i) y[(first + i) * dots.y_step] = sums[i];
+    }
+  }
+}
+
+void finish_dense(const float* sums, Index count, Index period, const Epilogue& given, const std::byte* residual,
+                  std::byte* out) {
+  Epilogue epilogue = given;
+  for (Index first = 0; first < count; first += period) {
+    const Index length = least(period, count - first);
+    TileRows rows;
+    rows.out[0] = out + first * size_of(epilogue.storage);
+    rows.residual[0] = residual != nullptr ? residual + 4 * first : nullptr;
+    epilogue.residual_columns = residual != nullptr ? length : 0;
+    for_each_vector(length, [&](Index i, auto... rest) {
+      F32 tile[1][1] = {{load(sums + first + i, rest...)}};
+      finish(tile, epilogue, rows, i, rest...);
+    });
+  }
+}
+
+}  // namespace
+
+extern const NarrowKernels narrow_kernels = {window_dots, finish_dense};
+
+}  // namespace slipstream::kernels::SLIPSTREAM_ISA
