@@ -20,3 +20,8 @@ def test_transformer(kind):
 @pytest.mark.parametrize("kind", KINDS[:4])
 def test_rearranged_graph(kind):
     explore(rearrangements.rearranged, kind, examples=60 if kind == "float32" else 25, name="rearranged")
+
+
+@pytest.mark.parametrize("kind", KINDS[:3])
+def test_backbone_on_a_large_image(kind):
+    explore(graphs.backbone, kind, examples=3, name="backbone")

@@ -76,6 +76,7 @@ class Case:
         self.dtype = QUANTIZED.get(kind, "float32" if kind.startswith("dynamic") else kind)
         self.rng = np.random.default_rng([self.integer(0, 255) for _ in range(2)])
         self.large = LONG > 0 and self.rarely()  # Enough for several bands, panels and threads.
+        self.most_channels = 256 if self.large else 67
         self.model = ModelBuilder()
         self.g = self.model.main
         self.values = {}  # Of inputs and constants.
@@ -99,7 +100,8 @@ class Case:
 
     def channels(self):
         """Counts below, at and beside the widths of vectors."""
-        return self.pick(1, 3, 5, 2, 4, 8, 16, 17, 24, 32, 33, 48, 67, *([64, 96, 130, 256] if self.large else []))
+        counts = (1, 3, 5, 2, 4, 8, 16, 17, 24, 32, 33, 48, 64, 67, 96, 130, 256)
+        return self.pick(*(count for count in counts if count <= self.most_channels))
 
     def extent(self, most):
         return self.integer(0, most * (3 if self.large else 1))

@@ -160,6 +160,31 @@ def widening_residual(n, x):
     return n.activate(n.binary("ADD", shortcut, y))
 
 
+def pyramid(n, x):
+    """Maxima over growing windows, of the input or of each other."""
+    parts, nested = [x], n.c.flag()
+    for size in n.c.pick((5, 5, 5) if nested else (5, 9, 13), (3, 5), (2, 4, 7)):
+        parts.append(n.move("MAX_POOL_2D", [parts[-nested]], x.shape, filter_height=size, filter_width=size))
+    y = n.op(
+        "CONCATENATION", parts, [*x.shape[:3], len(parts) * x.shape[3]], 1 / len(parts), like=x, rounding=0, axis=3
+    )
+    return n.convolve(y, n.c.channels())
+
+
+def context(n, x):
+    """The image's mean, spread over it again and joined to it."""
+    c = n.c
+    summary = n.convolve(n.mean(x, [1, 2]), c.channels())
+    shape = [*x.shape[:3], summary.shape[3]]
+    # LiteRT's signed bilinear kernel reads past a single pixel.
+    name = "RESIZE_NEAREST_NEIGHBOR" if c.dtype in ("int8", "int16") or c.flag() else "RESIZE_BILINEAR"
+    summary = n.op(name, [summary, n.ints(x.shape[1:3])], shape, like=summary)
+    if c.quantized:
+        summary = n.op("QUANTIZE", [summary], shape, like=x)
+    parts = c.pick([summary, x], [x, summary])
+    return n.convolve(n.move("CONCATENATION", parts, [*x.shape[:3], x.shape[3] + shape[3]], axis=3), c.channels())
+
+
 def branches(n, x):
     """Their results are joined, and the input may be among them."""
     c, parts = n.c, []
@@ -263,11 +288,21 @@ def spread(n, x):
 
 def convolutional(c: Case):
     n = Network(c)
-    x = c.random([c.pick(1, 1, 2), 1 + c.extent(13), 1 + c.extent(19), min(c.channels(), 130)], -3, 3)
+    x = c.random([c.pick(1, 1, 2), 1 + c.extent(13), 1 + c.extent(19), c.channels()], -3, 3)
     blocks = (plain, inverted_residual, padded, widening_residual, branches, excitation, channels_first, converted)
     for _ in range(c.integer(1, 3)):
-        if math.prod(x.shape) < 500_000:
-            x = c.pick(*blocks, dilated, spread, upsampled, enlarged)(n, x)
+        if not n.made or math.prod(x.shape) < 500_000:
+            x = c.pick(*blocks, pyramid, context, dilated, spread, upsampled, enlarged)(n, x)
+    n.finish(x)
+
+
+def backbone(c: Case):
+    """Narrow layers on an image too large for the cache, which are run together in bands of lines."""
+    c.most_channels = 24
+    n = Network(c)
+    x = c.random([c.pick(1, 1, 2), c.integer(90, 200), c.integer(90, 200), c.pick(3, 1, 4, 8)], -3, 3)
+    for _ in range(c.integer(2, 5)):
+        x = c.pick(inverted_residual, plain, padded, widening_residual, pooled)(n, x)
     n.finish(x)
 
 

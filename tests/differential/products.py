@@ -54,6 +54,11 @@ def bound(c, x, w, axis):
 def window(c, axes, dilated=True):
     """Input extents, kernel extents, strides, dilations and the padding."""
     padding = c.pick("SAME", "VALID")
+    if axes == 2 and c.rarely():  # A sequence, along either axis.
+        taps, step, rate = c.integer(2, 11), c.pick(1, 1, 1, 2, 4), c.pick(1, 1, 3, 9) if dilated else 1
+        length = ((taps - 1) * rate + 1) * (padding == "VALID") + c.pick(0, c.extent(120)) or 1
+        order = c.pick(1, -1)
+        return *([1, value][::order] for value in (length, taps, step, rate)), padding
     if c.flag():
         usual = c.pick((3, 1, 1), (1, 1, 1), (3, 2, 1), (5, 1, 1), (5, 2, 1), (1, 2, 1), (2, 2, 1))
         kernel, stride, dilation = ([value] * axes for value in usual)
