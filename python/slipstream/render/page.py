@@ -18,6 +18,7 @@ from slipstream.tools.profiling import Profile, StepTime, by_kernel
 _ROW, _LANES_WIDTH, _WIDEST_LANE = 14, 30, 5
 _FEWEST_ROWS, _MOST_ROWS, _COLUMNS = 12, 64, 10
 _BARS = 8
+_LONGEST_NAME = 36
 
 
 def _text(value: object) -> str:
@@ -26,6 +27,12 @@ def _text(value: object) -> str:
 
 def _asset(name: str) -> str:
     return importlib.resources.files(__package__).joinpath(name).read_text("utf-8")
+
+
+def _end_of(name: str) -> str:
+    """The converter joins the names of merged layers with ";", and a model's paths differ only at their ends."""
+    first = name.partition(";")[0]
+    return first if len(first) <= _LONGEST_NAME else "…" + first[-_LONGEST_NAME:]
 
 
 def _anchor(subgraph: int, node: int) -> str:
@@ -62,7 +69,7 @@ def _charts(profile: Profile) -> str:
     outside = ("host and overhead", "", HOST, profile.outside_ms, profile.outside_ms / profile.total_ms, None)
     steps = [
         (
-            f"{ranges(step.nodes)} {step.name or step.title}",
+            f"{ranges(step.nodes)} {_end_of(step.name) or step.title}",
             _anchor(step.subgraph, step.nodes[0]) if step.nodes else "",
             step.backend,
             step.ms,
