@@ -17,7 +17,7 @@ struct Maker {
 constexpr Maker kMakers[] = {
     {"CpuAcc",
      [](const Options& options) {
-       return make_cpu_backend({options.isa, options.fast_math, options.half_weights});
+       return make_cpu_backend({options.isa, options.half_weights});
      }},
     {"CpuRef", [](const Options&) { return make_reference_backend(); }},
 };

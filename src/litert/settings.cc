@@ -71,7 +71,7 @@ void apply_settings(Options& options, const void* settings) {
 
   const Table arm_nn = root.table(kArmNnSettings);
   if (!trimmed(arm_nn.string(kBackends)).empty()) set_option(options, "backends", arm_nn.string(kBackends));
-  if (arm_nn.scalar<uint8_t>(kFastMath, 0) != 0) options.fast_math = true;
+  if (arm_nn.scalar<uint8_t>(kFastMath, 0) != 0) set_option(options, "enable-fast-math", "true");
   set_options(options, arm_nn.string(kAdditionalParameters));
 }
 

@@ -17,7 +17,6 @@ struct Options {
   std::vector<std::string> backends = {"CpuAcc", "CpuRef"};  // As typed; the front end knows which exist.
   std::optional<int> threads;                                // 0 stands for automatic, nothing for the host's count.
   std::optional<Isa> isa;
-  bool fast_math = false;
   bool half_weights = false;
   bool require_full_delegation = false;
   std::vector<std::string> kept_tensors;

@@ -24,10 +24,10 @@ bool fails_with(std::string_view list, std::string_view words) {
 
 TEST(Options, TakeValuesAsPeopleTypeThem) {
   const Options options =
-      parsed(" Number_Of_Threads = 3 ; backends=cpuacc, CpuRef ,enable-fast-math=True,isa=PORTABLE");
+      parsed(" Number_Of_Threads = 3 ; backends=cpuacc, CpuRef ,reduce-fp32-to-fp16=True,isa=PORTABLE");
   EXPECT_EQ(options.threads, 3);
   EXPECT_EQ(options.backends, (Names{"cpuacc", "CpuRef"}));
-  EXPECT_TRUE(options.fast_math);
+  EXPECT_TRUE(options.half_weights);
   EXPECT_EQ(options.isa, Isa::portable);
   EXPECT_FALSE(parsed("enable-internal-profiling=1,enable-internal-profiling=false").print_profile);
   EXPECT_FALSE(parsed("").threads);

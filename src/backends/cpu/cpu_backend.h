@@ -10,7 +10,6 @@ namespace slipstream {
 
 struct CpuOptions {
   std::optional<Isa> isa_cap = {};
-  bool fast_math = false;     // Allows results that are less exact than the documented bounds.
   bool half_weights = false;  // Stores float32 weights as float16.
 };
 

@@ -17,7 +17,6 @@
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
 constexpr bool kHasByteDot = true;
-constexpr bool kHasMasks = true;
 
 SLIPSTREAM_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
 SLIPSTREAM_INLINE F32 at_least(F32 x, F32 bound) { return _mm512_max_ps(bound, x); }
@@ -75,6 +74,24 @@ SLIPSTREAM_INLINE void store_bytes(void* to, U8 x, Index bytes) {
 }
 SLIPSTREAM_INLINE I32 load_words(const void* from, Index count) {
   return as<I32>(_mm512_maskz_loadu_epi32(static_cast<__mmask16>((1U << count) - 1), from));
+}
+
+// Partial narrow loads and stores that stay in registers.
+#define SLIPSTREAM_HAS_PARTIAL_NARROWING
+
+template <class T>
+SLIPSTREAM_INLINE I32 load_widened(const T* from, Index count) {
+  return widen<T>(_mm256_maskz_loadu_epi8(static_cast<__mmask32>(first_bits(count * Index{sizeof(T)})), from));
+}
+
+template <class T>
+SLIPSTREAM_INLINE void store_narrowed(T* to, I32 x, Index count) {
+  const auto wanted = static_cast<__mmask16>((1U << count) - 1);
+  if constexpr (sizeof(T) == 2) {
+    _mm256_mask_storeu_epi16(to, wanted, _mm512_cvtepi32_epi16(as<__m512i>(x)));
+  } else {
+    _mm_mask_storeu_epi8(to, wanted, _mm512_cvtepi32_epi8(as<__m512i>(x)));
+  }
 }
 
 // GCC copies the sums around the intrinsics, and then spills a full tile.

@@ -5,9 +5,8 @@
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
-// Whether `dot_quads` exists, and whether partial loads and stores are as fast as whole ones.
+// Whether `dot_quads` exists.
 constexpr bool kHasByteDot = kLanes == 16;
-constexpr bool kHasMasks = kLanes == 16;
 
 template <class V, class Lane>
 inline V each_lane(Lane lane) {

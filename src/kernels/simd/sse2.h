@@ -10,7 +10,6 @@
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
 constexpr bool kHasByteDot = false;
-constexpr bool kHasMasks = false;
 
 SLIPSTREAM_INLINE F32 fma(F32 a, F32 b, F32 c) { return a * b + c; }
 SLIPSTREAM_INLINE F32 at_least(F32 x, F32 bound) { return _mm_max_ps(bound, x); }

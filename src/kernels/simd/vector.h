@@ -83,26 +83,38 @@ SLIPSTREAM_INLINE void store(T* to, F32 x) {
   }
 }
 
+#ifndef SLIPSTREAM_HAS_PARTIAL_NARROWING
+template <class T>
+SLIPSTREAM_INLINE I32 load_widened(const T* from, Index count) {
+  T lanes[kVectorBytes / sizeof(T)];
+  store_raw(lanes, load_bytes(from, count * Index{sizeof(T)}));
+  return load_widened(lanes);
+}
+
+template <class T>
+SLIPSTREAM_INLINE void store_narrowed(T* to, I32 x, Index count) {
+  T lanes[kVectorBytes / sizeof(T)] = {};
+  store_narrowed(lanes, x);
+  copy_few<kLanes * sizeof(T) / 2>(to, lanes, count * Index{sizeof(T)});
+}
+#endif
+
 // The same for the first `count` lanes, 0 to kLanes. The other lanes load as zero.
 template <class T>
 SLIPSTREAM_INLINE I32 load_ints(const T* from, Index count) {
   if constexpr (sizeof(T) == 4) {
     return load_words(from, count);
   } else {
-    T lanes[kVectorBytes / sizeof(T)];
-    store_raw(lanes, load_bytes(from, count * Index{sizeof(T)}));
-    return load_widened(lanes);
+    return load_widened(from, count);
   }
 }
 
 template <class T>
 SLIPSTREAM_INLINE void store_ints(T* to, I32 x, Index count) {
-  T lanes[kVectorBytes / sizeof(T)] = {};
-  store_ints(lanes, x);
-  if constexpr (kHasMasks) {
-    store_bytes(to, load_raw<U8>(lanes), count * Index{sizeof(T)});
+  if constexpr (sizeof(T) == 4) {
+    store_bytes(to, as<U8>(x), 4 * count);
   } else {
-    copy_few<kLanes * sizeof(T) / 2>(to, lanes, count * Index{sizeof(T)});
+    store_narrowed(to, x, count);
   }
 }
 
@@ -110,6 +122,8 @@ template <class T>
 SLIPSTREAM_INLINE F32 load(const T* from, Index count) {
   if constexpr (std::is_same_v<T, float>) {
     return as<F32>(load_words(from, count));
+  } else if constexpr (std::is_integral_v<T>) {
+    return to_float(load_ints(from, count));
   } else {
     T lanes[kVectorBytes / sizeof(T)];
     store_raw(lanes, load_bytes(from, count * Index{sizeof(T)}));

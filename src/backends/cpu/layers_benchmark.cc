@@ -1,4 +1,4 @@
-// One thread's speed on the operators that move or reduce, and on attention.
+// One thread's speed on single layers. Items are multiply-accumulates.
 #include <benchmark/benchmark.h>
 
 #include <cstring>
@@ -69,6 +69,30 @@ BENCHMARK_CAPTURE(single, mean_of_rows_f32, ops::Reduce{ops::Reduce::mean}, f32,
 BENCHMARK_CAPTURE(single, softmax_f32, ops::Softmax{}, f32, {256, 256});
 BENCHMARK_CAPTURE(single, softmax_of_pairs_f32, ops::Softmax{}, f32, {32768, 2});
 BENCHMARK_CAPTURE(single, layer_norm_f32, ops::Normalize{ops::Normalize::layer, 1e-5F}, f32, {128, 384});
+
+// Arguments: the image's side, inputs, outputs (0 for depthwise), the window's side and the stride.
+void convolution(State& state, DType activations, DType weights) {
+  const Index side = state.range(0), inputs = state.range(1), outputs = state.range(2), size = state.range(3);
+  const ops::Window window{.stride = {state.range(4), state.range(4), 1}, .padding = ops::Padding::same};
+  TestGraph t(1);
+  const Quantization scale = weights == f32 ? Quantization{} : Quantization{1e-3F, weights == u8 ? 128 : 0};
+  const Spread spread = weights == f32 ? Spread{} : Spread{scale.zero_point - 40.0, scale.zero_point + 40.0};
+  const Dims shape = outputs == 0 ? Dims{1, size, size, inputs} : Dims{outputs, size, size, inputs};
+  t.add(outputs == 0 ? Op{ops::DepthwiseConv2D{window}} : Op{ops::Conv2D{window}},
+        {t.input(activations, {1, side, side, inputs}, t.quantization(activations, 1)),
+         t.constant(weights, shape, scale, spread), kNoTensor});
+  time_step(state, t);
+}
+
+void typical_layers(benchmark::internal::Benchmark* layers) {
+  layers->Args({224, 3, 32, 3, 2})->Args({112, 16, 96, 1, 1})->Args({14, 576, 96, 1, 1})->Args({56, 64, 64, 3, 1});
+  layers->Args({14, 256, 256, 3, 1})->Args({56, 144, 0, 3, 1})->Args({28, 96, 0, 5, 2})->Args({1, 1280, 1000, 1, 1});
+}
+
+BENCHMARK_CAPTURE(convolution, f32, f32, f32)->Apply(typical_layers);
+BENCHMARK_CAPTURE(convolution, i8, i8, i8)->Apply(typical_layers);
+BENCHMARK_CAPTURE(convolution, u8, u8, u8)->Apply(typical_layers);
+BENCHMARK_CAPTURE(convolution, dynamic_range, f32, i8)->Apply(typical_layers);
 
 // Arguments: queries, keys, depth, and whether there is a mask.
 void attention(State& state) {
