@@ -31,6 +31,9 @@ struct ConvertKernels {
   // Or copies, when storage is the same and the offset 0.
   void (*restore)(const void* from, Index from_step, Storage from_storage, int32_t offset, Index rows, Index columns,
                   Storage to_storage, void* to, Index to_step);
+  // Multiplies whole numbers, densely packed, by a Multiplier for each column, in place and with LiteRT's two
+  // roundings. The arrays have a vector's slack.
+  void (*rescale)(float* values, Index rows, Index columns, const int32_t* mantissas, const int32_t* exponents);
   void (*look_up)(const uint8_t* from, const uint8_t* table, Index count, uint8_t* to);
   // The least and the greatest of the values and 0. NaN is passed over.
   Bounds (*bounds_of)(const float* from, Index count);

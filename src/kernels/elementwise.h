@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/index.h"
+#include "kernels/multiplier.h"
 
 namespace slipstream::kernels {
 
@@ -50,13 +51,24 @@ enum class Function : uint8_t {
   less_equal,
   // a ? b : c
   select,
+  // LiteRT's 8-bit arithmetic, bit for bit, on the whole numbers a x alpha and b x beta. The first multiplier gives the
+  // result's steps, which are kept within the bounds and multiplied by `step`.
+  fixed_rescale,
+  fixed_mul,
+  fixed_add,  // The other multipliers take the operands, times 2^kFixedSumBits, to one scale.
+  fixed_sub,
+  fixed_hard_swish,
 };
+
+constexpr int kFixedSumBits = 20;
 
 struct FunctionArguments {
   float alpha = 0;
   float beta = 0;
   float min = -__builtin_inff();
   float max = __builtin_inff();
+  float step = 0;
+  Multiplier multipliers[3] = {};
 };
 
 // `out` may be one of the operands.

@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "kernels/epilogue.h"
+#include "kernels/multiplier.h"
 
 namespace slipstream::kernels {
 
@@ -27,12 +28,6 @@ struct FloatLstm {
   const float* peepholes = nullptr;
   const float* gains = nullptr;   // If present, each gate is normalised,
   const float* biases = nullptr;  // and only then are these added.
-};
-
-// Stands for mantissa x 2^(exponent - 31).
-struct Multiplier {
-  int32_t mantissa = 0;
-  int exponent = 0;
 };
 
 // Factors are cut to 2^17, where every product but 0 saturates 16 bits.

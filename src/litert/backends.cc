@@ -1,6 +1,9 @@
 #include "litert/backends.h"
 
+#include <link.h>
+
 #include <algorithm>
+#include <cstring>
 
 #include "backends/cpu/cpu_backend.h"
 #include "backends/reference/reference_backend.h"
@@ -8,6 +11,15 @@
 
 namespace slipstream::litert {
 namespace {
+
+// Hosts show no version. The tflite-runtime package, which ended at 2.14, gives XNNPACK no 8-bit operators.
+Rounding rounding_for(const Options& options) {
+  const auto is_that_package = [](dl_phdr_info* library, size_t, void*) -> int {
+    return std::strstr(library->dlpi_name, "/tflite_runtime/") != nullptr;
+  };
+  if (options.rounding) return *options.rounding;
+  return dl_iterate_phdr(is_that_package, nullptr) != 0 ? Rounding::fixed_point : Rounding::float32;
+}
 
 struct Maker {
   std::string_view name;
@@ -17,9 +29,9 @@ struct Maker {
 constexpr Maker kMakers[] = {
     {"CpuAcc",
      [](const Options& options) {
-       return make_cpu_backend({options.isa, options.half_weights});
+       return make_cpu_backend({options.isa, options.half_weights, rounding_for(options)});
      }},
-    {"CpuRef", [](const Options&) { return make_reference_backend(); }},
+    {"CpuRef", [](const Options& options) { return make_reference_backend(rounding_for(options)); }},
 };
 
 }  // namespace

@@ -64,6 +64,13 @@ std::optional<Isa> isa(Text value) {
   throw BadValue{};
 }
 
+std::optional<Rounding> rounding(Text value) {
+  if (same_name(value, "auto")) return std::nullopt;
+  if (same_name(value, "float")) return Rounding::float32;
+  if (same_name(value, "fixed-point")) return Rounding::fixed_point;
+  throw BadValue{};
+}
+
 template <bool Options::*field>
 void set_flag(Options& options, Text value) {
   options.*field = boolean(value);
@@ -101,6 +108,10 @@ constexpr Key kKeys[] = {
     {"isa", "auto, portable, avx2, avxvnni or avx512 on x86-64; auto, portable, neon, neondot or i8mm on Arm64", "auto",
      "The widest instruction set that kernels may use.",
      [](Options& options, Text value) { options.isa = isa(value); }},
+    {"rounding", "auto, float or fixed-point", "auto",
+     "How 8-bit results are rounded: in float as XNNPACK does, which is faster, or in fixed point as LiteRT's own "
+     "kernels do. Auto is fixed-point under the tflite-runtime package, which runs those kernels, and float elsewhere.",
+     [](Options& options, Text value) { options.rounding = rounding(value); }},
     {"reduce-fp32-to-fp16", kFlag, "false", "Allows CpuAcc to store float32 weights as float16. Sums stay in float32.",
      set_flag<&Options::half_weights>},
     {"disable-tflite-runtime-fallback", kFlag, "false",

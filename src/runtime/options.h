@@ -8,6 +8,7 @@
 
 #include "base/cpu.h"
 #include "base/log.h"
+#include "graph/rounding.h"
 
 namespace slipstream {
 
@@ -17,6 +18,7 @@ struct Options {
   std::vector<std::string> backends = {"CpuAcc", "CpuRef"};  // As typed; the front end knows which exist.
   std::optional<int> threads;                                // 0 stands for automatic, nothing for the host's count.
   std::optional<Isa> isa;
+  std::optional<Rounding> rounding;  // Nothing for that of the host.
   bool half_weights = false;
   bool require_full_delegation = false;
   std::vector<std::string> kept_tensors;

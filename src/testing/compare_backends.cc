@@ -103,7 +103,7 @@ void expect_close(const Graph& graph, const Outcome& actual, const Outcome& expe
 
 std::string expect_matches_reference(const TestGraph& test, Tolerance tolerance, CpuOptions options) {
   const Graph graph = test.finished();
-  const Outcome expected = run_guarded(*make_reference_backend(), graph, test.input_values, 1);
+  const Outcome expected = run_guarded(*make_reference_backend(options.rounding), graph, test.input_values, 1);
   std::string names;
   for (const kernels::Table* table : kernels::available_tables()) {
     options.isa_cap = table->isa;

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/cpu.h"
+#include "graph/rounding.h"
 #include "runtime/backend.h"
 
 namespace slipstream {
@@ -11,6 +12,7 @@ namespace slipstream {
 struct CpuOptions {
   std::optional<Isa> isa_cap = {};
   bool half_weights = false;  // Stores float32 weights as float16.
+  Rounding rounding = Rounding::float32;
 };
 
 // CpuAcc: fused, packed and vectorised kernels on the thread pool.

@@ -3,6 +3,7 @@
 
 #include "graph/graph.h"
 #include "kernels/convert.h"
+#include "kernels/multiplier.h"
 
 namespace slipstream::cpu {
 
@@ -33,6 +34,9 @@ kernels::Encoding encoding_of(const Tensor& tensor);
 
 // Tensors that share a constant may differ in quantisation, so the layout of packed weights includes this.
 uint64_t fingerprint(const Quantization& quantization);
+
+// As LiteRT makes it. Tiny factors become 0, and huge ones 2^29.
+kernels::Multiplier multiplier_for(double factor);
 
 // What the tensor can hold under an activation: real numbers if it is float, else centred ones.
 kernels::Bounds bounds_of(const Tensor& tensor, ops::Clamp activation = {});

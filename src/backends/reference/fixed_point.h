@@ -1,5 +1,5 @@
-// The arithmetic of integer recurrent cells. A cell feeds its own rounding errors back to itself, so these functions
-// give the very bits that LiteRT's kernels give. "Qn" is a 16-bit number with n integer and 15 - n fraction bits.
+// Arithmetic that gives the very bits of LiteRT's kernels: for Rounding::fixed_point, and always for integer recurrent
+// cells, which feed their rounding errors back. "Qn" is a 16-bit number with n integer and 15 - n fraction bits.
 #pragma once
 
 #include <cstdint>

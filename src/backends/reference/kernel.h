@@ -8,6 +8,7 @@
 #include "backends/reference/array.h"
 #include "base/error.h"
 #include "graph/op_index.h"
+#include "graph/rounding.h"
 
 namespace slipstream::reference {
 
@@ -15,6 +16,7 @@ namespace slipstream::reference {
 struct Operands {
   std::vector<Array> inputs;
   std::vector<Array> outputs;
+  Rounding rounding = Rounding::float32;
 
   bool has(size_t input) const { return input < inputs.size() && inputs[input].present; }
   const Array& in(size_t position = 0) const { return inputs[position]; }
@@ -31,6 +33,9 @@ template <class T, void (*kRun)(const T&, const Operands&)>
 constexpr Kernel kernel(std::string_view name) {
   return {kOpIndex<T>, name, [](const Op& op, const Operands& operands) { kRun(*std::get_if<T>(&op), operands); }};
 }
+
+// Runs an elementwise operator with Rounding::fixed_point, unless that changes nothing for it.
+bool run_in_fixed_point(const Op& op, const Operands& o);
 
 // One file each; reference_backend.cc lists them.
 std::span<const Kernel> elementwise_kernels();

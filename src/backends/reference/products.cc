@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "backends/reference/fixed_point.h"
+
 namespace slipstream::reference {
 namespace {
 
@@ -54,7 +56,6 @@ void finish_product(Reals sums, const ops::Clamp& activation, const Operands& o)
     for (double& sum : sums) sum = clamp(sum, activation);
     return write_stored(y, sums);
   }
-  // Requantisation in float, as XNNPACK does it.
   const float scale = y.quantization.scale;
   const ops::Clamp bounds = {std::round(activation.min / scale), std::round(activation.max / scale)};
   std::vector<float> multipliers(channels);
@@ -62,8 +63,12 @@ void finish_product(Reals sums, const ops::Clamp& activation, const Operands& o)
     const double multiplier = double{o.in(0).quantization.scale} * o.in(1).quantization.scale_at(c) / scale;
     multipliers[c] = static_cast<float>(std::min(multiplier, 0x1p64));  // Finite, so that a sum of 0 stays 0.
   }
+  const bool fixed_point = o.rounding == Rounding::fixed_point && is_quantized_byte(o.in()) && is_quantized_byte(y);
   for (Index i = 0; i < std::ssize(sums); ++i) {
-    const float steps = static_cast<float>(sums[i]) * multipliers[i % channels];
+    const float steps = fixed_point
+                            ? static_cast<float>(fixed::rescale(static_cast<Index>(sums[i]),
+                                                                fixed_point_factor(o.in(0), o.in(1), y, i % channels)))
+                            : static_cast<float>(sums[i]) * multipliers[i % channels];
     sums[i] = clamp(std::nearbyint(steps), bounds) + y.quantization.zero_point;
   }
   write_stored(y, sums);

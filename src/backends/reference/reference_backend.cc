@@ -40,11 +40,11 @@ void bind(std::vector<Array>& arrays, void* const* addresses) {
   for (Array& array : arrays) array.data = static_cast<std::byte*>(*addresses++);
 }
 
-Step make_step(const Graph& graph, const Node& node) {
+Step make_step(const Graph& graph, const Node& node, Rounding rounding) {
   const Kernel* kernel = kernel_for(node);
   require(kernel != nullptr, "CpuRef has no kernel for operator ", node.op.index());
   Step step{std::string(kernel->name), node.origins, node.inputs, node.outputs};
-  const Operands unbound{describe(graph, node.inputs), describe(graph, node.outputs)};
+  const Operands unbound{describe(graph, node.inputs), describe(graph, node.outputs), rounding};
   const bool has_work = std::any_of(unbound.outputs.begin(), unbound.outputs.end(),
                                     [](const Array& output) { return output.count() > 0; });
   step.run = [kernel, op = node.op, unbound, has_work](const Frame& frame) {
@@ -52,6 +52,7 @@ Step make_step(const Graph& graph, const Node& node) {
     Operands operands = unbound;
     bind(operands.inputs, frame.inputs);
     bind(operands.outputs, frame.outputs);
+    if (operands.rounding == Rounding::fixed_point && reference::run_in_fixed_point(op, operands)) return;
     kernel->run(op, operands);
   };
   return step;
@@ -59,6 +60,8 @@ Step make_step(const Graph& graph, const Node& node) {
 
 class ReferenceBackend final : public Backend {
  public:
+  explicit ReferenceBackend(Rounding rounding) : rounding_(rounding) {}
+
   std::string_view name() const override { return "CpuRef"; }
 
   Refusal refusal(const Graph& /*graph*/, const Node& node) const override {
@@ -68,13 +71,18 @@ class ReferenceBackend final : public Backend {
 
   Program compile(Graph share, const CompileContext& /*context*/) const override {
     Program program{std::move(share)};
-    for (const Node& node : program.graph.nodes) program.steps.push_back(make_step(program.graph, node));
+    for (const Node& node : program.graph.nodes) program.steps.push_back(make_step(program.graph, node, rounding_));
     return program;
   }
+
+ private:
+  Rounding rounding_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_reference_backend() { return std::make_unique<ReferenceBackend>(); }
+std::unique_ptr<Backend> make_reference_backend(Rounding rounding) {
+  return std::make_unique<ReferenceBackend>(rounding);
+}
 
 }  // namespace slipstream

@@ -1,5 +1,6 @@
 #include "kernels/convert.h"
 
+#include "kernels/isa/fixed_point.h"
 #include "kernels/simd/bytes.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
@@ -153,6 +154,15 @@ void restore(const void* from, Index from_step, Storage from_storage, int32_t of
   });
 }
 
+void rescale(float* values, Index rows, Index columns, const int32_t* mantissas, const int32_t* exponents) {
+  for (Index row = 0; row < rows; ++row, values += columns) {
+    for_each_vector(columns, [=](Index i, auto... rest) {
+      const I32 sums = round_to_int(load(values + i, rest...));
+      store(values + i, to_float(fixed::rescale(sums, load_ints(mantissas + i), load_ints(exponents + i))), rest...);
+    });
+  }
+}
+
 void look_up_all(const uint8_t* from, const uint8_t* table, Index count, uint8_t* to) {
   Index i = 0;
   for (; i + kVectorBytes <= count; i += kVectorBytes) store_raw(to + i, look_up(table, load_raw<U8>(from + i)));
@@ -185,6 +195,7 @@ extern const ConvertKernels convert_kernels = {
     .decode_repeated = decode_repeated,
     .encode = encode,
     .restore = restore,
+    .rescale = rescale,
     .look_up = look_up_all,
     .bounds_of = bounds_of,
 };

@@ -1,5 +1,6 @@
 #include "kernels/elementwise.h"
 
+#include "kernels/isa/fixed_point.h"
 #include "kernels/simd/math.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
@@ -8,8 +9,17 @@ namespace {
 struct Operands {
   F32 a, b, c;
   F32 alpha, beta, min, max;
+  const FunctionArguments& arguments;
 
   SLIPSTREAM_INLINE F32 bounded(F32 x) const { return clamp(x, min, max); }
+
+  SLIPSTREAM_INLINE I32 whole_a() const { return round_to_int(a * alpha); }
+  SLIPSTREAM_INLINE I32 whole_b() const { return round_to_int(b * beta); }
+  SLIPSTREAM_INLINE I32 term(I32 x, int which) const {
+    return fixed::rescale(x * (1 << kFixedSumBits), arguments.multipliers[which]);
+  }
+  SLIPSTREAM_INLINE F32 real(I32 steps) const { return bounded(to_float(steps)) * arguments.step; }
+  SLIPSTREAM_INLINE F32 rescaled(I32 x) const { return real(fixed::rescale(x, arguments.multipliers[0])); }
 };
 
 SLIPSTREAM_INLINE F32 truth(I32 mask) { return as<F32>(mask & as<I32>(splat(1.0F))); }
@@ -17,7 +27,8 @@ SLIPSTREAM_INLINE F32 truth(I32 mask) { return as<F32>(mask & as<I32>(splat(1.0F
 template <int kArity, class Formula>
 [[gnu::flatten]] void apply(const float* a, const float* b, const float* c, const FunctionArguments& arguments,
                             Index count, float* out) {
-  Operands x{{}, {}, {}, splat(arguments.alpha), splat(arguments.beta), splat(arguments.min), splat(arguments.max)};
+  Operands x{
+      {}, {}, {}, splat(arguments.alpha), splat(arguments.beta), splat(arguments.min), splat(arguments.max), arguments};
   const auto evaluate = [&](Index i, auto... rest) {
     x.a = load(a + i, rest...);
     if constexpr (kArity > 1) x.b = load(b + i, rest...);
@@ -96,6 +107,12 @@ ElementwiseKernel kernel_for(Function function) {
     SLIPSTREAM_FUNCTION(less, 2, truth(x.a < x.b));
     SLIPSTREAM_FUNCTION(less_equal, 2, truth(x.a <= x.b));
     SLIPSTREAM_FUNCTION(select, 3, x.a != 0 ? x.b : x.c);
+    SLIPSTREAM_FUNCTION(fixed_rescale, 1, x.rescaled(x.whole_a()));
+    SLIPSTREAM_FUNCTION(fixed_mul, 2, x.rescaled(x.whole_a() * x.whole_b()));
+    SLIPSTREAM_FUNCTION(fixed_add, 2, x.rescaled(x.term(x.whole_a(), 1) + x.term(x.whole_b(), 2)));
+    SLIPSTREAM_FUNCTION(fixed_sub, 2, x.rescaled(x.term(x.whole_a(), 1) - x.term(x.whole_b(), 2)));
+    SLIPSTREAM_FUNCTION(fixed_hard_swish, 1,
+                        x.real(fixed::hard_swish(x.whole_a(), x.arguments.multipliers[0], x.arguments.multipliers[1])));
   }
   return nullptr;
 }

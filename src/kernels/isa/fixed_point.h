@@ -1,7 +1,7 @@
 // LiteRT's 16-bit fixed-point functions, bit for bit, in 32-bit lanes. "Qn" has n integer and 15 - n fraction bits.
 #pragma once
 
-#include "kernels/recurrent.h"
+#include "kernels/multiplier.h"
 #include "kernels/simd/vector.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA::fixed {
@@ -29,6 +29,30 @@ SLIPSTREAM_INLINE I32 rescale(I32 x, Multiplier by) {
   const auto high_half = [&](U64 half) { return (half * mantissa + (1U << 30)) >> 31; };
   const U32 products = as<U32>(high_half(pairs & UINT32_MAX) | high_half(pairs >> 32) << 32);
   return shift_right(as<I32>(products - mantissa), greatest(-by.exponent, 0));
+}
+
+// The same with a multiplier for each lane.
+SLIPSTREAM_INLINE I32 rescale(I32 x, I32 mantissas, I32 exponents) {
+  using U64 = uint64_t __attribute__((vector_size(kVectorBytes)));
+  const I32 up = greatest(exponents, I32{}), down = up - exponents, limit = splat(1 << 30) >> up;
+  const U64 pairs = as<U64>((as<U32>(least(greatest(x, -limit), limit)) << as<U32>(up)) ^ 0x80000000U),
+            by = as<U64>(mantissas);
+  const auto high_half = [](U64 a, U64 b) { return (a * b + (1U << 30)) >> 31; };
+  const U64 halves = high_half(pairs & UINT32_MAX, by & UINT32_MAX) | high_half(pairs >> 32, by >> 32) << 32;
+  const I32 product = as<I32>(as<U32>(halves) - as<U32>(mantissas));
+  const I32 size = as<I32>((as<U32>(magnitude(product)) + (((U32{} + 1) << as<U32>(down)) >> 1)) >> as<U32>(down));
+  return product < 0 ? -size : size;
+}
+
+// x times a gate, which goes from 0 at -3 to 1 at 3. The multipliers take 128 x to the output's steps and to the gate.
+SLIPSTREAM_INLINE I32 hard_swish(I32 x, Multiplier to_output, Multiplier to_gate) {
+  const auto narrow = [](Multiplier by) { return splat(least(((by.mantissa >> 15) + 1) >> 1, kOne)); };
+  const I32 fine = x * 128;
+  I32 gate = multiply(saturate(fine * (1 << least(greatest(to_gate.exponent - 1, 0), 15))), narrow(to_gate));
+  gate = to_gate.exponent > 0 ? saturate(2 * gate) : shift_right(gate, -to_gate.exponent);
+  const I32 gated = ((gate + 32768) >> 1) * multiply(fine, narrow(to_output)) / 32768;
+  return to_output.exponent > 0 ? gated * (1 << least(to_output.exponent, 15))
+                                : shift_right(gated, -to_output.exponent);
 }
 
 // exp(-size) in Q0, for sizes above 0: a series about -1/8 for the lowest bits, and a factor for each of the others.

@@ -334,6 +334,20 @@ TEST(Chain, AbsorbsResidualsAndActivations) {
   });
 }
 
+TEST(Chain, FixedPointRoundingIsExact) {
+  for_each_case(10, [](Net& net) {
+    if (net.types.is_float() || net.types.activations == DType::i16) return;
+    const Index channels = net.pick(5, 40);
+    const TensorId x = net.image({net.pick(1, 2), net.pick(3, 30), net.pick(3, 30), channels});
+    TensorId y =
+        net.layer(ops::Unary{ops::Unary::hard_swish}, {net.conv(x, net.pick(1, 50), net.one_of<Index>({1, 3}))});
+    y = net.conv(net.depthwise(y, 3), channels, 1);
+    y = net.layer(ops::Binary{net.one_of({ops::Binary::add, ops::Binary::sub}), net.activation()}, {x, y});
+    net.layer(ops::Convert{}, {net.layer(ops::Binary{ops::Binary::mul, net.activation()}, {y, x})});
+    EXPECT_TRUE(mentions(expect_matches_reference(net, {}, {.rounding = Rounding::fixed_point}), "rescale"));
+  });
+}
+
 TEST(Chain, AddsAResidualAfterTheActivation) {
   Net net(1, kAllTypes[0]);
   const TensorId x = net.image({2, 9, 11, 21});

@@ -158,6 +158,9 @@ class ChainBuilder {
     }
     batch_ = conv.batch;
     Finishing finishing = extended(finishing_for(graph_, conv, dequantized), id);
+    const bool rescales = builder_.options.rounding == Rounding::fixed_point && conv.numerics == Numerics::bytes &&
+                          is_quantized_byte(graph_[conv.output]);
+    if (rescales) finishing.leave_sums();
     if (conv.is_depthwise() && !conv.transposed) {
       if (conv.group_outputs() > 1) layers_.push_back(make_channel_repeater(conv));
       push(make_depthwise_layer(builder_, conv, std::move(finishing)));
@@ -175,6 +178,7 @@ class ChainBuilder {
       push(make_gemm_layer(builder_, conv, std::move(finishing)));
       stage_ = stage_ == Stage::empty && !conv.is_matrix && !conv.transposed ? Stage::convolved : Stage::closed;
     }
+    if (rescales) push(make_rescaling_layer(builder_, conv));
     return true;
   }
 

@@ -171,6 +171,12 @@ kernels::Walk Finishing::residual(const LayerCall& call, const Extent& extent) c
           extent.width * step};
 }
 
+void Finishing::leave_sums() {
+  scale.clear();
+  bounds = {ops::Clamp{}.min, ops::Clamp{}.max};
+  rounds = false;
+}
+
 void Finishing::repeat(Index times) {
   repeat_array(initial, channels, times);
   for (std::vector<float>* values : {&scale, &bias, &slope}) repeat_array(*values, channels, times);

@@ -42,6 +42,8 @@ struct Finishing {
   // The residual's first pixel of this image, if there is one.
   kernels::Walk residual(const LayerCall& call, const Extent& extent) const;
 
+  // Does no requantisation, so that another layer can.
+  void leave_sums();
   // Makes the arrays serve `times` pixels side by side.
   void repeat(Index times);
   std::vector<float> initial_floats() const;

@@ -27,6 +27,9 @@ LayerPtr make_narrow_layer(const Builder& builder, const Convolution& conv, Fini
 LayerPtr make_channel_repeater(const Convolution& conv);
 LayerPtr make_depthwise_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 
+// For Rounding::fixed_point: requantises the sums that the layer before it left as floats.
+LayerPtr make_rescaling_layer(const Builder& builder, const Convolution& conv);
+
 LayerPtr make_pool_layer(const Builder& builder, const Node& node, const Geometry& geometry, Finishing finishing);
 
 // Whether an expression layer after an image of this shape can read the tensor.

@@ -66,6 +66,10 @@ struct Compiler {
 
   int compute(const Node& node) {
     const int a = value_of(node.inputs[0], node.is<ops::Cast>());
+    if (builder.options.rounding == Rounding::fixed_point) {
+      const std::optional<NodeFunction> exact = fixed_point_function_of(builder.graph, node);
+      if (exact) return add(*exact, a, value_of(node.inputs.back()), a);
+    }
     const std::optional<NodeFunction> what = function_of(node);
     if (!what) return builder.graph.output(node).type == DType::boolean ? add({Function::is_nonzero}, a) : a;
     if (node.inputs.size() == 1) return add(*what, a);
@@ -149,6 +153,9 @@ Index cycles_of(Function function) {
     case Function::elu:
     case Function::gelu:
     case Function::gelu_tanh:
+    case Function::fixed_mul:
+    case Function::fixed_add:
+    case Function::fixed_sub:
       return 10;
     default:
       return 2;

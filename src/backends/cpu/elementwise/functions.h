@@ -17,6 +17,9 @@ struct NodeFunction {
 // For Clamp, Unary, Binary, Compare and Select.
 std::optional<NodeFunction> function_of(const Node& node);
 
+// For Rounding::fixed_point: nothing if that changes nothing for the node.
+std::optional<NodeFunction> fixed_point_function_of(const Graph& graph, const Node& node);
+
 // Whether the function stands for the operator only on bool tensors.
 bool is_logical(const Node& node);
 
