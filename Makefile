@@ -35,6 +35,7 @@ configure:
 
 # With the same flags as the preset has, ccache serves the package's objects to the tests' build.
 test test-long bench: WERROR := ON
+test-long: export SLIPSTREAM_LONG ?= 10
 test test-long: configure build
 	cmake --build --preset release
 	ctest --test-dir build/release --output-on-failure

@@ -1,4 +1,3 @@
-import importlib.util
 import os
 import re
 import shutil
@@ -10,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import slipstream
-from support import old_host
+from support import c_host, old_host
 
 EXEC = [sys.executable, "-m", "slipstream", "exec"]
 WHOLE = "6 of 6 operators delegated (6 on CpuAcc)"
@@ -112,10 +111,7 @@ def test_a_failing_delegate_leaves_the_application_running(save, vision):
 
 @pytest.fixture
 def c_host_flags(spy):
-    spec = importlib.util.find_spec("litert_lm")
-    if spec is None:
-        pytest.skip("the C host is not installed (litert-lm-api)")
-    folder = Path(spec.origin).parent
+    folder = Path(c_host.host_path()).parent
     return [spy, f"-L{folder}", "-llitert-lm", f"-Wl,-rpath,{folder}"]
 
 
