@@ -149,17 +149,17 @@ class Matcher {
     const std::optional<float> scalar = graph_->scalar(constant);
     const bool vector = is_vector(constant, term) && lines_up(operand, term.x);
     const bool extends = term.kind == Term::normalized && graph_->has_one_reader(operand);
+    const bool open = term.bias == kNoTensor;  // Nothing follows the bias.
     if (kind == ops::Binary::add && term.kind == Term::variance && scalar) {
       term.epsilon += *scalar;
     } else if (kind == ops::Binary::div && term.kind == Term::deviation && scalar == 1.0F) {
       term.kind = Term::factor;
-    } else if (term.bias != kNoTensor) {
-      return {};
-    } else if (kind == ops::Binary::mul && vector && term.gain == kNoTensor && (term.kind == Term::factor || extends)) {
+    } else if (open && kind == ops::Binary::mul && vector && term.gain == kNoTensor &&
+               (term.kind == Term::factor || extends)) {
       term.gain = constant;
-    } else if (kind == ops::Binary::add && vector && (term.kind == Term::shift || extends)) {
+    } else if (open && kind == ops::Binary::add && vector && (term.kind == Term::shift || extends)) {
       term.bias = constant;
-    } else if (kind == ops::Binary::sub && term.kind == Term::shift && (vector || scalar == 0.0F)) {
+    } else if (open && kind == ops::Binary::sub && term.kind == Term::shift && (vector || scalar == 0.0F)) {
       term = term.negated();
       if (vector) term.bias = constant;
     } else {
