@@ -96,7 +96,8 @@ setup_test() {
   # Ubuntu's package only points to a snap.
   has chromium || has google-chrome || { [ "$(. /etc/os-release && echo "$ID")" = debian ] && try_apt chromium; } ||
     say "without Chromium, the tests of the HTML page are skipped"
-  install_once .venv test ai-edge-litert==2.4.1 litert-lm-api==0.18.1 pytest pytest-xdist hypothesis==6.177.3
+  install_once .venv test ai-edge-litert==2.4.1 litert-lm-api==0.18.1 pytest pytest-xdist hypothesis \
+    'hypothesis==6.177.3; python_version >= "3.11"'
   setup_old_host
 }
 
