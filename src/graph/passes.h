@@ -2,11 +2,13 @@
 // takes time linear in the graph, makes no new weights and drops the nodes that nothing reads any more.
 #pragma once
 
+#include <functional>
+
 #include "graph/graph.h"
 
 namespace slipstream {
 
-// All the passes below, in a useful order. Afterwards the graph has no Split, Unpack or Pack.
+// The passes below, in a useful order. Afterwards the graph has no Split, Unpack or Pack.
 void simplify(Graph& graph);
 
 namespace passes {
@@ -46,8 +48,17 @@ void fold_padding(Graph& graph);
 // A Clamp, or a minimum or maximum with a scalar, becomes its producer's activation.
 void fold_clamps(Graph& graph);
 
-// A pointwise convolution runs before a nearest-neighbour enlargement, on fewer pixels.
+// A pointwise convolution runs before an enlargement, on fewer pixels.
 void delay_upsampling(Graph& graph);
+
+// Some input channels of a pointwise float filter, as a filter of their own. The back end remembers these between
+// plans.
+using ChannelsOf = std::function<ConstantPtr(const Tensor& filter, Index first, Index count)>;
+ConstantPtr copy_channels(const Tensor& filter, Index first, Index count);
+
+// Channels that are the same in every pixel, as after the global pooling of a pyramid, pass through a pointwise
+// convolution once, and are added to the rest. Not part of `simplify`, since it needs the back end's help.
+void split_uniform_channels(Graph& graph, const ChannelsOf& channels_of);
 
 }  // namespace passes
 }  // namespace slipstream

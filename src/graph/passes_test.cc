@@ -177,6 +177,22 @@ TEST_F(Passes, PointwiseConvolutionRunsBeforeUpsampling) {
   EXPECT_EQ(steps(simplified(t)), "conv resize");
 }
 
+TEST_F(Passes, ActivationStaysAfterBilinearUpsampling) {
+  const TensorId x = t.add(ops::Resize{ops::Resize::bilinear}, {t.input(f32, {1, 3, 4, 16}), t.integers({7, 8})});
+  convolve(x, 1, 1, 2, {.min = 0});
+  EXPECT_EQ(steps(simplified(t, {.absolute = 2e-6})), "conv resize clamp");
+}
+
+TEST_F(Passes, UniformChannelsAreConvolvedOnce) {
+  const TensorId x = t.input(f32, {2, 4, 5, 6});
+  const TensorId pooled = t.add(ops::Resize{ops::Resize::bilinear}, {t.input(f32, {2, 1, 1, 3}), t.integers({4, 5})});
+  for (const auto& parts : {std::vector{pooled, x}, std::vector{x, x, pooled}}) {
+    const TensorId joined = t.add(ops::Concat{3}, parts), filter = t.constant(f32, {7, 1, 1, t.graph[joined].shape[3]});
+    t.add(ops::Conv2D{{}, {.min = 0}}, {joined, filter, t.constant(f32, {7})});
+  }
+  EXPECT_EQ(expect_matches_reference(t, {.absolute = 2e-6}).find("resize"), std::string::npos);
+}
+
 TEST_F(Passes, LayerNormWithFlatStatistics) {
   const TensorId x = t.input(f32, {1, 6, 8}), mean = reduce(Reduce::mean, x, {0, 2}, false);
   const TensorId squares = binary(Binary::squared_difference, x, reshape(mean, {1, 6, 1}));

@@ -61,6 +61,11 @@ class CpuBackend : public Backend {
 
   Program compile(Graph share, const CompileContext& context) const override {
     simplify(share);
+    passes::split_uniform_channels(share, [&](const Tensor& filter, Index first, Index count) {
+      return *context.weights.get<ConstantPtr>(filter.constant,
+                                               text("channels ", first, '+', count, " of ", filter.shape),
+                                               [&] { return passes::copy_channels(filter, first, count); });
+    });
     context.weights.expect(weight_bytes(share));
     cpu::Builder builder(std::move(share), kernels_, options_, context);
     for (const cpu::Family* family : kFamilies) {

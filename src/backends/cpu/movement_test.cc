@@ -138,9 +138,12 @@ TEST(Resize, TakesTheNodeAfterIt) {
   const TensorId x = t.input(i8, {2, 30, 9, 21}, t.quantization(i8, 1)), size = t.integers({60, 18});
   const TensorId scores = t.add(ops::Resize{ops::Resize::bilinear, false, true}, {x, size});
   t.add(ops::ArgReduce{ops::ArgReduce::max}, {scores, t.integers({3}, {})}, i64);
+  const TensorId reals = t.add(ops::Resize{ops::Resize::bilinear}, {t.input(f32, {1, 30, 9, 3}), size});
+  t.add(ops::ArgReduce{ops::ArgReduce::min}, {reals, t.integers({3}, {})}, i32);
   const TensorId large = t.add(ops::Resize{ops::Resize::nearest}, {x, size});
   t.add(ops::Pad{ops::Pad::reflect}, {large, kNoTensor, t.integers({0, 0, 3, 1, 2, 4, 0, 0}, {4, 2})});
-  EXPECT_EQ(expect_matches_reference(t, {}), "resize_bilinear + arg_reduce\nresize_nearest + mirror_pad\n");
+  EXPECT_EQ(expect_matches_reference(t, {}),
+            "resize_bilinear + arg_reduce\nresize_bilinear + arg_reduce\nresize_nearest + mirror_pad\n");
 }
 
 TEST(Unpool, ReversesPooling) {

@@ -9,7 +9,6 @@
 #include "backends/cpu/format.h"
 #include "backends/cpu/tasks.h"
 #include "kernels/movement.h"
-#include "kernels/reduce.h"
 
 namespace slipstream::cpu {
 namespace {
@@ -97,98 +96,98 @@ struct Bilinear {
   Storage storage;
   Index channels, input_row, image;  // In elements.
   std::vector<Blend> rows, columns;
+  bool is_planar;  // Whether stretched rows are [channel][pixel].
 
-  Index output_row() const { return std::ssize(columns) * channels; }
+  Index width() const { return std::ssize(columns); }
+  Index output_row() const { return width() * channels; }
   static Index padded(Index floats) { return round_up(floats, kernels::kStretchSlack) + kernels::kStretchSlack; }
-  Index scratch_floats() const { return 2 * padded(output_row()) + padded(input_row); }
+  Index scratch_floats() const { return 3 * padded(output_row()) + padded(input_row); }
 
-  // Writes each output row at `target(line)` and then calls `done(line)`.
-  template <class Target, class Done>
-  void run(const std::byte* x, Range lines, float* scratch, const Target& target, const Done& done) const {
-    float* const widened = scratch + 2 * padded(output_row());
+  void stretch(const std::byte* x, float* spare, float* y) const {
+    float* const widened = spare + padded(output_row());
+    kernels->convert->decode(x, 0, {storage}, 1, input_row, widened);
     std::fill_n(widened + input_row, kernels::kStretchSlack, 0.0F);
+    kernels->resize->stretch(widened, columns.data(), width(), channels, is_planar ? spare : y);
+    if (!is_planar) return;
+    kernels->movement->transpose({channels, width(), 4, 4, 4 * channels, 4 * width(), 4},
+                                 reinterpret_cast<const std::byte*>(spare), reinterpret_cast<std::byte*>(y));
+  }
+
+  // Calls `mix(line, low, high, blend)` for each output row.
+  template <class Mix>
+  void run(const std::byte* x, Range lines, float* scratch, const Mix& mix) const {
     Index held[2] = {-1, -1};
     // The stretched row at `offset`. The one at `keep` is not evicted.
     const auto stretched = [&](Index offset, Index keep) {
       const bool found = held[0] == offset || held[1] == offset;
       const int slot = (found ? held[0] != offset : held[0] == keep) ? 1 : 0;
       float* const row = scratch + slot * padded(output_row());
-      if (found) return row;
+      if (!found) stretch(x + offset * size_of(storage), scratch + 2 * padded(output_row()), row);
       held[slot] = offset;
-      kernels->convert->decode(x + offset * size_of(storage), 0, {storage}, 1, input_row, widened);
-      kernels->resize->stretch(widened, columns.data(), std::ssize(columns), channels, row);
       return row;
     };
     for (Index line = lines.begin; line < lines.end; ++line) {
       const Blend& blend = rows[line % std::ssize(rows)];
       const Index base = line / std::ssize(rows) * image;
       const float* low = stretched(base + blend.low, base + blend.high);
-      const float* high = stretched(base + blend.high, base + blend.low);
-      kernels->resize->mix(storage, low, high, blend, output_row(), target(line));
-      done(line);
+      mix(line, low, stretched(base + blend.high, base + blend.low), blend);
     }
   }
 };
-
-// A segmentation head enlarges its scores only to pick the best class, which needs no more than a row of them.
-const ops::ArgReduce* class_picker(const Builder& builder, NodeId reader) {
-  const auto* op = reader != kNoNode ? builder.node(reader).as<ops::ArgReduce>() : nullptr;
-  return op != nullptr && op->axis == 3 && builder.graph.input(builder.node(reader)).shape[3] <= INT32_MAX ? op
-                                                                                                           : nullptr;
-}
 
 void build_bilinear(Builder& builder, NodeId id) {
   const Node& node = builder.node(id);
   const ops::Resize& op = *node.as<ops::Resize>();
   const Dims &x = builder.graph.input(node).shape, &y = builder.graph.output(node).shape;
+  // A segmentation head enlarges its scores only to pick the best class, for which they need not be stored.
+  const NodeId reader = builder.free_reader(node.outputs[0]);
+  const auto* picker = reader != kNoNode ? builder.node(reader).as<ops::ArgReduce>() : nullptr;
+  const bool picks = picker != nullptr && picker->axis == 3 && x[3] <= INT32_MAX;
   const Bilinear bilinear{&builder.kernels,
                           storage_of(builder.graph.input(node).type),
                           x[3],
                           x[2] * x[3],
                           x[1] * x[2] * x[3],
                           blends_along(op, x[1], y[1], x[2] * x[3]),
-                          blends_along(op, x[2], y[2], x[3])};
-  const Index lines = y[0] * y[1], width = y[2], row_bytes = bilinear.output_row() * size_of(bilinear.storage);
-  const Index tasks = task_count(builder.threads, lines, elements(y) / 3);
-  Step step{.kernel = "resize_bilinear",
-            .inputs = node.inputs,
-            .outputs = node.outputs,
-            .thread_scratch_bytes = byte_size(DType::f32, bilinear.scratch_floats())};
-
-  const NodeId reader = builder.free_reader(node.outputs[0]);
-  const ops::ArgReduce* picker = class_picker(builder, reader);
-  if (picker == nullptr) {
+                          blends_along(op, x[2], y[2], x[3]),
+                          picks};
+  const Index lines = y[0] * y[1], width = y[2], tasks = task_count(builder.threads, lines, elements(y) / 3);
+  const kernels::ResizeKernels* kernels = builder.kernels.resize;
+  const auto emit = [&](const char* name, const std::vector<NodeId>& nodes, auto mix) {
+    Step step{.kernel = name,
+              .inputs = node.inputs,
+              .outputs = builder.node(nodes.back()).outputs,
+              .thread_scratch_bytes = byte_size(DType::f32, width + bilinear.scratch_floats())};
     step.run = [=](const Frame& frame) {
       frame.pool->parallel_for(tasks, [&](Index task, int thread) {
-        bilinear.run(
-            frame.in(), part_of(lines, task, tasks), frame.scratch<float>(thread),
-            [&](Index line) { return frame.out() + line * row_bytes; }, [](Index /*line*/) {});
+        float* const scratch = frame.scratch<float>(thread);
+        auto* const spare = reinterpret_cast<int32_t*>(scratch + bilinear.scratch_floats());
+        bilinear.run(frame.in(), part_of(lines, task, tasks), scratch,
+                     [&](Index line, const float* low, const float* high, const Blend& blend) {
+                       mix(frame, line, low, high, blend, spare);
+                     });
       });
     };
-    return builder.emit({id}, std::move(step));
-  }
-
-  const kernels::Fold fold = picker->kind == ops::ArgReduce::min ? kernels::Fold::min : kernels::Fold::max;
-  const bool is_wide = builder.graph.output(builder.node(reader)).type == DType::i64;
-  const Index places_at = step.thread_scratch_bytes, scores_at = places_at + round_up(4 * width, kCacheLine);
-  step.kernel += " + arg_reduce";
-  step.outputs = builder.node(reader).outputs;
-  step.thread_scratch_bytes = scores_at + row_bytes;
-  step.run = [=](const Frame& frame) {
-    frame.pool->parallel_for(tasks, [&](Index task, int thread) {
-      std::byte* const scores = frame.scratch(thread) + scores_at;
-      const auto pick = [&](Index line) {
-        auto* places = is_wide ? reinterpret_cast<int32_t*>(frame.scratch(thread) + places_at)
-                               : frame.out<int32_t>() + line * width;
-        bilinear.kernels->reduce->place_in_rows(fold, bilinear.storage, scores, width, bilinear.channels, places);
-        if (is_wide) std::copy_n(places, width, frame.out<int64_t>() + line * width);
-      };
-      bilinear.run(
-          frame.in(), part_of(lines, task, tasks), frame.scratch<float>(thread), [&](Index /*line*/) { return scores; },
-          pick);
-    });
+    builder.emit(nodes, std::move(step));
   };
-  builder.emit({id, reader}, std::move(step));
+
+  const Storage storage = bilinear.storage;
+  const Index channels = x[3];
+  if (!picks) {
+    return emit("resize_bilinear", {id},
+                [=](const Frame& frame, Index line, auto low, auto high, const Blend& blend, int32_t* /*spare*/) {
+                  kernels->mix(storage, low, high, blend, width * channels,
+                               frame.out() + line * width * channels * size_of(storage));
+                });
+  }
+  const float sign = picker->kind == ops::ArgReduce::min ? -1 : 1;
+  const bool is_wide = builder.graph.output(builder.node(reader)).type == DType::i64;
+  emit("resize_bilinear + arg_reduce", {id, reader},
+       [=](const Frame& frame, Index line, auto low, auto high, const Blend& blend, int32_t* spare) {
+         int32_t* const places = is_wide ? spare : frame.out<int32_t>() + line * width;
+         kernels->best_of_mix(storage != Storage::f32, low, high, blend, sign, channels, width, places);
+         if (is_wide) std::copy_n(places, width, frame.out<int64_t>() + line * width);
+       });
 }
 
 bool accepts_resize(const Graph& graph, const Node& node) {

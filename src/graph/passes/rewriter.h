@@ -58,6 +58,7 @@ class Rewriter {
   // The tensor of which this one is a Reshape with the same encoding, or else itself.
   TensorId before_reshapes(TensorId id) const;
 
+  TensorId add(Tensor tensor);
   void emit(Node node);
   // Emits a node with a new result, which has the type and quantisation of `like`.
   TensorId emit(const Op& op, std::vector<TensorId> inputs, TensorId like, const Dims& shape);
@@ -79,7 +80,6 @@ class Rewriter {
   };
 
   explicit Rewriter(Graph& graph);
-  TensorId add(Tensor tensor);
   TensorId current(TensorId id) const;
   std::vector<bool> live_nodes() const;
 

@@ -19,10 +19,12 @@ void stretch(const float* x, const Blend* blends, Index pixels, Index channels, 
   }
 }
 
+// Growing by two units in the last place moves ties away from zero.
+constexpr float kTieBreaker = 1 + 0x1p-22F;
+
 template <class T>
 void mix_as(const float* low, const float* high, const Blend& blend, Index count, T* y) {
-  // Growing by two units in the last place moves ties away from zero.
-  constexpr float kGrowth = std::is_same_v<T, float> ? 1 : 1 + 0x1p-22F;
+  constexpr float kGrowth = std::is_same_v<T, float> ? 1 : kTieBreaker;
   const F32 low_weight = splat(blend.low_weight * kGrowth), high_weight = splat(blend.high_weight * kGrowth);
   const auto mixed = [=](Index i, auto... rest) {
     return fma(load(high + i, rest...), high_weight, load(low + i, rest...) * low_weight);
@@ -38,6 +40,34 @@ void mix_as(const float* low, const float* high, const Blend& blend, Index count
 
 void mix(Storage type, const float* low, const float* high, const Blend& blend, Index count, void* y) {
   with_real_type(type, [&]<class T>(T /*element*/) { mix_as(low, high, blend, count, static_cast<T*>(y)); });
+}
+
+template <bool kRounds>
+void best_of_mix_as(const float* low, const float* high, const Blend& blend, float sign, Index channels, Index pixels,
+                    int32_t* y) {
+  const float factor = kRounds ? sign * kTieBreaker : sign;
+  const F32 low_weight = splat(blend.low_weight * factor), high_weight = splat(blend.high_weight * factor);
+  for_each_vector(pixels, [=](Index pixel, auto... rest) {
+    const auto mixed = [&](Index channel) {
+      const Index at = channel * pixels + pixel;
+      const F32 value = fma(load(high + at, rest...), high_weight, load(low + at, rest...) * low_weight);
+      return kRounds ? round_even(value) : value;
+    };
+    F32 best = mixed(0);
+    I32 place = {}, number = {};
+    for (Index channel = 1; channel < channels; ++channel) {
+      const F32 value = mixed(channel);
+      number += 1;
+      place = greatest(place, (value > best) & number);
+      best = at_least(best, value);
+    }
+    store_ints(y + pixel, place, rest...);
+  });
+}
+
+void best_of_mix(bool rounds, const float* low, const float* high, const Blend& blend, float sign, Index channels,
+                 Index pixels, int32_t* y) {
+  (rounds ? best_of_mix_as<true> : best_of_mix_as<false>)(low, high, blend, sign, channels, pixels, y);
 }
 
 void max_with_position(const float* x, const WindowTap* taps, Index tap_count, Index pixels, Index step, Index channels,
@@ -75,6 +105,6 @@ bool unpool(const float* x, const float* positions, const WindowTap* taps, Index
 
 }  // namespace
 
-extern const ResizeKernels resize_kernels = {stretch, mix, max_with_position, unpool};
+extern const ResizeKernels resize_kernels = {stretch, mix, best_of_mix, max_with_position, unpool};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA
