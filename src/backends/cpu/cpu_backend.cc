@@ -14,6 +14,7 @@ const std::vector<const cpu::Family*> kFamilies = {
     &cpu::kAttentionFamily,
     &cpu::kNormalizeFamily,
     &cpu::kConvolutionFamily,
+    &cpu::kVolumeFamily,
     &cpu::kMatMulFamily,
     &cpu::kResizeFamily,
     &cpu::kUnpoolFamily,

@@ -5,6 +5,7 @@
 namespace slipstream::cpu {
 
 extern const Family kConvolutionFamily;
+extern const Family kVolumeFamily;
 extern const Family kMatMulFamily;
 extern const Family kElementwiseFamily;
 extern const Family kAttentionFamily;

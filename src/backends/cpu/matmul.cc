@@ -9,6 +9,7 @@
 #include "base/cpu.h"
 #include "base/error.h"
 #include "kernels/gemm.h"
+#include "kernels/movement.h"
 
 namespace slipstream::cpu {
 namespace {
@@ -35,19 +36,6 @@ struct Product {
   Index padded_columns() const { return round_up(columns, kernels->lanes); }
 };
 
-template <class T>
-void gather_as(const std::byte* from, Index line_step, int32_t zero, Index lines, Index length, float* to,
-               Index to_step) {
-  for (Index first = 0; first < lines; first += 16) {
-    for (Index i = 0; i < length; ++i) {
-      for (Index line = first; line < std::min(lines, first + 16); ++line) {
-        to[i * to_step + line] =
-            static_cast<float>(reinterpret_cast<const T*>(from + line * line_step)[i]) - static_cast<float>(zero);
-      }
-    }
-  }
-}
-
 // Centred floats from `lines` runs of `length`, written as they lie or, with `turn`, as `length` runs of `lines`.
 void stage(const Product& product, Format format, const std::byte* from, Index line_step, Index lines, Index length,
            bool turn, float* to, Index to_step) {
@@ -55,11 +43,22 @@ void stage(const Product& product, Format format, const std::byte* from, Index l
     return product.kernels->convert->restore(from, line_step, format.storage, -format.zero, lines, length, Storage::f32,
                                              to, 4 * to_step);
   }
-  const auto gather = format.storage == Storage::f32   ? gather_as<float>
-                      : format.storage == Storage::i16 ? gather_as<int16_t>
-                      : format.storage == Storage::i8  ? gather_as<int8_t>
-                                                       : gather_as<uint8_t>;
-  gather(from, line_step, format.zero, lines, length, to, to_step);
+  const auto transpose = [&](const void* floats, Index step, Range some_lines, Range part) {
+    product.kernels->movement->transpose({part.size(), some_lines.size(), 4, 4, step, 4 * to_step, 4},
+                                         static_cast<const std::byte*>(floats),
+                                         reinterpret_cast<std::byte*>(to + part.begin * to_step + some_lines.begin));
+  };
+  if (format.storage == Storage::f32) return transpose(from, line_step, {0, lines}, {0, length});
+  constexpr Index kLines = 16, kLength = 128;
+  float block[kLines * kLength];
+  for (Index line = 0; line < lines; line += kLines) {
+    for (Index i = 0; i < length; i += kLength) {
+      const Range some_lines = {line, std::min(lines, line + kLines)}, part = {i, std::min(length, i + kLength)};
+      stage(product, format, from + line * line_step + i * size_of(format.storage), line_step, some_lines.size(),
+            part.size(), false, block, kLength);
+      transpose(block, 4 * kLength, some_lines, part);
+    }
+  }
 }
 
 void pack_columns(const Product& product, const std::byte* matrix, Range columns, float* to) {

@@ -128,7 +128,8 @@ void choose_schedule(Chain& chain, int threads, double overlap) {
 // Sizes each buffer for the most lines that a band can need, and returns where the last ends.
 Index place_buffers(Chain& chain, Index offset) {
   const Index height = chain.last().out.height;
-  for (Index first = 0; first < height && !chain.divides_layers; first += chain.line_multiple) {
+  for (Index first = 0; first < height && !chain.divides_layers && chain.links.size() > 1;
+       first += chain.line_multiple) {
     Progress start = {};
     find_fresh_lines(chain, {first, std::min(height, first + chain.band)}, start.buffered_until, start.fresh);
     for (size_t i = 1; i < chain.links.size(); ++i) {

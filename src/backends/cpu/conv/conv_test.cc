@@ -232,6 +232,24 @@ Tolerance depthwise_tolerance(const Net& net) {
   return tolerance;
 }
 
+TEST(Convolution, ThreeAxes) {
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph test(seed);
+    const auto each_axis = [&](Index most) {
+      return ops::Spatial{test.pick(1, most), test.pick(1, most), test.pick(1, most)};
+    };
+    const ops::Window window{each_axis(3), each_axis(2), each_axis(2), test.one_of({Padding::same, Padding::valid})};
+    const Dims filter = {window.size[0], window.size[1], window.size[2], test.pick(1, 9), test.pick(1, 40)};
+    const TensorId x =
+        test.input(DType::f32, {test.pick(1, 2), test.pick(5, 8), test.pick(5, 12), test.pick(5, 16), filter[3]});
+    test.add(ops::Conv3D{window, {-1, 6}},
+             {x, test.constant(DType::f32, filter), test.constant(DType::f32, {filter[4]})});
+    EXPECT_EQ(expect_matches_reference(test, {0x1p-24 * 8 * static_cast<double>(elements(filter, 0, 4) + 1)}),
+              "conv 3-d f32\n");
+  }
+}
+
 TEST(Convolution, Depthwise) {
   for_each_case(30, [](Net& net) {
     const Index inputs = net.one_of<Index>({1, 3, 5, 8, 12, 16, 40, 128}), height = net.pick(1, 20),
