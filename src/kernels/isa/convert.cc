@@ -1,7 +1,7 @@
 #include "kernels/convert.h"
 
 #include "kernels/isa/fixed_point.h"
-#include "kernels/simd/bytes.h"
+#include "kernels/simd/byte_table.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 namespace {
@@ -164,8 +164,9 @@ void rescale(float* values, Index rows, Index columns, const int32_t* mantissas,
 }
 
 void look_up_all(const uint8_t* from, const uint8_t* table, Index count, uint8_t* to) {
+  const ByteTable entry_of{table};
   Index i = 0;
-  for (; i + kVectorBytes <= count; i += kVectorBytes) store_raw(to + i, look_up(table, load_raw<U8>(from + i)));
+  for (; i + kVectorBytes <= count; i += kVectorBytes) store_raw(to + i, entry_of(load_raw<U8>(from + i)));
   for (; i < count; ++i) to[i] = table[from[i]];
 }
 
