@@ -24,9 +24,9 @@ struct ResizeKernels {
   void (*stretch)(const float* x, const Blend* blends, Index pixels, Index channels, float* y);
   // Mixes two rows into f32, i8, u8 or i16. Integers are rounded to nearest, ties away from zero.
   void (*mix)(Storage type, const float* low, const float* high, const Blend& blend, Index count, void* y);
-  // For each pixel, the first channel where that mixture, times `sign`, is greatest. The rows are [channel][pixel].
+  // For each pixel, the first channel where that mixture, times `sign`, is greatest. Channels lie `stride` apart.
   void (*best_of_mix)(bool rounds, const float* low, const float* high, const Blend& blend, float sign, Index channels,
-                      Index pixels, int32_t* y);
+                      Index stride, Index pixels, int32_t* y);
   // For each of `pixels` windows, `step` elements apart: the first maximum among the taps, clamped, and its position.
   void (*max_with_position)(const float* x, const WindowTap* taps, Index tap_count, Index pixels, Index step,
                             Index channels, float min, float max, float* y, float* positions);

@@ -101,7 +101,10 @@ struct Bilinear {
   Index width() const { return std::ssize(columns); }
   Index output_row() const { return width() * channels; }
   static Index padded(Index floats) { return round_up(floats, kernels::kStretchSlack) + kernels::kStretchSlack; }
-  Index scratch_floats() const { return 3 * padded(output_row()) + padded(input_row); }
+  // An odd number of cache lines, or the channels would compete for a few sets of the cache.
+  Index plane() const { return (ceil_div(width(), 16) | 1) * 16; }
+  Index stretched_row() const { return padded(is_planar ? plane() * channels : output_row()); }
+  Index scratch_floats() const { return 2 * stretched_row() + padded(output_row()) + padded(input_row); }
 
   void stretch(const std::byte* x, float* spare, float* y) const {
     float* const widened = spare + padded(output_row());
@@ -109,7 +112,7 @@ struct Bilinear {
     std::fill_n(widened + input_row, kernels::kStretchSlack, 0.0F);
     kernels->resize->stretch(widened, columns.data(), width(), channels, is_planar ? spare : y);
     if (!is_planar) return;
-    kernels->movement->transpose({channels, width(), 4, 4, 4 * channels, 4 * width(), 4},
+    kernels->movement->transpose({channels, width(), 4, 4, 4 * channels, 4 * plane(), 4},
                                  reinterpret_cast<const std::byte*>(spare), reinterpret_cast<std::byte*>(y));
   }
 
@@ -121,8 +124,8 @@ struct Bilinear {
     const auto stretched = [&](Index offset, Index keep) {
       const bool found = held[0] == offset || held[1] == offset;
       const int slot = (found ? held[0] != offset : held[0] == keep) ? 1 : 0;
-      float* const row = scratch + slot * padded(output_row());
-      if (!found) stretch(x + offset * size_of(storage), scratch + 2 * padded(output_row()), row);
+      float* const row = scratch + slot * stretched_row();
+      if (!found) stretch(x + offset * size_of(storage), scratch + 2 * stretched_row(), row);
       held[slot] = offset;
       return row;
     };
@@ -180,12 +183,13 @@ void build_bilinear(Builder& builder, NodeId id) {
                                frame.out() + line * width * channels * size_of(storage));
                 });
   }
+  const Index plane = bilinear.plane();
   const float sign = picker->kind == ops::ArgReduce::min ? -1 : 1;
   const bool is_wide = builder.graph.output(builder.node(reader)).type == DType::i64;
   emit("resize_bilinear + arg_reduce", {id, reader},
        [=](const Frame& frame, Index line, auto low, auto high, const Blend& blend, int32_t* spare) {
          int32_t* const places = is_wide ? spare : frame.out<int32_t>() + line * width;
-         kernels->best_of_mix(storage != Storage::f32, low, high, blend, sign, channels, width, places);
+         kernels->best_of_mix(storage != Storage::f32, low, high, blend, sign, channels, plane, width, places);
          if (is_wide) std::copy_n(places, width, frame.out<int64_t>() + line * width);
        });
 }

@@ -43,13 +43,13 @@ void mix(Storage type, const float* low, const float* high, const Blend& blend, 
 }
 
 template <bool kRounds>
-void best_of_mix_as(const float* low, const float* high, const Blend& blend, float sign, Index channels, Index pixels,
-                    int32_t* y) {
+void best_of_mix_as(const float* low, const float* high, const Blend& blend, float sign, Index channels, Index stride,
+                    Index pixels, int32_t* y) {
   const float factor = kRounds ? sign * kTieBreaker : sign;
   const F32 low_weight = splat(blend.low_weight * factor), high_weight = splat(blend.high_weight * factor);
   for_each_vector(pixels, [=](Index pixel, auto... rest) {
     const auto mixed = [&](Index channel) {
-      const Index at = channel * pixels + pixel;
+      const Index at = channel * stride + pixel;
       const F32 value = fma(load(high + at, rest...), high_weight, load(low + at, rest...) * low_weight);
       return kRounds ? round_even(value) : value;
     };
@@ -66,8 +66,8 @@ void best_of_mix_as(const float* low, const float* high, const Blend& blend, flo
 }
 
 void best_of_mix(bool rounds, const float* low, const float* high, const Blend& blend, float sign, Index channels,
-                 Index pixels, int32_t* y) {
-  (rounds ? best_of_mix_as<true> : best_of_mix_as<false>)(low, high, blend, sign, channels, pixels, y);
+                 Index stride, Index pixels, int32_t* y) {
+  (rounds ? best_of_mix_as<true> : best_of_mix_as<false>)(low, high, blend, sign, channels, stride, pixels, y);
 }
 
 void max_with_position(const float* x, const WindowTap* taps, Index tap_count, Index pixels, Index step, Index channels,

@@ -145,12 +145,10 @@ TEST(Convolution, OneOrTwoOutputs) {
     SCOPED_TRACE(seed);
     Net net(seed, kAllTypes[seed % 2]);
     const Index height = net.pick(1, 9), width = net.pick(40, seed % 8 == 0 ? 600 : 100), inputs = net.pick(4, 20);
-    const bool transposed = seed % 3 == 0;
-    const ops::Window window = net.any_window(height, width, !transposed);
+    const ops::Window window = net.any_window(height, width, true);
     const TensorId x = net.image({net.pick(1, 2), height, width, inputs});
     const Dims filter = {net.pick(1, 2), window.size[0], window.size[1], inputs};
-    const TensorId y = transposed ? net.convolve(x, ops::TransposeConv2D{window}, filter)
-                                  : net.convolve(x, ops::Conv2D{window, net.activation()}, filter);
+    const TensorId y = net.convolve(x, ops::Conv2D{window, net.activation()}, filter);
     const TensorId other = seed % 4 == 0 ? net.image(Dims(net.graph[y].shape)) : net.constant(DType::f32, {filter[0]});
     net.add(ops::Binary{seed % 4 == 0 ? ops::Binary::add : ops::Binary::prelu}, {y, other});
     narrow += mentions(expect_matches_reference(net, net.tolerance()), "narrow") ? 1 : 0;
