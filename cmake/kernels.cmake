@@ -1,6 +1,8 @@
 # Compiles src/kernels/isa once per instruction set, each into a namespace of its own.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set(default_isas portable avx2 avxvnni avx512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(default_isas neon neondot i8mm)
 else()
   set(default_isas portable)
 endif()
@@ -9,11 +11,21 @@ set(SLIPSTREAM_ISAS "${default_isas}" CACHE STRING "The instruction sets to buil
 set(flags_avx2 -mavx2 -mfma -mf16c)
 set(flags_avxvnni ${flags_avx2} -mavxvnni)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+# Without trapping math, GCC may move a float intrinsic out of a loop. Only cores that run in order need scheduling.
+set(flags_neon -fno-trapping-math -mtune=cortex-a53)
+set(flags_neondot ${flags_neon} -march=armv8.2-a+dotprod)
+set(flags_i8mm ${flags_neon} -march=armv8.2-a+dotprod+i8mm)
 set(flags_emulated512 -O1 -Wno-psabi)
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/isa/*.cc)
 # A set that adds only dot products to another one borrows all but the matrix kernels from it.
 file(GLOB sources_avxvnni CONFIGURE_DEPENDS src/kernels/isa/gemm*.cc src/kernels/isa/table.cc)
+# Arm has matrix kernels of its own.
+set(sources_neon ${kernel_sources})
+list(FILTER sources_neon EXCLUDE REGEX "/gemm[^/]*$")
+list(APPEND sources_neon src/kernels/isa/arm/gemm_neon.cc src/kernels/isa/arm/gemm_neon_float.cc)
+set(sources_neondot src/kernels/isa/arm/gemm_neondot.cc src/kernels/isa/table.cc)
+set(sources_i8mm src/kernels/isa/arm/gemm_i8mm.cc src/kernels/isa/table.cc)
 
 # Sets `result` to the object libraries that hold the kernels of these sets and their dispatch.
 function(slipstream_kernel_targets result)

@@ -5,7 +5,7 @@
 
 namespace slipstream::kernels {
 
-// A step takes four bytes from each row of activations: one float, two int16 or four uint8.
+// A step takes four bytes from each row of activations: one float, two int16 or four bytes.
 //
 // Weights lie in panels of `panel_columns`; the last is only as many vectors wide as it needs. A panel is
 // [step][column][the weights of that step]. An i4_blocks panel has, for each 32 weights of depth,
@@ -23,7 +23,7 @@ enum class WeightKind : uint8_t {
 constexpr int kWeightKinds = 7;
 constexpr Index kNibbleBlock = 32;
 
-// Of activations that were quantised on the fly: real = scale x (stored - zero).
+// Of activations that were quantised on the fly: real = scale x (stored - zero). Signed bytes are stored 128 lower.
 struct RowScale {
   float scale;
   float zero;
@@ -62,6 +62,10 @@ struct GemmKernels {
   void (*multiply[kWeightKinds])(const GemmCall& call);
   // Keeps every multiplier busy from registers, and returns how many multiply-accumulates that was.
   Index (*spin)(WeightKind kind, Index rounds);
+
+  Storage byte_storage = Storage::u8;  // Of the activations of i8_quads and i4_blocks.
+  bool splits_pairs = false;           // A vector of pairs has its columns' first weights, then their second ones.
+  bool joins_quads = false;            // A panel of quads is [two steps][column][8 bytes], and ends on a whole pair.
 };
 
 }  // namespace slipstream::kernels

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <cstdlib>
 #include <cstring>
 
 #include "backends/reference/reference_backend.h"
@@ -70,6 +71,16 @@ void expect_close(const Tensor& tensor, const Bytes& actual, const Bytes& expect
   }
 }
 
+// All that the processor has, or the one that SLIPSTREAM_TEST_ISA names, which saves time under emulation.
+std::vector<const kernels::Table*> tested_tables() {
+  std::vector<const kernels::Table*> tables = kernels::available_tables();
+  if (const char* name = std::getenv("SLIPSTREAM_TEST_ISA")) {
+    std::erase_if(tables, [&](const kernels::Table* table) { return to_string(table->isa) != name; });
+  }
+  EXPECT_FALSE(tables.empty());
+  return tables;
+}
+
 }  // namespace
 
 Outcome run_guarded(const Backend& backend, const Graph& graph, const std::map<TensorId, Bytes>& inputs, int threads) {
@@ -105,7 +116,7 @@ std::string expect_matches_reference(const TestGraph& test, Tolerance tolerance,
   const Graph graph = test.finished();
   const Outcome expected = run_guarded(*make_reference_backend(options.rounding), graph, test.input_values, 1);
   std::string names;
-  for (const kernels::Table* table : kernels::available_tables()) {
+  for (const kernels::Table* table : tested_tables()) {
     options.isa_cap = table->isa;
     const auto backend = make_cpu_backend(options);
     const Outcome alone = run_guarded(*backend, graph, test.input_values, 1);

@@ -21,6 +21,12 @@ constexpr Index step_depth(WeightKind kind) {
 constexpr bool has_float_sums(WeightKind kind) { return kind <= WeightKind::f16 || kind == WeightKind::i4_blocks; }
 std::string_view name_of(WeightKind kind);
 
+// The stored number that stands for 0 in a row that was quantised on the fly. Shorts are centred.
+inline int32_t stored_zero(kernels::RowScale scale, kernels::Storage storage) {
+  if (storage == kernels::Storage::i16) return 0;
+  return static_cast<int32_t>(scale.zero) - (storage == kernels::Storage::i8 ? 128 : 0);
+}
+
 // `count` elements of a tensor, `stride` apart from `from`, that go to a column from depth `to` on.
 struct WeightRun {
   Index to, from, count, stride = 1;

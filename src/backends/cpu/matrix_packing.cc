@@ -184,15 +184,28 @@ std::byte* interleave(const std::byte* columns, Index column_step, Index width, 
   return panel;
 }
 
-Index bytes_per_column(WeightKind kind, Index depth) {
+// The same for pairs of weights of kBytes each, as GemmKernels::splits_pairs wants them.
+template <int kBytes>
+std::byte* interleave_split(const std::byte* columns, Index column_step, Index width, Index steps, std::byte* panel) {
+  for (Index step = 0; step < steps; ++step, columns += 2 * kBytes) {
+    for (Index first = 0; first < width; first += 4) {
+      panel = interleave<kBytes>(columns + first * column_step, column_step, 4, 2, panel);
+    }
+  }
+  return panel;
+}
+
+Index bytes_per_column(const kernels::GemmKernels& gemm, WeightKind kind, Index depth) {
+  if (kind == WeightKind::i8_quads && gemm.joins_quads) return round_up(depth, 8);
   if (kind == WeightKind::i4_blocks) return depth / kNibbleBlock * (kNibbleBlock / 2 + 2);
   const bool half_words = kind == WeightKind::f16 || kind == WeightKind::i8_pairs || kind == WeightKind::u8_pairs;
   return depth / step_depth(kind) * (half_words ? 2 : 4);
 }
 
 PackedMatrix pack(const Builder& builder, const MatrixSource& source, WeightKind kind) {
-  const Index lanes = builder.kernels.lanes, panel_columns = builder.kernels.gemm->panel_columns;
-  const Index column_bytes = bytes_per_column(kind, source.depth);
+  const kernels::GemmKernels& gemm = *builder.kernels.gemm;
+  const Index lanes = builder.kernels.lanes, panel_columns = gemm.panel_columns;
+  const Index column_bytes = bytes_per_column(gemm, kind, source.depth);
   PackedMatrix matrix{kind, source.columns, column_bytes,
                       builder.weights.allocate(checked_multiply(round_up(source.columns, lanes), column_bytes))};
   const int32_t zero_point = source.tensor.quantization.zero_point;
@@ -217,6 +230,14 @@ PackedMatrix pack(const Builder& builder, const MatrixSource& source, WeightKind
         panel = interleave<4>(columns.data() + offset, column_step, width, 4, panel);
         panel = interleave<2>(columns.data() + offset + kNibbleBlock / 2, column_step, width, 1, panel);
       }
+    } else if (kind == WeightKind::i8_quads && gemm.joins_quads) {
+      for (Index column = 0; column < count; ++column) {
+        std::memset(columns.data() + column * column_step + source.depth, 0, column_bytes - source.depth);
+      }
+      panel = interleave<8>(columns.data(), column_step, width, column_bytes / 8, panel);
+    } else if (step_depth(kind) == 2 && gemm.splits_pairs) {
+      const auto split = kind == WeightKind::i16_pairs ? interleave_split<2> : interleave_split<1>;
+      panel = split(columns.data(), column_step, width, steps, panel);
     } else {
       panel =
           (column_bytes == 2 * steps ? interleave<2> : interleave<4>)(columns.data(), column_step, width, steps, panel);

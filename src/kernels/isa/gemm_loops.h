@@ -109,7 +109,7 @@ class RowCursor {
 
 template <class Weights>
 SLIPSTREAM_INLINE void find_terms(const GemmCall& call, const auto& activations, int count, int32_t* terms) {
-  if constexpr (std::is_same_v<Weights, QuadWeights>) {
+  if constexpr (std::is_base_of_v<QuadWeights, Weights>) {
     for (int r = 0; r < count && call.weight_zero != 0; ++r)
       terms[r] = call.weight_zero * sum_of_row(call, activations[r]);
   }

@@ -182,7 +182,8 @@ SLIPSTREAM_INLINE void apply_row_scales(F32 (&tile)[kRows][kVectors], const Gemm
   const auto scales = offset_by(rows.scales, 0);
   const auto scale_of = [&](int r) { return reinterpret_cast<const RowScale*>(scales[r]); };
   if (const float* sums = call.column_sums) {
-    SLIPSTREAM_EACH_IN_TILE tile[r][v] = fma(splat(-scale_of(r)->zero), load(sums + column + v * kLanes), tile[r][v]);
+    const auto minus_zero = [&](int r) { return kSignedBytes ? 128 - scale_of(r)->zero : -scale_of(r)->zero; };
+    SLIPSTREAM_EACH_IN_TILE tile[r][v] = fma(splat(minus_zero(r)), load(sums + column + v * kLanes), tile[r][v]);
   }
   SLIPSTREAM_EACH_IN_TILE tile[r][v] *= scale_of(r)->scale;
 }
@@ -199,7 +200,7 @@ SLIPSTREAM_INLINE void multiply_tile(const GemmCall& call, const Rows& rows, Ind
   }
   accumulate(Weights{}, sums, call, rows,
              TileWeights<kVectors>{call.weights + column * call.column_bytes, kPanelColumns * call.column_bytes});
-  if constexpr (std::is_same_v<Weights, QuadWeights>) {
+  if constexpr (std::is_base_of_v<QuadWeights, Weights>) {
     if (call.weight_zero != 0) {
       SLIPSTREAM_EACH_IN_TILE sums[r][v] -= rows.terms[r];
     }

@@ -2,9 +2,11 @@
 
 #include "kernels/simd/types.h"
 
-// AVX-VNNI adds only dot products to AVX2, whose other kernels it borrows.
-#ifdef SLIPSTREAM_ISA_AVXVNNI
+// A set that adds only dot products to another borrows the rest of its kernels.
+#if defined(SLIPSTREAM_ISA_AVXVNNI)
 #define SLIPSTREAM_BASE_ISA avx2
+#elif defined(SLIPSTREAM_ISA_NEONDOT) || defined(SLIPSTREAM_ISA_I8MM)
+#define SLIPSTREAM_BASE_ISA neon
 #else
 #define SLIPSTREAM_BASE_ISA SLIPSTREAM_ISA
 #endif

@@ -48,6 +48,11 @@ SLIPSTREAM_INLINE U8 look_up(const uint8_t* table, U8 x) {
     x -= 16;
     asm("" : "+x"(x), "+x"(result));  // Or the compiler derives sixteen constants and spills them.
   }
+#elif defined(SLIPSTREAM_NEON)
+  // A look-up reads 64 entries, and leaves a lane as it is where the index lies beyond them.
+  SLIPSTREAM_UNROLL for (int first = 0; first < 256; first += 64, x -= 64) {
+    result = vqtbx4q_u8(result, vld1q_u8_x4(table + first), x);
+  }
 #else
   uint8_t lanes[kVectorBytes];
   store_raw(lanes, x);

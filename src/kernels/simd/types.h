@@ -19,6 +19,9 @@ constexpr int kRegisters = 32;
 #elif defined(SLIPSTREAM_ISA_AVX2) || defined(SLIPSTREAM_ISA_AVXVNNI)
 constexpr int kLanes = 8;
 constexpr int kRegisters = 16;
+#elif defined(__aarch64__)
+constexpr int kLanes = 4;
+constexpr int kRegisters = 32;
 #else
 constexpr int kLanes = 4;
 constexpr int kRegisters = 16;

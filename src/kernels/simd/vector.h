@@ -12,6 +12,9 @@
 #include "kernels/simd/avx2.h"
 #elif defined(SLIPSTREAM_ISA_PORTABLE) && defined(__x86_64__)
 #include "kernels/simd/sse2.h"
+#elif defined(__aarch64__) && !defined(SLIPSTREAM_ISA_PORTABLE) && !defined(SLIPSTREAM_ISA_EMULATED512)
+#define SLIPSTREAM_NEON
+#include "kernels/simd/neon.h"
 #else
 #include "kernels/simd/generic.h"
 #endif
@@ -19,6 +22,13 @@
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
 constexpr float kInfinity = __builtin_inff();
+
+// Arm's byte products take signed activations, and x86's unsigned ones.
+#ifdef SLIPSTREAM_NEON
+constexpr bool kSignedBytes = true;
+#else
+constexpr bool kSignedBytes = false;
+#endif
 
 // For scalars and integer vectors.
 template <class T>
@@ -38,8 +48,13 @@ SLIPSTREAM_INLINE F32 with_sign_of(F32 size, F32 sign) { return as<F32>(as<I32>(
 SLIPSTREAM_INLINE F32 clamp(F32 x, F32 min, F32 max) { return at_most(at_least(x, min), max); }
 SLIPSTREAM_INLINE I32 is_nan(F32 x) { return x != x; }  // NOLINT(misc-redundant-expression)
 // A NaN in either operand gives NaN.
+#ifdef SLIPSTREAM_NEON
+SLIPSTREAM_INLINE F32 maximum(F32 a, F32 b) { return vmaxq_f32(a, b); }
+SLIPSTREAM_INLINE F32 minimum(F32 a, F32 b) { return vminq_f32(a, b); }
+#else
 SLIPSTREAM_INLINE F32 maximum(F32 a, F32 b) { return as<F32>(as<I32>(at_least(a, b)) | is_nan(b)); }
 SLIPSTREAM_INLINE F32 minimum(F32 a, F32 b) { return as<F32>(as<I32>(at_most(a, b)) | is_nan(b)); }
+#endif
 
 // kLanes values of int8, uint8, int16 or int32.
 template <class T>

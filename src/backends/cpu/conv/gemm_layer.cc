@@ -47,7 +47,9 @@ WeightKind choose_weights(const Builder& builder, const Convolution& conv) {
   const kernels::GemmKernels& gemm = *builder.kernels.gemm;
   const bool wide = conv.weight_count() <= kFewWeights && conv.batch * conv.out.pixels() >= 24;
   if (conv.numerics == Numerics::real) {
-    const bool halves = filter.constant->stored().type == DType::f16 ? !wide : builder.options.half_weights;
+    // Arm widens halves in the pipes that multiply, so there they pay only where few pixels share them.
+    const bool floats = wide || (builder.kernels.isa >= Isa::neon && conv.batch * conv.out.pixels() >= 24);
+    const bool halves = filter.constant->stored().type == DType::f16 ? !floats : builder.options.half_weights;
     return halves && gemm.halves_are_fast ? WeightKind::f16 : WeightKind::f32;
   }
   if (runs_dequantized(builder.graph, conv)) return WeightKind::f32;
@@ -164,12 +166,13 @@ class GemmLayer : public Layer {
 
   void choose_input_format(const Tensor& tensor) {
     if (kind_ <= WeightKind::f16) return;
-    demand.format.storage = step_depth(kind_) == 2 ? Storage::i16 : Storage::u8;
+    demand.format.storage = step_depth(kind_) == 2 ? Storage::i16 : gemm_.byte_storage;
     if (conv_.numerics == Numerics::dynamic) {
       demand.dynamic = conv_.is_matrix ? Dynamic::per_row : Dynamic::per_image;
       demand.asymmetric = conv_.asymmetric;
     } else if (step_depth(kind_) == 4) {
-      demand.format.zero = tensor.quantization.zero_point + (tensor.type == DType::i8 ? 128 : 0);
+      demand.format.zero = tensor.quantization.zero_point + (tensor.type == DType::i8 ? 128 : 0) -
+                           (gemm_.byte_storage == Storage::i8 ? 128 : 0);
     }
   }
 

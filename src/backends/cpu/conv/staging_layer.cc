@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "backends/cpu/conv/layers.h"
+#include "backends/cpu/matrix.h"
 
 namespace slipstream::cpu {
 namespace {
@@ -17,9 +18,8 @@ class StagingLayer : public Layer {
 
   // Unlike other layers, it is also asked for the lines above and below the image.
   void run(const LayerCall& call) const override {
-    const bool bytes = output.format.storage == Storage::u8;
     const int zero =
-        to_.dynamic == Dynamic::per_image && bytes ? static_cast<int>(call.image_scale.zero) : output.format.zero;
+        to_.dynamic == Dynamic::per_image ? stored_zero(call.image_scale, output.format.storage) : output.format.zero;
     const Margins& zeros = to_.zeros;
     if (zeros == Margins{}) {  // Then lines follow each other without a gap.
       const Range part = part_of(call.lines.size() * out.width, call.part, call.parts);
@@ -47,8 +47,7 @@ class StagingLayer : public Layer {
   void quantize(const std::byte* from, Index pixels, kernels::RowScale scale, std::byte* to) const {
     const Storage storage = output.format.storage;
     convert_.encode(reinterpret_cast<const float*>(from), 1 / scale.scale, {-scale.zero, 255 - scale.zero},
-                    storage == Storage::u8 ? static_cast<int32_t>(scale.zero) : 0, true, pixels, in.channels, storage,
-                    to, output.step);
+                    stored_zero(scale, storage), true, pixels, in.channels, storage, to, output.step);
   }
 
   void convert(const LayerCall& call, const std::byte* from, Index pixels, std::byte* to) const {

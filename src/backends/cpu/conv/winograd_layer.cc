@@ -79,7 +79,7 @@ struct Costs {
 Costs estimate(const kernels::Table& table, const Convolution& conv) {
   const bool integers = conv.numerics != Numerics::real;
   const bool quads = table.gemm->multiply[static_cast<int>(WeightKind::i8_quads)] != nullptr;
-  const double pair_rate = quads ? 4 : 3;  // Steps of depth per cycle.
+  const double pair_rate = table.isa >= Isa::neon ? 1 : (quads ? 4 : 3);  // Steps of depth per cycle.
   const double direct_rate = integers ? (quads ? 8 : pair_rate) : 2, winograd_rate = integers ? pair_rate : 2;
   const auto inputs = static_cast<double>(conv.in.channels), tiles = static_cast<double>(tile_count(conv));
   const auto in_vectors = static_cast<double>(ceil_div(conv.in.channels, integers ? 2 * table.lanes : table.lanes));

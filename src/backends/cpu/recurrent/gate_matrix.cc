@@ -58,8 +58,8 @@ std::shared_ptr<const PackedMatrix> pack_stacked(const Builder& builder, const s
   return builder.weights.get<Stacked>(first.constant, layout, pack)->matrix;
 }
 
-Storage staged_storage(WeightKind kind) {
-  return kind == WeightKind::f32 ? Storage::f32 : (kind == WeightKind::i8_pairs ? Storage::i16 : Storage::u8);
+Storage staged_storage(const kernels::GemmKernels& gemm, WeightKind kind) {
+  return kind == WeightKind::f32 ? Storage::f32 : (kind == WeightKind::i8_pairs ? Storage::i16 : gemm.byte_storage);
 }
 
 }  // namespace
@@ -71,7 +71,7 @@ GateMatrix::GateMatrix(const Builder& builder, const std::vector<TensorId>& part
       depth_(builder.graph[parts[0]].shape[1]),
       quantizes_(rows.type != builder.graph[parts[0]].type),
       matrix_(pack_stacked(builder, parts)),
-      storage_(staged_storage(matrix_->kind)),
+      storage_(staged_storage(*kernels_.gemm, matrix_->kind)),
       source_bytes_(byte_size(rows.type, depth_)),
       scale_offset_(row_scale_offset(depth_, storage_)),
       staged_bytes_(round_up(scale_offset_ + Index{sizeof(kernels::RowScale)}, kCacheLine)),
@@ -93,7 +93,7 @@ void GateMatrix::describe_call() {
            .column_bytes = matrix_->column_bytes};
   if (quantizes_) {
     call_.row_scale_step = staged_bytes_;
-    call_.column_sums = storage_ == Storage::u8 ? matrix_->float_sums.data() : nullptr;
+    call_.column_sums = size_of(storage_) == 1 ? matrix_->float_sums.data() : nullptr;
     call_.epilogue = {.scale = terms_->scales.data(), .bias = reinterpret_cast<const float*>(terms_->biases.data())};
   } else {
     call_.initial = terms_->biases.data();
@@ -113,10 +113,10 @@ void GateMatrix::add_terms(const Graph& graph, const std::vector<TensorId>& part
     for (const TensorId part : parts)
       terms_->scales.insert(terms_->scales.end(), width, graph[part].quantization.scale);
     terms_->scales.resize(terms_->biases.size());
-  } else if (storage_ == Storage::u8) {
+  } else if (size_of(storage_) == 1) {
+    const Index zero = rows_.zero_point + (storage_ == Storage::u8 ? 128 : 0);
     for (Index column = 0; column < columns(); ++column) {
-      terms_->biases[column] =
-          static_cast<int32_t>(terms_->biases[column] - Index{rows_.zero_point + 128} * matrix_->sums[column]);
+      terms_->biases[column] = static_cast<int32_t>(terms_->biases[column] - zero * matrix_->sums[column]);
     }
   }
 }
@@ -126,12 +126,12 @@ void GateMatrix::stage(const std::byte* row, std::byte* staged) const {
   if (storage_ == Storage::f32) {
     std::memcpy(staged, row, source_bytes_);
   } else if (!quantizes_) {
-    const int32_t offset = storage_ == Storage::u8 ? 128 : -rows_.zero_point;
+    const int32_t offset = storage_ == Storage::i16 ? -rows_.zero_point : (storage_ == Storage::u8 ? 128 : 0);
     convert.restore(row, 0, Storage::i8, offset, 1, depth_, storage_, staged, 0);
   } else {
     const auto* values = reinterpret_cast<const float*>(row);
     const kernels::RowScale scale = dynamic_scale(convert.bounds_of(values, depth_), rows_.asymmetric);
-    const int32_t zero = storage_ == Storage::u8 ? static_cast<int32_t>(scale.zero) : 0;
+    const int32_t zero = stored_zero(scale, storage_);
     convert.encode(values, 1 / scale.scale, {-scale.zero, 255 - scale.zero}, zero, true, 1, depth_, storage_, staged,
                    0);
     std::memcpy(staged + scale_offset_, &scale, sizeof scale);
