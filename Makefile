@@ -14,7 +14,8 @@ export SLIPSTREAM_EMULATED_LIBRARY := $(CURDIR)/build/release/libslipstream_emul
 export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))
 unexport SLIPSTREAM_LIBRARY PYTHONPATH
 
-.PHONY: build demo test test-long lint format bench wheel clean configure
+.PHONY: build demo test test-long test-arm test-arm-quick build-arm build-clang lint format bench bench-arm
+.PHONY: wheel test-wheel clean configure
 .NOTPARALLEL:
 
 # Builds the library and installs the package into .venv/.
@@ -34,16 +35,34 @@ configure:
 	cmake --preset release --log-level=WARNING
 
 # With the same flags as the preset has, ccache serves the package's objects to the tests' build.
-test test-long bench: WERROR := ON
+test test-long test-arm test-arm-quick bench: WERROR := ON
 test-long: export SLIPSTREAM_LONG ?= 10
 test test-long: configure build
 	cmake --build --preset release
+	$(PYTHON) scripts/check_kernel_symbols.py build/release
 	ctest --test-dir build/release --output-on-failure
 	$(if $(filter test-long,$@),SLIPSTREAM_LONG=10) $(PYTHON) -m pytest --numprocesses=$(JOBS) --quiet \
 	  $(if $(filter test-long,$@),--long)
 
+build-arm:
+	@scripts/setup.sh build arm
+	cmake --preset arm --log-level=WARNING
+	cmake --build --preset arm
+	$(PYTHON) scripts/check_kernel_symbols.py build/arm
+
+# Under QEMU. Models are compared with what this machine's build gives.
+test-arm test-arm-quick: build build-arm
+	@scripts/setup.sh test arm_python
+	$(PYTHON) -m pytest --numprocesses=$(JOBS) --quiet tests/emulated/test_arm.py $(if $(filter test-arm,$@),--long)
+
+# The library must have no warnings with Clang either.
+build-clang:
+	@scripts/setup.sh build clang
+	CC=clang CXX=clang++ cmake -S . -B build/clang -G Ninja -DSLIPSTREAM_WERROR=ON --log-level=WARNING
+	cmake --build build/clang
+
 lint: configure
-	@scripts/setup.sh lint
+	@scripts/setup.sh lint arm
 	ruff check .
 	ruff format --check .
 	mypy
@@ -60,12 +79,19 @@ bench: configure build
 	$(if $(MODELS),$(PYTHON) -m slipstream bench --threads $(THREADS) --keep-going $(MODELS),$(MAKE) demo)
 	build/release/slipstream_benchmarks
 
+# Estimates for the Arm inner loops, from their code.
+bench-arm: build-arm
+	@scripts/setup.sh bench_arm
+	$(PYTHON) scripts/bench_arm.py build/arm
+
 wheel:
 	@scripts/setup.sh build wheel
-	rm -rf build/wheel
-	$(PYTHON) -m pip wheel --quiet --no-deps --no-build-isolation --config-settings=build-dir=build/package \
-	  --wheel-dir build/wheel .
-	auditwheel repair --wheel-dir dist build/wheel/*.whl
+	$(PYTHON) scripts/release.py
+
+# Checks the release files of both architectures, and runs models from them on emulated processors.
+test-wheel: wheel build
+	@scripts/setup.sh test arm arm_python
+	$(PYTHON) -m pytest --numprocesses=$(JOBS) --quiet tests/emulated/test_release.py
 
 clean:
 	rm -rf build dist

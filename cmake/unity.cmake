@@ -1,6 +1,6 @@
 # Release builds compile each folder of the engine as one unit, which is about three times quicker: a file spends most
 # of its time on the same headers and templates as its neighbours. So private names must differ within a folder.
-if(CMAKE_BUILD_TYPE STREQUAL "Release")
+if(CMAKE_BUILD_TYPE STREQUAL "Release" OR CMAKE_CROSSCOMPILING)
   set_target_properties(slipstream_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   foreach(source ${sources})
     file(RELATIVE_PATH relative ${PROJECT_SOURCE_DIR}/src ${source})

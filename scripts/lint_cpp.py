@@ -21,6 +21,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 FOLDERS = ("src", "include", "preload", "examples", "tests")
 LARGEST_BATCH = 24
+ARM_KERNELS = ROOT / "src/kernels/isa/arm"
 
 # What a file declares at namespace scope, which the formatter starts in the first column.
 DECLARATION = re.compile(
@@ -63,7 +64,12 @@ def units(files: Sequence[Path], build: Path) -> Iterator[tuple[Path, tuple[str,
     )  # A release build lists the engine by its unity files; those sources need no more flags.
     includes = (f"-I{ROOT / 'src'}", f"-I{ROOT / 'include'}", f"-I{ROOT / 'include/slipstream/armnn'}")
     for path in files:
-        if path.suffix in (".c", ".cc"):
+        if path.suffix == ".cc" and path.parent == ARM_KERNELS and path not in known:
+            isa = path.stem.split("_")[1]
+            features = {"neon": "", "neondot": "+dotprod", "i8mm": "+dotprod+i8mm"}[isa]
+            target = ("--target=aarch64-linux-gnu", f"-march=armv8.2-a{features}", f"-DSLIPSTREAM_ISA={isa}")
+            yield path, (*includes, "-std=c++20", *target)
+        elif path.suffix in (".c", ".cc"):
             variants = known.get(path) or [(*includes, "-std=c++20" if path.suffix == ".cc" else "-std=gnu11")]
             if len(variants) > 1 and not re.search(r"^#\s*if", path.read_text(), re.MULTILINE):
                 variants = [next((flags for flags in variants if "-DSLIPSTREAM_ISA=avx2" in flags), variants[0])]

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what is missing for each named purpose: build, demo, test, lint or wheel.
+# Installs what is missing for each named purpose: build, demo, test, lint, arm, arm_python, bench_arm, clang or wheel.
 # System packages come from apt, as root or through sudo; everything else goes into .venv/.
 set -eu
 cd "$(dirname "$0")/.."
@@ -111,11 +111,67 @@ setup_lint() {
   install_once .venv lint ruff mypy numpy pillow rich typer
 }
 
-setup_wheel() { install_once .venv wheel auditwheel patchelf; }
+setup_arm() {
+  has aarch64-linux-gnu-g++ || require_apt g++-aarch64-linux-gnu
+  has qemu-aarch64 || require_apt qemu-user
+  [ -d /usr/src/googletest ] || require_apt googletest
+}
+
+# QEMU looks for a file under its root first. LiteRT crashes on an x86 machine's description, so it gets an Arm core's.
+describe_arm_core() {
+  cpus=$1/sys/devices/system/cpu
+  mkdir -p "$1/proc" "$cpus/cpu0/cache/index2" || return 1
+  printf '%s\t: %s\n' processor 0 'CPU implementer' 0x41 'CPU architecture' 8 'CPU variant' 0x0 'CPU part' 0xd08 \
+    'CPU revision' 3 >"$1/proc/cpuinfo"
+  for file in possible present cpu0/cache/index2/level; do echo 0 >"$cpus/$file"; done
+}
+
+# Debian's arm64 Python and LiteRT's aarch64 wheel, unpacked for QEMU. The system's own package state is not touched.
+unpack_arm_python() {
+  work=$1/apt
+  mkdir -p "$work/lists/partial" "$work/archives/partial" && : >"$work/status" || return 1
+  set -- -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::State="$work" -o Dir::Cache="$work" \
+    -o Dir::State::status="$work/status" -o Debug::NoLocking=1 -o APT::Sandbox::User="$(id -un)"
+  apt-get "$@" update && apt-get "$@" install -y --download-only --no-install-recommends python3 libstdc++6 || return 1
+  root=${work%/apt}
+  for package in "$work"/archives/*.deb; do dpkg-deb -x "$package" "$root" || return 1; done
+  rm -rf "$work"
+  [ -e "$root/lib" ] || ln -s usr/lib "$root/lib"
+  version=$(readlink "$root/usr/bin/python3")
+  python -m pip install --quiet --only-binary=:all: --python-version "${version#python}" --target "$root/packages" \
+    --platform manylinux_2_28_aarch64 --platform manylinux_2_27_aarch64 --platform manylinux2014_aarch64 \
+    ai-edge-litert==2.4.1
+}
+
+setup_arm_python() {
+  [ -d .venv-arm64/packages/ai_edge_litert ] && return
+  make_venv
+  say "unpacking an arm64 Python"
+  unpack_arm_python "$PWD/.venv-arm64" >/dev/null && describe_arm_core .venv-arm64 && return
+  rm -rf .venv-arm64
+  say "apt has no arm64 Python here: the tests of whole models on Arm will be skipped"
+}
+
+# Older versions have no model of a core with dot products that runs out of order.
+setup_bench_arm() { has llvm-mca-19 || require_apt llvm-19; }
+
+setup_clang() { has clang++ || require_apt clang; }
+
+# Release files are built against glibc 2.28, with conda-forge's compilers.
+setup_wheel() {
+  install_once .venv wheel auditwheel patchelf
+  [ -x .venv-release/bin/aarch64-conda-linux-gnu-g++ ] && return
+  has micromamba && [ "$(uname -m)" = x86_64 ] || return 0
+  say "installing the release compilers"
+  micromamba create --yes --quiet --prefix "$PWD/.venv-release" --channel conda-forge \
+    gxx_impl_linux-64=14.3 sysroot_linux-64=2.28 gxx_impl_linux-aarch64=14.3 sysroot_linux-aarch64=2.28
+  # Or each library would look for its dependencies in this folder.
+  sed -i 's/-rpath [^}]*}/}/' .venv-release/lib/gcc/*/*/specs
+}
 
 for purpose in "$@"; do
   case $purpose in
-    build | demo | test | lint | wheel) "setup_$purpose" ;;
-    *) say "unknown purpose $purpose; choose from build, demo, test, lint and wheel" && exit 2 ;;
+    build | demo | test | lint | arm | arm_python | bench_arm | clang | wheel) "setup_$purpose" ;;
+    *) say "unknown purpose $purpose; choose from those at the top of $0" && exit 2 ;;
   esac
 done

@@ -8,6 +8,8 @@ from support.targets import CPU_ACC, CPU_REF, Target, accelerated_targets
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
+collect_ignore = ["emulated"]  # These need builds of their own: see `make test-arm` and `make test-wheel`.
+
 # A test that takes an argument of one of these names runs once for each of its targets.
 TARGETS = {
     "target": lambda: [CPU_REF, *accelerated_targets(), Target("CpuRef", old_host=True)],
