@@ -1,7 +1,7 @@
 // Looks bytes up in a table of 256.
 #pragma once
 
-#include "kernels/simd/bytes.h"
+#include "kernels/simd/vector.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
@@ -53,7 +53,21 @@ class ByteTable {
 struct ByteTable {
   const uint8_t* table;
 
-  SLIPSTREAM_INLINE U8 operator()(U8 x) const { return look_up(table, x); }
+  SLIPSTREAM_INLINE U8 operator()(U8 x) const {
+#ifdef SLIPSTREAM_NEON
+    // A look-up reads 64 entries, and leaves a lane as it is where the index lies beyond them.
+    U8 result = {};
+    SLIPSTREAM_UNROLL for (int first = 0; first < 256; first += 64, x -= 64) {
+      result = vqtbx4q_u8(result, vld1q_u8_x4(table + first), x);
+    }
+    return result;
+#else
+    uint8_t lanes[kVectorBytes];
+    store_raw(lanes, x);
+    for (uint8_t& lane : lanes) lane = table[lane];
+    return load_raw<U8>(lanes);
+#endif
+  }
 };
 
 #endif

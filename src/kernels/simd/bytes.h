@@ -30,36 +30,4 @@ SLIPSTREAM_INLINE I32 total_of_small_quads(I32 partial) {
 #endif
 }
 
-// Each byte's entry in a table of 256.
-SLIPSTREAM_INLINE U8 look_up(const uint8_t* table, U8 x) {
-  U8 result = {};
-#if defined(SLIPSTREAM_ISA_AVX2) || defined(SLIPSTREAM_ISA_AVX512)
-  // A shuffle reads 16 entries, and gives 0 where the index has its top bit set: as it has after this saturating
-  // addition, unless it lies in the current 16.
-  SLIPSTREAM_UNROLL for (int first = 0; first < 256; first += 16) {
-    const auto entries = load_raw<__m128i>(table + first);
-#ifdef SLIPSTREAM_ISA_AVX2
-    const __m256i index = _mm256_adds_epu8(as<__m256i>(x), _mm256_set1_epi8(0x70));
-    result |= as<U8>(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(entries), index));
-#else
-    const __m512i index = _mm512_adds_epu8(as<__m512i>(x), _mm512_set1_epi8(0x70));
-    result |= as<U8>(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(entries), index));
-#endif
-    x -= 16;
-    asm("" : "+x"(x), "+x"(result));  // Or the compiler derives sixteen constants and spills them.
-  }
-#elif defined(SLIPSTREAM_NEON)
-  // A look-up reads 64 entries, and leaves a lane as it is where the index lies beyond them.
-  SLIPSTREAM_UNROLL for (int first = 0; first < 256; first += 64, x -= 64) {
-    result = vqtbx4q_u8(result, vld1q_u8_x4(table + first), x);
-  }
-#else
-  uint8_t lanes[kVectorBytes];
-  store_raw(lanes, x);
-  for (uint8_t& lane : lanes) lane = table[lane];
-  result = load_raw<U8>(lanes);
-#endif
-  return result;
-}
-
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA
