@@ -9,7 +9,6 @@
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
-
 SLIPSTREAM_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); }
 SLIPSTREAM_INLINE F32 at_least(F32 x, F32 bound) { return _mm256_max_ps(bound, x); }
 SLIPSTREAM_INLINE F32 at_most(F32 x, F32 bound) { return _mm256_min_ps(bound, x); }
