@@ -9,7 +9,7 @@ include(cmake/kernels.cmake)
 
 # Everything but the kernels. Tests and benchmarks sit beside the code that they exercise.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
-list(FILTER sources EXCLUDE REGEX "_(test|benchmark)\\.cc$|/src/testing/|/src/kernels/(isa/|dispatch)")
+list(FILTER sources EXCLUDE REGEX "_(test|benchmark)\\.cc$|/src/(testing|nnapi)/|/src/kernels/(isa/|dispatch)")
 add_library(slipstream_engine OBJECT ${sources})
 include(cmake/unity.cmake)
 # These walk all of a model's weights at start-up, in loops that the compiler should vectorise.
@@ -21,8 +21,8 @@ set_source_files_properties(src/backends/reference/array.cc src/backends/referen
 
 # One file that loads anywhere: it imports no host symbol, brings its C++ runtime and exports only C entry points.
 # The runtime leaks at each unloading, hence nodelete.
-function(slipstream_library name)
-  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+function(slipstream_library name export_list)
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/${export_list})
   add_library(${name} SHARED)
   target_link_libraries(${name} PRIVATE slipstream_engine ${ARGN} Threads::Threads ${CMAKE_DL_LIBS})
   target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc
@@ -30,7 +30,8 @@ function(slipstream_library name)
   set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports})
 endfunction()
 
-slipstream_library(slipstream ${slipstream_kernels})
+slipstream_library(slipstream exports.map ${slipstream_kernels})
+include(cmake/nnapi.cmake)
 add_subdirectory(preload)
 include(cmake/install.cmake)
 

@@ -7,7 +7,7 @@ option(SLIPSTREAM_EMULATE_512 "Add the emulated512 instruction set to the tests"
 set(tested_kernels ${slipstream_kernels})
 if(SLIPSTREAM_EMULATE_512)
   slipstream_kernel_targets(tested_kernels ${SLIPSTREAM_ISAS} emulated512)
-  slipstream_library(slipstream_emulated ${tested_kernels})
+  slipstream_library(slipstream_emulated exports.map ${tested_kernels})
 endif()
 
 file(GLOB support_sources CONFIGURE_DEPENDS src/testing/*.cc)

@@ -5,7 +5,7 @@ interpreter = Interpreter("model.tflite", experimental_delegates=[slipstream.loa
 
 from typing import TYPE_CHECKING
 
-from slipstream.delegate import Delegate, library_path, load
+from slipstream.delegate import Delegate, library_path, load, nnapi_library_path
 from slipstream.errors import SlipstreamError
 from slipstream.report import Report
 
@@ -22,4 +22,4 @@ else:
         return Interpreter
 
 
-__all__ = ["Delegate", "Interpreter", "Report", "SlipstreamError", "library_path", "load"]
+__all__ = ["Delegate", "Interpreter", "Report", "SlipstreamError", "library_path", "load", "nnapi_library_path"]

@@ -28,6 +28,14 @@ def library_path() -> str:
     return str(packaged)
 
 
+def nnapi_library_path() -> str:
+    """The path of our libneuralnetworks.so. It is alone in its folder, which can go on LD_LIBRARY_PATH."""
+    path = Path(library_path()).parent / "nnapi" / "libneuralnetworks.so"
+    if not path.is_file():
+        raise SlipstreamError(f"{path} is missing; reinstall slipstream-delegate, or build the target neuralnetworks")
+    return str(path)
+
+
 @functools.cache
 def _open(path: str) -> ctypes.CDLL:
     try:

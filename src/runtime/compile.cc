@@ -1,5 +1,6 @@
 #include "runtime/compile.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime/excerpt.h"
@@ -12,12 +13,14 @@ namespace {
 // Hands a specialised graph to the back ends, share by share.
 class ShareCompiler {
  public:
-  ShareCompiler(const Graph& imported, const Graph& graph, std::vector<NodeId> imported_position, Engine& engine)
+  ShareCompiler(const Graph& imported, const Graph& graph, std::vector<NodeId> imported_position, Engine& engine,
+                std::span<const BackendRefusal> broken)
       : imported_(imported),
         graph_(graph),
         uses_(graph),
         imported_position_(std::move(imported_position)),
-        engine_(engine) {}
+        engine_(engine),
+        broken_(broken) {}
 
   Compiled run() {
     std::vector<NodeId> nodes;
@@ -44,6 +47,12 @@ class ShareCompiler {
   void compile_all(const std::vector<NodeId>& nodes) {
     for (const std::vector<NodeId>& share : group_into_shares(graph_, uses_, nodes, backend_of_node_)) {
       const Backend& backend = backend_of(share.front());
+      const auto is_this = [&](const BackendRefusal& failure) { return failure.backend == backend.name(); };
+      if (const auto failure = std::find_if(broken_.begin(), broken_.end(), is_this); failure != broken_.end()) {
+        pass_on(share, *failure);
+        compile_all(share);
+        continue;
+      }
       Excerpt part = cut_out(graph_, uses_, share);
       try {
         Program program = backend.compile(std::move(part.graph), {engine_.weights, engine_.pool.threads()});
@@ -74,6 +83,7 @@ class ShareCompiler {
   const Uses uses_;
   const std::vector<NodeId> imported_position_;
   Engine& engine_;
+  const std::span<const BackendRefusal> broken_;
   std::vector<size_t> backend_of_node_;
   std::vector<Share> shares_;
   std::vector<Fallback> fallbacks_;
@@ -81,13 +91,14 @@ class ShareCompiler {
 
 }  // namespace
 
-Compiled compile(const Graph& imported, std::span<const Tensor> inputs, Engine& engine) {
+Compiled compile(const Graph& imported, std::span<const Tensor> inputs, Engine& engine,
+                 std::span<const BackendRefusal> broken) {
   Graph graph = imported;
   for (size_t position = 0; position < inputs.size(); ++position) graph[graph.inputs[position]] = inputs[position];
   std::vector<bool> folded;
   for (Node& node : graph.nodes) folded.push_back(specialize_and_fold(graph, node, *engine.backends.evaluator));
   std::vector<NodeId> kept = remove_needless_nodes(graph, folded);
-  return ShareCompiler(imported, graph, std::move(kept), engine).run();
+  return ShareCompiler(imported, graph, std::move(kept), engine, broken).run();
 }
 
 }  // namespace slipstream

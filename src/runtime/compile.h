@@ -24,6 +24,8 @@ struct Compiled {
 };
 
 // `inputs` replace the imported graph's: they have their final shapes, and values if a shape depends on them.
-Compiled compile(const Graph& imported, std::span<const Tensor> inputs, Engine& engine);
+// The back ends in `broken` have failed in a run, and pass their shares on.
+Compiled compile(const Graph& imported, std::span<const Tensor> inputs, Engine& engine,
+                 std::span<const BackendRefusal> broken);
 
 }  // namespace slipstream

@@ -6,6 +6,7 @@
 
 #include "base/float_mode.h"
 #include "graph/item_updates.h"
+#include "runtime/external_backend.h"
 #include "runtime/folding.h"
 #include "runtime/staging.h"
 
@@ -45,6 +46,9 @@ void append_bytes(std::string& key, const void* data, size_t bytes) {
 
 Executable::Executable(Graph graph, Engine& engine) : engine_(engine) {
   recognize_item_updates(graph);
+  for (const Backend* backend : engine.backends.listed) {
+    if (dynamic_cast<const ExternalBackend*>(backend) != nullptr) may_fail_in_run_ = true;
+  }
   fold_constants(graph, *engine.backends.evaluator);
   const Staging staging = split_into_stages(graph);
   const Uses uses(graph);
@@ -111,7 +115,7 @@ void Executable::select_plan(Stage& stage) {
     input.shape = port.shape;
     if (stage.decides_shape[position]) input.constant = Constant::copying(port.data, port.type, port.shape);
   }
-  stage.plan = stage.plans.insert(key_, compile(stage.graph, inputs, engine_));
+  stage.plan = stage.plans.insert(key_, compile(stage.graph, inputs, engine_, stage.broken));
   ++plans_built_;
 }
 
@@ -156,7 +160,46 @@ void Executable::run_stage(Stage& stage, Operands& operands, const StepObserver*
                                    : port->storage.reserve(byte_size(port->type, elements(port->shape)));
     *operand++ = port->data;
   }
+  if (may_fail_in_run_) return run_with_fallback(stage, observer);
   stage.plan->run(stage.operands.data(), engine_.arena, engine_.pool, observer);
+}
+
+// Steps before the one that fails may have advanced their state, so that is put back before the stage is repeated.
+void Executable::run_with_fallback(Stage& stage, const StepObserver* observer) {
+  const auto for_each_state = [&](const auto& action) {
+    for (size_t position = 0; position < stage.inputs.size(); ++position) {
+      const Port& port = *stage.inputs[position];
+      if (stage.graph[stage.graph.inputs[position]].is_state) {
+        action(static_cast<char*>(port.data), byte_size(port.type, elements(port.shape)));
+      }
+    }
+  };
+  saved_state_.clear();
+  for_each_state([&](const char* data, Index bytes) { append_bytes(saved_state_, data, bytes); });
+  while (true) {
+    try {
+      return stage.plan->run(stage.operands.data(), engine_.arena, engine_.pool, observer);
+    } catch (const RunFailure& failure) {
+      size_t offset = 0;
+      for_each_state([&](char* data, Index bytes) { offset += saved_state_.copy(data, bytes, offset); });
+      replan_without(stage, {failure.backend, text("it failed to run: ", failure.what())});
+    }
+  }
+}
+
+// If no other back end can take over, the old plans stay, and the next run tries them again.
+void Executable::replan_without(Stage& stage, BackendRefusal failure) {
+  PlanCache old_plans = std::exchange(stage.plans, PlanCache(stage.graph.nodes.size()));
+  Plan* const old_plan = stage.plan;
+  stage.broken.push_back(std::move(failure));
+  try {
+    select_plan(stage);
+  } catch (...) {
+    stage.broken.pop_back();
+    stage.plans = std::move(old_plans);
+    stage.plan = old_plan;
+    throw;
+  }
 }
 
 void Executable::run(Operands& operands, const StepObserver* observer) {

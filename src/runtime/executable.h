@@ -61,12 +61,15 @@ class Executable {
     PlanCache plans;
     Plan* plan = nullptr;
     std::vector<void*> operands = {};
+    std::vector<BackendRefusal> broken = {};  // The back ends that failed in a run.
   };
 
   void select_plan(Stage& stage);
   void adopt_shapes(const Stage& stage);
   void predict_later_shapes();
   void run_stage(Stage& stage, Operands& operands, const StepObserver* observer);
+  void run_with_fallback(Stage& stage, const StepObserver* observer);
+  void replan_without(Stage& stage, BackendRefusal failure);
 
   Engine& engine_;
   std::deque<Port> ports_;
@@ -78,6 +81,8 @@ class Executable {
   std::vector<Port*> predictable_inputs_, predictable_outputs_;
   std::string key_;
   bool ready_ = false;
+  bool may_fail_in_run_ = false;  // An external back end is listed.
+  std::string saved_state_;
   Index plans_built_ = 0;
 };
 

@@ -99,7 +99,7 @@ constexpr Text kPath = "a path";
 constexpr Text kNoGpu = "There is no GPU back end.";
 
 constexpr Key kKeys[] = {
-    {"backends", "a list of CpuAcc and CpuRef", "CpuAcc,CpuRef",
+    {"backends", "a list of CpuAcc, CpuRef, Nnapi and names from dynamic-backends-path", "CpuAcc,CpuRef",
      "Each node goes to the first that accepts it, or else stays with the host. Unknown names are dropped with a "
      "warning.",
      [](Options& options, Text value) { options.backends = list(value); }},
@@ -120,6 +120,13 @@ constexpr Key kKeys[] = {
     {"keep-tensors", "a list of tensor names, or of numbers in the main subgraph", "none",
      "Inner tensors that stay readable through the host after each invoke.",
      [](Options& options, Text value) { options.kept_tensors = list(value); }},
+    {"nnapi-library", kPath, "libneuralnetworks.so", "The library that the Nnapi back end loads.",
+     set_path<&Options::nnapi_library>},
+    {"nnapi-device", "a device's name", "all but nnapi-reference", "The one NNAPI device to run on.",
+     set_path<&Options::nnapi_device>},
+    {"dynamic-backends-path", kPath, "none",
+     "A folder of NNAPI libraries. Each can be listed as a back end: `libacme.so` as `acme`.",
+     set_path<&Options::backends_folder>},
     {"logging-severity", "off, trace, debug, info, warning, error or fatal", "off",
      "The least severe messages to log. Info gives the reason for each node left to the host, debug every refusal.",
      [](Options& options, Text value) { options.log_threshold = severity(value); }},
@@ -142,7 +149,6 @@ constexpr Key kKeys[] = {
      "to the name.",
      set_path<&Options::dot_path>},
 
-    {"dynamic-backends-path", kPath, "", "There are no plug-in back ends.", check_nothing},
     {"gpu-tuning-level", "0 to 3", "", kNoGpu, [](Options&, Text value) { integer(value, 0, 3); }},
     {"gpu-tuning-file", kPath, "", kNoGpu, check_nothing},
     {"gpu-mlgo-tuning-file", kPath, "", "It holds heuristics for Arm's Compute Library.", check_nothing},

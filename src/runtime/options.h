@@ -23,6 +23,10 @@ struct Options {
   bool require_full_delegation = false;
   std::vector<std::string> kept_tensors;
 
+  std::string nnapi_library = "libneuralnetworks.so";
+  std::string nnapi_device;
+  std::string backends_folder;
+
   std::optional<Severity> log_threshold;
   bool profile = false;
   bool print_profile = false;

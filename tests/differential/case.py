@@ -203,13 +203,17 @@ class Case:
             options = vars(op.builtinOptions) if op.builtinOptions else ""
             note(f"{outputs} = {name}({inputs}) {options}")
 
+    def oracle(self):
+        """The inputs, and the outputs that they should give."""
+        inputs = [self.values[tensor] for tensor in self.g.inputs]
+        if self.expected is not None:
+            return inputs, self.expected
+        return inputs, self._float_outputs() if self.through_float else run_reference(self.model, [inputs]).outputs
+
     def check(self):
         """Returns the back ends that ran any of it."""
         self._describe()
-        inputs = [self.values[tensor] for tensor in self.g.inputs]
-        expected = self.expected
-        if expected is None:
-            expected = self._float_outputs() if self.through_float else run_reference(self.model, [inputs]).outputs
+        inputs, expected = self.oracle()
         content, operators = self.model.build(), self._operators()
         targets = [CPU_REF, *accelerated_targets()]
         if self.on_old_host and os.path.exists(os.environ.get(old_host.VARIABLE, "")):

@@ -42,6 +42,7 @@ def test_wheel(architecture, tmp_path):
     package = unpack_wheel(architecture, tmp_path) / "slipstream"
     assert_needs_only_old_glibc(package / "libslipstream.so")
     assert_needs_only_old_glibc(package / "libslipstream_preload.so")
+    assert_needs_only_old_glibc(package / "nnapi/libneuralnetworks.so")
 
 
 @pytest.mark.parametrize("architecture", ARCHITECTURES)

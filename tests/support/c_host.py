@@ -92,11 +92,13 @@ def open_host(visible=True):
 
 
 class Interpreter:
-    def __init__(self, host, content, *delegates, threads=1, profiler=None):
+    def __init__(self, host, content, *delegates, threads=1, profiler=None, use_nnapi=False):
         self.host, self.content = host, content
         self.model = self.call("ModelCreate", content, len(content))
         options = self.call("InterpreterOptionsCreate")
         self.call("InterpreterOptionsSetNumThreads", options, threads)
+        if use_nnapi:
+            self.call("InterpreterOptionsSetUseNNAPI", options, 1)
         if profiler is not None:
             self.call("InterpreterOptionsSetTelemetryProfiler", options, ctypes.byref(profiler))
         for delegate in delegates:

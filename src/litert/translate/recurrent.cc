@@ -67,7 +67,8 @@ template <class EmitDirection>
 void both_directions(Translation& t, bool merged, const EmitDirection& emit_direction) {
   t.allow(t.out(0), {f32});
   if (!merged) t.allow(t.out(1), {f32});
-  const Operands results = merged ? Operands{t.temporary(f32), t.temporary(f32)} : Operands{t.out(0), t.out(1)};
+  const Tensor half{f32, t.output().shape};  // Back ends that judge a node by its shapes need the rank.
+  const Operands results = merged ? Operands{t.graph.add(half), t.graph.add(half)} : Operands{t.out(0), t.out(1)};
   emit_direction(false, results[0]);
   emit_direction(true, results[1]);
   if (merged) t.emit(ops::Concat{2}, results, {t.out()});

@@ -1,0 +1,1 @@
+"""Tests of the Nnapi back end and of our libneuralnetworks.so."""
