@@ -21,7 +21,7 @@ void expect_state(bool holds, const char* otherwise);
 
 template <class... Pointers>
 void expect_present(Pointers... pointers) {
-  if (((pointers == nullptr) || ...)) throw Failure(nn::unexpected_null, "an argument is null");
+  if ((!pointers || ...)) throw Failure(nn::unexpected_null, "an argument is null");
 }
 
 // Logs the exception in flight and gives its code.

@@ -149,12 +149,14 @@ OperandId Lowering::real_in(size_t position) {
   const Tensor& stored = input(position);
   if (is_floating(stored.type)) return in(position);
   if (!stored.constant) {
-    const OperandId wide = float_temporary(stored.shape);
-    emit(Code::dequantize, {in(position)}, {wide});
-    return wide;
+    const OperandId result = float_temporary(stored.shape);
+    emit(Code::dequantize, {in(position)}, {result});
+    return result;
   }
-  return describe(
-      {DType::f32, stored.shape, {}, Constant::widening(stored.constant, stored.shape, stored.quantization)});
+  Tensor wide;
+  wide.shape = stored.shape;
+  wide.constant = Constant::widening(stored.constant, stored.shape, stored.quantization);
+  return describe(wide);
 }
 
 std::pair<OperandId, OperandId> Lowering::state(size_t position, const Dims& shape) {
