@@ -18,8 +18,9 @@ CORES = {"cortex-a53": "neon", "cortex-a76": "neondot", "max": "i8mm"}
 HOST_CORES = {"cortex-a72": "neon", "cortex-a76": "neondot", "max": "i8mm"}
 
 # What the later instruction sets change. They share their other kernels with the baseline.
-PRODUCT_TESTS = "Convolution.AnyWindowAndGroups:Convolution.FullyConnected:Convolution.Int4Blocks:Lstm.*"
+PRODUCT_TESTS = "Convolution.AnyWindowAndGroups:Convolution.FullyConnected:Convolution.Int4Blocks:Lstm.Hy*"
 SLOW_TESTS = "Chain.*:Convolution.Winograd*:Convolution.FewOutputs*"
+FORK_TEST = "ThreadPool.WorksInTheChildOfAFork"  # QEMU cannot start a thread in the child of a fork.
 
 SMALL_MODELS = (
     "mobilenet_v1_0.25_128_uint8",
@@ -42,10 +43,12 @@ LARGER_MODELS = (
 )
 
 
-def run_kernel_tests(cpu, chosen):
+def run_kernel_tests(cpu, chosen="*", skipped=""):
     command = ["qemu-aarch64", "-cpu", cpu, "-L", "/usr/aarch64-linux-gnu", BUILD / "slipstream_tests"]
     environment = os.environ | {"SLIPSTREAM_TEST_ISA": CORES[cpu]}
-    done = subprocess.run([*command, f"--gtest_filter={chosen}"], env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        [*command, f"--gtest_filter={chosen}-{skipped}:{FORK_TEST}"], env=environment, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.search(r"PASSED +\] [1-9]", done.stdout)
 
@@ -58,13 +61,13 @@ def check_models(cpu, models):
 
 @pytest.mark.parametrize("cpu", CORES)
 def test_kernels(cpu):
-    run_kernel_tests(cpu, f"-{SLOW_TESTS}" if CORES[cpu] == "neon" else PRODUCT_TESTS)
+    run_kernel_tests(cpu, "*" if CORES[cpu] == "neon" else PRODUCT_TESTS, SLOW_TESTS)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("cpu", CORES)
 def test_all_kernels(cpu):
-    run_kernel_tests(cpu, "*")
+    run_kernel_tests(cpu)
 
 
 def test_generated_models(tmp_path):
