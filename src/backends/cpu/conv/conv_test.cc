@@ -174,7 +174,9 @@ TEST(Convolution, FewOutputsMergePixels) {
     net.convolve(net.image({1, net.pick(40, 50), net.pick(70, 90), inputs}),
                  ops::Conv2D{Net::same(net.pick(1, 2)), net.activation()}, {net.pick(1, 3), 7, 9, inputs});
     const std::string kernels = expect_matches_reference(net, net.tolerance());
-    EXPECT_TRUE(mentions(kernels, "pixels") || (net.types.is_float() && mentions(kernels, "narrow"))) << kernels;
+    // Two outputs fill half of a four-lane vector, which is enough for Winograd.
+    const bool has_own_kernel = mentions(kernels, "narrow") || mentions(kernels, "by lines");
+    EXPECT_TRUE(mentions(kernels, "pixels") || (net.types.is_float() && has_own_kernel)) << kernels;
   });
 }
 
