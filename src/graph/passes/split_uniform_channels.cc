@@ -40,8 +40,8 @@ bool split_convolution(Rewriter& graph, const Node& node, const ChannelsOf& chan
   const auto convolve = [&](TensorId x, Index first, TensorId bias) {
     Dims result = graph.shape(x);
     const Index count = std::exchange(result[3], filter.shape[0]);
-    const TensorId weights =
-        graph.add({DType::f32, {filter.shape[0], 1, 1, count}, {}, channels_of(filter, first, count)});
+    const ConstantPtr values = channels_of(filter, first, count);
+    const TensorId weights = graph.add({DType::f32, {filter.shape[0], 1, 1, count}, {}, values});
     return graph.emit(ops::Conv2D{op->window}, {x, weights, bias}, output, result);
   };
   const TensorId offsets = convolve(pixel, is_first ? 0 : shape[3], node.inputs[2]);
