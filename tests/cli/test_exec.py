@@ -35,7 +35,8 @@ PRESERVE = "dict(experimental_preserve_all_tensors=True)"
 
 
 def run(*words, status=0, **environment):
-    done = subprocess.run(list(map(str, words)), capture_output=True, text=True, env=os.environ | environment)
+    environment = os.environ | {"COLUMNS": "1000"} | environment  # Long paths must not wrap.
+    done = subprocess.run(list(map(str, words)), capture_output=True, text=True, env=environment)
     assert done.returncode == status, done.stderr
     return done
 
