@@ -5,6 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifndef REAL_LIBRARY
+#define REAL_LIBRARY "libneuralnetworks.so"
+#endif
+
 typedef uintptr_t Word;
 typedef int Function(Word, Word, Word, Word, Word, Word);
 enum { kOpFailed = 5, kMost = 256, kCopiedBytes = 128 };
@@ -30,7 +34,7 @@ static int pass_on(const char* name, Word a, Word b, Word c, Word d, Word e, Wor
   int ANeuralNetworks##name(Word a, Word b, Word c, Word d, Word e, Word f) { \
     if (mock_calls++ == mock_fail_at) return kOpFailed;                       \
     const int result = pass_on(__func__, a, b, c, d, e, f);                   \
-    if (result == 0) on_success;                                              \
+    if (result == 0) (on_success);                                            \
     return result;                                                            \
   }
 #define FREE(name)                       \
