@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <utility>
 
+#include "base/files.h"
 #include "litert/host_profiler.h"
 #include "runtime/diagnostics.h"
 

@@ -1,12 +1,8 @@
 #include "runtime/diagnostics.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <cmath>
 #include <cstdio>
-#include <system_error>
 
 #include "base/half.h"
 #include "base/log.h"
@@ -117,24 +113,6 @@ std::string Trace::to_json() const {
                 ",\"dur\":", microseconds(event.end - event.start), ',', *event.fields, "}\n");
   };
   return json_object({{"otherData", json_object({{"format", "1"}})}, {"traceEvents", json_array(events_, event_json)}});
-}
-
-std::string write_new_file(const std::string& path, std::string_view contents) {
-  const size_t name_start = path.find_last_of('/') + 1;
-  const size_t dot = path.find_last_of('.');
-  const size_t stem = dot != std::string::npos && dot > name_start ? dot : path.size();
-  for (int attempt = 0;; ++attempt) {
-    std::string candidate = attempt == 0 ? path : text(path.substr(0, stem), '-', attempt, path.substr(stem));
-    std::FILE* file = std::fopen(candidate.c_str(), "wxe");
-    if (file == nullptr && errno == EEXIST) continue;
-    if (file != nullptr) {
-      const bool is_whole = std::fwrite(contents.data(), 1, contents.size(), file) == contents.size();
-      if (std::fclose(file) == 0 && is_whole) return candidate;
-    }
-    const std::string cause = std::generic_category().message(errno);
-    if (file != nullptr) unlink(candidate.c_str());
-    fail("Cannot write ", candidate, ": ", cause, '.');
-  }
 }
 
 }  // namespace slipstream

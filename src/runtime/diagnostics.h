@@ -39,7 +39,4 @@ class Trace {
   std::vector<Event> events_;
 };
 
-// Never overwrites: if the path is taken, `-1`, `-2`... goes before its extension. Returns the path used, or throws.
-std::string write_new_file(const std::string& path, std::string_view contents);
-
 }  // namespace slipstream
