@@ -3,8 +3,12 @@ project(slipstream VERSION 0.1.0 LANGUAGES C CXX)
 
 option(SLIPSTREAM_TESTS "Build the tests, the benchmarks and the emulated instruction set" OFF)
 option(SLIPSTREAM_WERROR "Treat warnings as errors" OFF)
+option(SLIPSTREAM_SANITIZE "Build the tests with the address and undefined-behaviour sanitizers" OFF)
 
 include(cmake/toolchain.cmake)
+if(SLIPSTREAM_SANITIZE)
+  include(cmake/sanitize.cmake)
+endif()
 include(cmake/kernels.cmake)
 
 # Everything but the kernels. Tests and benchmarks sit beside the code that they exercise.
@@ -14,10 +18,16 @@ add_library(slipstream_engine OBJECT ${sources})
 include(cmake/unity.cmake)
 # These walk all of a model's weights at start-up, in loops that the compiler should vectorise.
 set_source_files_properties(src/backends/cpu/matrix_packing.cc src/backends/cpu/conv/winograd_layer.cc
-  src/backends/cpu/conv/gemm_layer.cc PROPERTIES COMPILE_OPTIONS -O3)
+  src/backends/cpu/conv/gemm_layer.cc PROPERTIES COMPILE_OPTIONS ${SLIPSTREAM_HOT_OPTIMIZATION})
 # CpuRef's inner loops, which run whole models in tests.
 set_source_files_properties(src/backends/reference/array.cc src/backends/reference/products.cc
-  PROPERTIES COMPILE_OPTIONS -O3)
+  PROPERTIES COMPILE_OPTIONS ${SLIPSTREAM_HOT_OPTIMIZATION})
+if(SLIPSTREAM_SANITIZE)
+  # What guides the fuzzers. It would only slow down CpuRef's inner loops.
+  target_compile_options(slipstream_engine PRIVATE -fsanitize=fuzzer-no-link)
+  set_property(SOURCE src/backends/reference/array.cc src/backends/reference/products.cc
+    APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
+endif()
 
 # One file that loads anywhere: it imports no host symbol, brings its C++ runtime and exports only C entry points.
 # The runtime leaks at each unloading, hence nodelete.

@@ -15,6 +15,8 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 # Only the kernels gain from more optimisation; cmake/kernels.cmake gives it to them.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(SLIPSTREAM_KERNEL_OPTIMIZATION -O2)
+set(SLIPSTREAM_HOT_OPTIMIZATION -O3)
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
