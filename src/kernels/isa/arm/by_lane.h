@@ -13,6 +13,9 @@ namespace slipstream::kernels::SLIPSTREAM_ISA {
 template <class Weights>
 struct ByLane : Weights {};
 
+template <class Weights>
+constexpr bool kHasZero = std::is_same_v<Weights, PairWeights<uint8_t>>;
+
 // Each adds the products of the step in lane kLane of `a`.
 template <int kLane>
 SLIPSTREAM_INLINE F32 multiply_lane(F32 sum, F32 w, I32 a) {
@@ -38,32 +41,42 @@ SLIPSTREAM_INLINE I32 multiply_second_of_pair(I32 sum, I16 w, I32 a) {
   return sum;
 }
 
-// Vector number kIndex of the next steps' weights, as it is stored.
+// Vector number kIndex of the next steps' weights. Unsigned bytes are widened at once, in the register that they are
+// loaded into: `zero` has taken the only other one.
 template <class Weights, int kIndex, int kVectors>
-SLIPSTREAM_INLINE auto load_stored(const TileWeights<kVectors>& weights) {
+SLIPSTREAM_INLINE auto load_stored(const TileWeights<kVectors>& weights, uint8x8_t zero) {
   constexpr int kStepBytes = TileWeights<kVectors>::kPerPanel * Weights::kBytes;
-  using Stored = std::conditional_t<Weights::kBytes == kVectorBytes, U8, uint8x8_t>;
-  return load_raw<Stored>(weights.vector(kIndex % kVectors, Weights::kBytes) + kIndex / kVectors * kStepBytes);
+  const std::byte* from = weights.vector(kIndex % kVectors, Weights::kBytes) + kIndex / kVectors * kStepBytes;
+  if constexpr (kHasZero<Weights>) {
+    using Bytes [[gnu::may_alias]] = double;
+    I16 centred;
+    asm volatile("ldr %d0, %1\n\tusubl %0.8h, %0.8b, %2.8b"
+                 : "=&w"(centred)
+                 : "m"(*reinterpret_cast<const Bytes*>(from)), "w"(zero));
+    return centred;
+  } else {
+    return load_raw<std::conditional_t<Weights::kBytes == kVectorBytes, U8, uint8x8_t>>(from);
+  }
 }
 
 template <class Weights>
-SLIPSTREAM_INLINE auto widen_weights(auto stored, uint8x8_t zero) {
-  if constexpr (std::is_same_v<Weights, PairWeights<uint8_t>>) {
-    return as<I16>(vsubl_u8(stored, zero));
+SLIPSTREAM_INLINE auto widen_weights(auto stored) {
+  if constexpr (kHasZero<Weights>) {
+    return stored;
   } else {
     return Weights::load_step(reinterpret_cast<const std::byte*>(&stored), I16{});
   }
 }
 
-// Each vector of weights is loaded while the one before is multiplied, for the sake of cores that run in order.
+// If a register is free, each vector of weights is loaded while the one before is multiplied, for the sake of cores
+// that run in order.
 template <class Weights, int kSteps, int kIndex = 0, int kRows, int kVectors>
 SLIPSTREAM_INLINE void take_steps(typename Weights::Sum (&sums)[kRows][kVectors], const I32 (&a)[kRows],
                                   const TileWeights<kVectors>& weights, auto stored, uint8x8_t zero) {
   constexpr int kLane = kIndex / kVectors, kVector = kIndex % kVectors;
   constexpr bool kIsLast = kIndex + 1 == kSteps * kVectors;
-  constexpr bool kLoadsAhead = !std::is_same_v<Weights, PairWeights<uint8_t>>;  // There `zero` takes the register.
-  const auto w = widen_weights<Weights>(stored, zero);
-  if constexpr (!kIsLast && kLoadsAhead) stored = load_stored<Weights, kIndex + 1>(weights);
+  const auto w = widen_weights<Weights>(stored);
+  if constexpr (!kIsLast && !kHasZero<Weights>) stored = load_stored<Weights, kIndex + 1>(weights, zero);
   SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) {
     sums[r][kVector] = multiply_lane<kLane>(sums[r][kVector], w, a[r]);
   }
@@ -73,7 +86,7 @@ SLIPSTREAM_INLINE void take_steps(typename Weights::Sum (&sums)[kRows][kVectors]
     }
   }
   if constexpr (!kIsLast) {
-    if constexpr (!kLoadsAhead) stored = load_stored<Weights, kIndex + 1>(weights);
+    if constexpr (kHasZero<Weights>) stored = load_stored<Weights, kIndex + 1>(weights, zero);
     take_steps<Weights, kSteps, kIndex + 1>(sums, a, weights, stored, zero);
   }
 }
@@ -111,13 +124,13 @@ SLIPSTREAM_INLINE void accumulate(ByLane<Weights>, typename Weights::Sum (&sums)
     const Index end = k + 4 * steps;
     I32 a[kRows];
     for (; k + kVectorBytes <= end; k += kVectorBytes) {
-      const auto first = load_stored<Weights, 0>(weights);
+      const auto first = load_stored<Weights, 0>(weights, zero);
       SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) a[r] = load_raw<I32>(starts[r] + k);
       take_steps<Weights, kLanes>(sums, a, weights, first, zero);
       weights.advance(kLanes * Weights::kBytes);
     }
     for (; k != end; k += 4) {
-      const auto first = load_stored<Weights, 0>(weights);
+      const auto first = load_stored<Weights, 0>(weights, zero);
       SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) a[r] = load_one_step(starts[r] + k);
       take_steps<Weights, 1>(sums, a, weights, first, zero);
       weights.advance(Weights::kBytes);
