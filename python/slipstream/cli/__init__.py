@@ -15,7 +15,7 @@ def main() -> None:
 
     from slipstream.cli.app import app
     from slipstream.errors import SlipstreamError
-    from slipstream.render.text import printable
+    from slipstream.text import printable
 
     try:
         app(prog_name="slipstream")

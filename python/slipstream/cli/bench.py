@@ -11,7 +11,7 @@ import typer
 
 from slipstream.cli import arguments, terminal
 from slipstream.errors import SlipstreamError
-from slipstream.render.text import count, milliseconds, shapes_text
+from slipstream.text import count, milliseconds, shapes_text
 from slipstream.tools.engine import HostError, Job
 from slipstream.tools.timing import Comparison, Times, compare_speed
 

@@ -9,7 +9,7 @@ import typer
 
 from slipstream.cli import arguments, terminal
 from slipstream.errors import SlipstreamError
-from slipstream.render.text import count, ranges
+from slipstream.text import count, ranges
 from slipstream.tools.checking import BlockResult, Checker, CheckResult
 from slipstream.tools.engine import OPTIMISED, Engine, Job
 from slipstream.tools.files import group_files, read_inputs

@@ -7,7 +7,7 @@ import typer
 from slipstream.cli import arguments, terminal
 from slipstream.delegate import Delegate
 from slipstream.injection.launch import launch
-from slipstream.render.text import count, placement
+from slipstream.text import count, placement
 
 _NOTHING_SEEN = (
     "slipstream: the command created no interpreter that could be reached. Statically linked programs, the C++ API, "

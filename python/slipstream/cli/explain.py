@@ -7,8 +7,8 @@ import typer
 
 from slipstream.cli import arguments, terminal
 from slipstream.render.dot import graphviz
-from slipstream.render.text import HOST, count, placement, ranges, shapes_text
 from slipstream.report import Report, Subgraph, steps_by_node
+from slipstream.text import HOST, count, placement, ranges, shapes_text
 from slipstream.tools.engine import Job, default_engine
 from slipstream.tools.samples import sample_inputs
 

@@ -8,7 +8,7 @@ from slipstream.cli import arguments, terminal
 from slipstream.delegate import Delegate, library_path
 from slipstream.errors import SlipstreamError
 from slipstream.hosts import installed_hosts
-from slipstream.render.text import count
+from slipstream.text import count
 
 _BACKENDS = ("CpuAcc", "CpuRef", "GpuAcc", "Nnapi")
 

@@ -7,8 +7,8 @@ import typer
 
 from slipstream.cli import arguments, terminal
 from slipstream.render.page import page
-from slipstream.render.text import count, milliseconds, placement, ranges, shapes_text
 from slipstream.render.trace import trace
+from slipstream.text import count, milliseconds, placement, ranges, shapes_text
 from slipstream.tools.engine import Job
 from slipstream.tools.profiling import Profile, by_kernel, profile_model
 

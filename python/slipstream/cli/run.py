@@ -10,7 +10,7 @@ import typer
 
 from slipstream.cli import arguments, terminal
 from slipstream.errors import SlipstreamError
-from slipstream.render.text import placement, shape_text
+from slipstream.text import placement, shape_text
 from slipstream.tools import Array
 from slipstream.tools.engine import Job, Port, default_engine
 from slipstream.tools.files import group_files, read_inputs

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 from rich.text import Text
 
-from slipstream.render.text import printable
+from slipstream.text import printable
 from slipstream.tools import OnProgress
 
 JSON_FORMAT = 1

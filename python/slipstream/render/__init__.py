@@ -1,1 +1,1 @@
-"""Turns reports and profiles into text, pages, graphs and traces."""
+"""Turns reports and profiles into pages, graphs and traces."""

@@ -1,6 +1,6 @@
 """Each back end has one hue in every picture."""
 
-from slipstream.render.text import HOST
+from slipstream.text import HOST
 
 _HUES = {"CpuAcc": 208, "CpuRef": 36, "GpuAcc": 150, "Nnapi": 275, HOST: 352}
 _OTHER_HUE = 90

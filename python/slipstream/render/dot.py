@@ -1,8 +1,8 @@
 """The graph in Graphviz's language, coloured by back end."""
 
 from slipstream.render.colours import backend_hue
-from slipstream.render.text import HOST, printable
 from slipstream.report import Report, steps_by_node
+from slipstream.text import HOST, printable
 
 _LONGEST_LINE = 60
 

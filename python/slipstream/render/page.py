@@ -10,8 +10,8 @@ from pathlib import Path
 
 from slipstream.render.colours import backend_hue
 from slipstream.render.lanes import Wire, wires
-from slipstream.render.text import HOST, count, milliseconds, placement, printable, ranges, shapes_text
 from slipstream.report import Node, Subgraph, all_nodes
+from slipstream.text import HOST, count, milliseconds, placement, printable, ranges, shapes_text
 from slipstream.tools.profiling import Profile, StepTime, by_kernel
 
 # In pixels. The graph runs down columns, as a newspaper's text does.

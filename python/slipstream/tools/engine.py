@@ -17,8 +17,8 @@ from slipstream.delegate import Delegate
 from slipstream.errors import SlipstreamError
 from slipstream.hosts import litert
 from slipstream.modelfile.sniffing import require_model
-from slipstream.render.text import shape_text
 from slipstream.report import Report
+from slipstream.text import shape_text
 from slipstream.tools import Array
 
 # The host's three sets of kernels, as it names them.

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from slipstream.errors import SlipstreamError
-from slipstream.render.text import shape_text
+from slipstream.text import shape_text
 from slipstream.tools import Array
 from slipstream.tools.engine import Port
 from slipstream.tools.sound import read_wav, resample

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from slipstream.errors import SlipstreamError
-from slipstream.render.text import shapes_text
+from slipstream.text import shapes_text
 from slipstream.tools import Array
 from slipstream.tools.files import first_bytes
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from slipstream.delegate import machine_peaks
-from slipstream.render.text import shape_text
 from slipstream.report import Node, Peaks, Report, Step, Subgraph, steps_of
+from slipstream.text import shape_text
 from slipstream.tools import OnProgress, no_progress
 from slipstream.tools.engine import Engine, Job, Options, default_engine
 from slipstream.tools.samples import sample_inputs
