@@ -66,6 +66,7 @@ lint: configure
 	ruff check .
 	ruff format --check .
 	mypy
+	$(PYTHON) scripts/check_layers.py
 	$(PYTHON) scripts/lint_cpp.py build/release
 
 format:
