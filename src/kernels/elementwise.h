@@ -9,55 +9,8 @@
 namespace slipstream::kernels {
 
 enum class Function : uint8_t {
-  // Of a.
-  clamp,
-  abs,
-  neg,
-  sign,
-  square,
-  sqrt,
-  rsqrt,
-  exp,
-  log,
-  sin,
-  cos,
-  floor,
-  ceil,
-  round,
-  logistic,
-  silu,
-  tanh,
-  elu,
-  gelu,
-  gelu_tanh,
-  hard_swish,
-  logical_not,
-  is_nonzero,
-  leaky_relu,  // With slope `alpha`.
-  requantize,  // Rounds a x alpha to a whole number within the bounds, and multiplies that by beta.
-  // Of a and b. The first four keep their result within the bounds, as `clamp` does.
-  add,
-  sub,
-  mul,
-  div,
-  min,
-  max,
-  squared_difference,
-  prelu,
-  pow,
-  equal,
-  not_equal,
-  less,
-  less_equal,
-  // a ? b : c
-  select,
-  // LiteRT's 8-bit arithmetic, bit for bit, on the whole numbers a x alpha and b x beta. The first multiplier gives the
-  // result's steps, which are kept within the bounds and multiplied by `step`.
-  fixed_rescale,
-  fixed_mul,
-  fixed_add,  // The other multipliers take the operands, times 2^kFixedSumBits, to one scale.
-  fixed_sub,
-  fixed_hard_swish,
+#define SLIPSTREAM_FUNCTION(name, ...) name,
+#include "kernels/functions.inc"
 };
 
 constexpr int kFixedSumBits = 20;

@@ -62,57 +62,12 @@ SLIPSTREAM_INLINE F32 by_lane(const Operands& x, Scalar scalar) {
   return result;
 }
 
-#define SLIPSTREAM_FUNCTION(name, arity, ...) \
-  case Function::name:                        \
-    return kernel<arity>([](const Operands& x) { return __VA_ARGS__; })
-
 ElementwiseKernel kernel_for(Function function) {
   switch (function) {
-    SLIPSTREAM_FUNCTION(clamp, 1, x.bounded(x.a));
-    SLIPSTREAM_FUNCTION(abs, 1, abs(x.a));
-    SLIPSTREAM_FUNCTION(neg, 1, -x.a);
-    SLIPSTREAM_FUNCTION(sign, 1, truth(x.a > 0) - truth(x.a < 0));
-    SLIPSTREAM_FUNCTION(square, 1, x.a * x.a);
-    SLIPSTREAM_FUNCTION(sqrt, 1, sqrt(x.a));
-    SLIPSTREAM_FUNCTION(rsqrt, 1, 1.0F / sqrt(x.a));
-    SLIPSTREAM_FUNCTION(exp, 1, exp(x.a));
-    SLIPSTREAM_FUNCTION(log, 1, log(x.a));
-    SLIPSTREAM_FUNCTION(sin, 1, by_lane(x, [](float a, float) { return __builtin_sinf(a); }));
-    SLIPSTREAM_FUNCTION(cos, 1, by_lane(x, [](float a, float) { return __builtin_cosf(a); }));
-    SLIPSTREAM_FUNCTION(floor, 1, floor(x.a));
-    SLIPSTREAM_FUNCTION(ceil, 1, -floor(-x.a));
-    SLIPSTREAM_FUNCTION(round, 1, round_even(x.a));
-    SLIPSTREAM_FUNCTION(logistic, 1, logistic(x.a));
-    SLIPSTREAM_FUNCTION(silu, 1, silu(x.a));
-    SLIPSTREAM_FUNCTION(tanh, 1, tanh(x.a));
-    SLIPSTREAM_FUNCTION(elu, 1, x.a < 0 ? expm1_within_range(clamp(x.a, splat(-80.0F), F32{})) : x.a);
-    SLIPSTREAM_FUNCTION(gelu, 1, gelu(x.a));
-    SLIPSTREAM_FUNCTION(gelu_tanh, 1, gelu_tanh(x.a));
-    SLIPSTREAM_FUNCTION(hard_swish, 1, hard_swish(x.a));
-    SLIPSTREAM_FUNCTION(logical_not, 1, truth(x.a == 0));
-    SLIPSTREAM_FUNCTION(is_nonzero, 1, truth(x.a != 0));
-    SLIPSTREAM_FUNCTION(leaky_relu, 1, prelu(x.a, x.alpha));
-    SLIPSTREAM_FUNCTION(requantize, 1, round_even(x.bounded(x.a * x.alpha)) * x.beta);
-    SLIPSTREAM_FUNCTION(add, 2, x.bounded(x.a + x.b));
-    SLIPSTREAM_FUNCTION(sub, 2, x.bounded(x.a - x.b));
-    SLIPSTREAM_FUNCTION(mul, 2, x.bounded(x.a * x.b));
-    SLIPSTREAM_FUNCTION(div, 2, x.bounded(x.a / x.b));
-    SLIPSTREAM_FUNCTION(min, 2, minimum(x.a, x.b));
-    SLIPSTREAM_FUNCTION(max, 2, maximum(x.a, x.b));
-    SLIPSTREAM_FUNCTION(squared_difference, 2, (x.a - x.b) * (x.a - x.b));
-    SLIPSTREAM_FUNCTION(prelu, 2, prelu(x.a, x.b));
-    SLIPSTREAM_FUNCTION(pow, 2, by_lane(x, [](float a, float b) { return __builtin_powf(a, b); }));
-    SLIPSTREAM_FUNCTION(equal, 2, truth(x.a == x.b));
-    SLIPSTREAM_FUNCTION(not_equal, 2, truth(x.a != x.b));
-    SLIPSTREAM_FUNCTION(less, 2, truth(x.a < x.b));
-    SLIPSTREAM_FUNCTION(less_equal, 2, truth(x.a <= x.b));
-    SLIPSTREAM_FUNCTION(select, 3, x.a != 0 ? x.b : x.c);
-    SLIPSTREAM_FUNCTION(fixed_rescale, 1, x.rescaled(x.whole_a()));
-    SLIPSTREAM_FUNCTION(fixed_mul, 2, x.rescaled(x.whole_a() * x.whole_b()));
-    SLIPSTREAM_FUNCTION(fixed_add, 2, x.rescaled(x.term(x.whole_a(), 1) + x.term(x.whole_b(), 2)));
-    SLIPSTREAM_FUNCTION(fixed_sub, 2, x.rescaled(x.term(x.whole_a(), 1) - x.term(x.whole_b(), 2)));
-    SLIPSTREAM_FUNCTION(fixed_hard_swish, 1,
-                        x.real(fixed::hard_swish(x.whole_a(), x.arguments.multipliers[0], x.arguments.multipliers[1])));
+#define SLIPSTREAM_FUNCTION(name, arity, cycles, ...) \
+  case Function::name:                                \
+    return kernel<arity>([](const Operands& x) { return __VA_ARGS__; });
+#include "kernels/functions.inc"
   }
   return nullptr;
 }

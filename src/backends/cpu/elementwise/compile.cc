@@ -140,26 +140,11 @@ void tabulate(const Graph& graph, Expression& expression) {
 }
 
 Index cycles_of(Function function) {
-  switch (function) {
-    case Function::sin:
-    case Function::cos:
-    case Function::pow:
-      return 200;
-    case Function::exp:
-    case Function::log:
-    case Function::logistic:
-    case Function::silu:
-    case Function::tanh:
-    case Function::elu:
-    case Function::gelu:
-    case Function::gelu_tanh:
-    case Function::fixed_mul:
-    case Function::fixed_add:
-    case Function::fixed_sub:
-      return 10;
-    default:
-      return 2;
-  }
+  constexpr Index kCycles[] = {
+#define SLIPSTREAM_FUNCTION(name, arity, cycles, ...) cycles,
+#include "kernels/functions.inc"
+  };
+  return kCycles[static_cast<int>(function)];
 }
 
 }  // namespace
