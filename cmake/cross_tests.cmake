@@ -1,5 +1,5 @@
-# The kernel tests for another architecture, which tests/test_arm.py runs under QEMU. GoogleTest is built from the
-# sources that its Debian package brings.
+# The kernel tests for another architecture, which tests/emulated/test_arm.py runs under QEMU. GoogleTest is built from
+# the sources that its Debian package brings.
 set(SLIPSTREAM_GTEST_SOURCE /usr/src/googletest/googletest CACHE PATH "GoogleTest's sources")
 
 file(GLOB support_sources CONFIGURE_DEPENDS src/testing/*.cc)

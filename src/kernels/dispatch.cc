@@ -1,54 +1,29 @@
+#include <algorithm>
+
 #include "base/error.h"
 #include "kernels/table.h"
 
 namespace slipstream::kernels {
 
-// clang-format off
-namespace portable { extern const Table table; }
-namespace emulated512 { extern const Table table; }
-namespace avx2 { extern const Table table; }
-namespace avxvnni { extern const Table table; }
-namespace avx512 { extern const Table table; }
-namespace neon { extern const Table table; }
-namespace neondot { extern const Table table; }
-namespace i8mm { extern const Table table; }
-// clang-format on
+// cmake/kernels.cmake defines SLIPSTREAM_BUILT_ISAS as SLIPSTREAM_BUILT(name) for each set.
+#define SLIPSTREAM_BUILT(isa) \
+  namespace isa {             \
+  extern const Table table;   \
+  }
+SLIPSTREAM_BUILT_ISAS
+#undef SLIPSTREAM_BUILT
 
 std::vector<const Table*> available_tables() {
-  std::vector<const Table*> tables = {
-#ifdef SLIPSTREAM_HAS_PORTABLE
-      &portable::table,
-#endif
-#ifdef SLIPSTREAM_HAS_EMULATED512
-      &emulated512::table,
-#endif
-#ifdef SLIPSTREAM_HAS_AVX2
-      &avx2::table,
-#endif
-#ifdef SLIPSTREAM_HAS_AVXVNNI
-      &avxvnni::table,
-#endif
-#ifdef SLIPSTREAM_HAS_AVX512
-      &avx512::table,
-#endif
-#ifdef SLIPSTREAM_HAS_NEON
-      &neon::table,
-#endif
-#ifdef SLIPSTREAM_HAS_NEONDOT
-      &neondot::table,
-#endif
-#ifdef SLIPSTREAM_HAS_I8MM
-      &i8mm::table,
-#endif
-  };
+#define SLIPSTREAM_BUILT(isa) &isa::table,  // NOLINT(bugprone-macro-parentheses)
+  std::vector<const Table*> tables = {SLIPSTREAM_BUILT_ISAS};
+#undef SLIPSTREAM_BUILT
+  std::sort(tables.begin(), tables.end(), [](const Table* a, const Table* b) { return a->isa < b->isa; });
   std::erase_if(tables, [](const Table* table) { return !cpu_supports(table->isa); });
   return tables;
 }
 
 const Table& best_table(std::optional<Isa> cap) {
-#ifdef SLIPSTREAM_HAS_NEON
-  if (cap == Isa::portable) cap = Isa::neon;  // Every AArch64 core has it.
-#endif
+  if (cap == Isa::portable && cpu_supports(Isa::neon)) cap = Isa::neon;  // Every AArch64 core has it.
   const Table* best = nullptr;
   for (const Table* table : available_tables()) {
     const bool allowed = table->isa == Isa::emulated512 ? cap == table->isa : !cap || table->isa <= *cap;

@@ -2,12 +2,8 @@
 
 #include "kernels/simd/types.h"
 
-// A set that adds only dot products to another borrows the rest of its kernels.
-#if defined(SLIPSTREAM_ISA_AVXVNNI)
-#define SLIPSTREAM_BASE_ISA avx2
-#elif defined(SLIPSTREAM_ISA_NEONDOT) || defined(SLIPSTREAM_ISA_I8MM)
-#define SLIPSTREAM_BASE_ISA neon
-#else
+// The set from which this one borrows all but its matrix kernels: see cmake/kernels.cmake.
+#ifndef SLIPSTREAM_BASE_ISA
 #define SLIPSTREAM_BASE_ISA SLIPSTREAM_ISA
 #endif
 
