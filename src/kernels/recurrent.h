@@ -30,14 +30,6 @@ struct FloatLstm {
   const float* biases = nullptr;  // and only then are these added.
 };
 
-// Factors are cut to 2^17, where every product but 0 saturates 16 bits.
-[[gnu::always_inline]] inline Multiplier to_multiplier(double factor) {
-  int exponent = 0;
-  const int64_t mantissa = __builtin_llround(__builtin_frexp(factor < 0x1p17 ? factor : 0x1p17, &exponent) * 0x1p31);
-  if (exponent < -31) return {};
-  return {static_cast<int32_t>(mantissa > INT32_MAX ? INT32_MAX : mantissa), exponent};
-}
-
 // Gates and the cell have 16 bits, and results are those of LiteRT's fixed-point functions.
 struct IntegerLstm {
   struct GateScales {

@@ -53,16 +53,6 @@ uint64_t fingerprint(const Quantization& quantization) {
   return hash;
 }
 
-kernels::Multiplier multiplier_for(double factor) {
-  int exponent = 0;
-  int64_t mantissa = std::llround(std::ldexp(std::frexp(std::min(factor, 0x1p29), &exponent), 31));
-  if (mantissa > INT32_MAX) {
-    mantissa /= 2;
-    ++exponent;
-  }
-  return exponent < -31 ? kernels::Multiplier{} : kernels::Multiplier{static_cast<int32_t>(mantissa), exponent};
-}
-
 kernels::Bounds bounds_of(const Tensor& tensor, ops::Clamp activation) {
   if (tensor.type == DType::f32) return {activation.min, activation.max};
   const kernels::Encoding encoding = encoding_of(tensor);

@@ -7,6 +7,7 @@
 
 namespace slipstream::cpu {
 
+using kernels::multiplier_for;
 using kernels::Storage;
 
 // A quantised value is "centred" once its zero point is taken off. A format stores centred + zero; between fused
@@ -34,9 +35,6 @@ kernels::Encoding encoding_of(const Tensor& tensor);
 
 // Tensors that share a constant may differ in quantisation, so the layout of packed weights includes this.
 uint64_t fingerprint(const Quantization& quantization);
-
-// As LiteRT makes it. Tiny factors become 0, and huge ones 2^29.
-kernels::Multiplier multiplier_for(double factor);
 
 // What the tensor can hold under an activation: real numbers if it is float, else centred ones.
 kernels::Bounds bounds_of(const Tensor& tensor, ops::Clamp activation = {});

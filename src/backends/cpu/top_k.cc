@@ -1,35 +1,20 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
-#include <optional>
 
 #include "backends/cpu/families.h"
+#include "backends/cpu/format.h"
 #include "backends/cpu/tasks.h"
 #include "kernels/selection.h"
 
 namespace slipstream::cpu {
 namespace {
 
-using kernels::Storage;
-
 // Up to here, comparing all pairs in vectors beats a sort's mispredicted branches.
 constexpr Index kMostToRankInPairs = 600;
 
-std::optional<Storage> storage_for(DType type) {
-  switch (type) {
-    case DType::f32:
-      return Storage::f32;
-    case DType::i32:
-      return Storage::i32;
-    case DType::i16:
-      return Storage::i16;
-    case DType::i8:
-      return Storage::i8;
-    case DType::u8:
-      return Storage::u8;
-    default:
-      return std::nullopt;
-  }
+bool has_keys(DType type) {
+  return type == DType::f32 || type == DType::i32 || type == DType::i16 || type == DType::i8 || type == DType::u8;
 }
 
 struct TopK {
@@ -63,14 +48,14 @@ void pick(const std::byte* x, const int32_t* places, Index count, std::byte* y) 
 }
 
 bool accepts_top_k(const Graph& graph, const Node& node) {
-  return node.is<ops::TopK>() && storage_for(graph.input(node).type) && graph.output(node, 1).type == DType::i32;
+  return node.is<ops::TopK>() && has_keys(graph.input(node).type) && graph.output(node, 1).type == DType::i32;
 }
 
 void build_top_k(Builder& builder, NodeId id) {
   const Node& node = builder.node(id);
   if (!accepts_top_k(builder.graph, node)) return;
   const Tensor& x = builder.graph.input(node);
-  const TopK top{builder.kernels.selection, storage_for(x.type).value_or(Storage::f32), x.shape.back(),
+  const TopK top{builder.kernels.selection, storage_of(x.type), x.shape.back(),
                  builder.graph.output(node).shape.back()};
   const Index rows = x.count() / top.count, width = byte_size(x.type);
   const Index tasks = task_count(builder.threads, rows, rows * (top.count + 100 * top.k + 500));

@@ -14,34 +14,32 @@ SLIPSTREAM_INLINE I32 saturate(I32 x) { return within(x, INT16_MIN, INT16_MAX); 
 SLIPSTREAM_INLINE I32 magnitude(I32 x) { return x < 0 ? -x : x; }
 SLIPSTREAM_INLINE I32 multiply(I32 a, I32 b) { return (a * b + (1 << 14)) >> 15; }
 
-// Ties go away from zero.
-SLIPSTREAM_INLINE I32 shift_right(I32 x, int bits) {
+// Ties go away from zero. `bits` is one number, or a U32 with one for each lane.
+SLIPSTREAM_INLINE I32 shift_right(I32 x, auto bits) {
   const I32 size = as<I32>((as<U32>(magnitude(x)) + ((1U << bits) >> 1)) >> bits);
   return x < 0 ? -size : size;
 }
 
-SLIPSTREAM_INLINE I32 rescale(I32 x, Multiplier by) {
+// x times a positive mantissa in Q0 of 32 bits, rounded.
+SLIPSTREAM_INLINE I32 multiply_wide(I32 x, I32 mantissas) {
   using U64 = uint64_t __attribute__((vector_size(kVectorBytes)));
-  if (by.exponent > 0) x = within(x, -(1 << (30 - by.exponent)), 1 << (30 - by.exponent)) * (1 << by.exponent);
   // Adding 2^31 makes the products unsigned, and adds the mantissa to each result.
-  const U64 pairs = as<U64>(x ^ INT32_MIN);
-  const auto mantissa = static_cast<uint32_t>(by.mantissa);
-  const auto high_half = [&](U64 half) { return (half * mantissa + (1U << 30)) >> 31; };
-  const U32 products = as<U32>(high_half(pairs & UINT32_MAX) | high_half(pairs >> 32) << 32);
-  return shift_right(as<I32>(products - mantissa), greatest(-by.exponent, 0));
-}
-
-// The same with a multiplier for each lane.
-SLIPSTREAM_INLINE I32 rescale(I32 x, I32 mantissas, I32 exponents) {
-  using U64 = uint64_t __attribute__((vector_size(kVectorBytes)));
-  const I32 up = greatest(exponents, I32{}), down = up - exponents, limit = splat(1 << 30) >> up;
-  const U64 pairs = as<U64>((as<U32>(least(greatest(x, -limit), limit)) << as<U32>(up)) ^ 0x80000000U),
-            by = as<U64>(mantissas);
+  const U64 pairs = as<U64>(x ^ INT32_MIN), by = as<U64>(mantissas);
   const auto high_half = [](U64 a, U64 b) { return (a * b + (1U << 30)) >> 31; };
   const U64 halves = high_half(pairs & UINT32_MAX, by & UINT32_MAX) | high_half(pairs >> 32, by >> 32) << 32;
-  const I32 product = as<I32>(as<U32>(halves) - as<U32>(mantissas));
-  const I32 size = as<I32>((as<U32>(magnitude(product)) + (((U32{} + 1) << as<U32>(down)) >> 1)) >> as<U32>(down));
-  return product < 0 ? -size : size;
+  return as<I32>(as<U32>(halves) - as<U32>(mantissas));
+}
+
+SLIPSTREAM_INLINE I32 rescale(I32 x, Multiplier by) {
+  if (by.exponent > 0) x = within(x, -(1 << (30 - by.exponent)), 1 << (30 - by.exponent)) * (1 << by.exponent);
+  return shift_right(multiply_wide(x, splat(by.mantissa)), greatest(-by.exponent, 0));
+}
+
+// The same with a multiplier for each lane, whose shifts are slow before AVX2.
+SLIPSTREAM_INLINE I32 rescale(I32 x, I32 mantissas, I32 exponents) {
+  const I32 up = greatest(exponents, I32{}), limit = splat(1 << 30) >> up;
+  const I32 raised = as<I32>(as<U32>(least(greatest(x, -limit), limit)) << as<U32>(up));
+  return shift_right(multiply_wide(raised, mantissas), as<U32>(up - exponents));
 }
 
 // x times a gate, which goes from 0 at -3 to 1 at 3. The multipliers take 128 x to the output's steps and to the gate.

@@ -102,7 +102,7 @@ void normalize(int32_t* sums, const int32_t* gains, const int32_t* biases, Index
   }
   const int64_t mean = total * 1024 / count, variance = (squares * ((1 << 20) / count) - mean * mean) / (1 << 20);
   const Multiplier inverse =
-      to_multiplier(1 / __builtin_sqrt(static_cast<double>(variance >= 1 ? variance : scales.least_variance)));
+      multiplier_for(1 / __builtin_sqrt(static_cast<double>(variance >= 1 ? variance : scales.least_variance)));
   for_each_vector(count, [&](Index i, auto... rest) {
     const I32 normal = fixed::rescale(1024 * load_ints(sums + i, rest...) - static_cast<int32_t>(mean), inverse);
     const I32 scaled = as<I32>(as<U32>(normal) * as<U32>(load_ints(gains + i)) + as<U32>(load_ints(biases + i)));

@@ -9,7 +9,7 @@
 namespace slipstream::cpu {
 namespace {
 
-using kernels::to_multiplier;
+using kernels::multiplier_for;
 using ops::Lstm;
 using ops::Rnn;
 
@@ -159,10 +159,10 @@ class LstmPlanner {
 
   kernels::IntegerLstm::GateScales gate_scales(int gate, int cell_exponent) const {
     const float unit = op_.gate_scales[gate], gain = scale(Lstm::norm_gains + gate);
-    return {to_multiplier(scale(Lstm::input_weights + gate) * scale(Lstm::input) / unit),
-            to_multiplier(scale(Lstm::recurrent_weights + gate) * scale(Lstm::output_state) / unit),
-            to_multiplier(std::ldexp(scale(Lstm::peepholes + gate), cell_exponent) / unit),
-            to_multiplier(gain * 4096.0), static_cast<int32_t>(std::clamp(10000 * gain, 1.0F, 0x1p30F))};
+    return {multiplier_for(scale(Lstm::input_weights + gate) * scale(Lstm::input) / unit),
+            multiplier_for(scale(Lstm::recurrent_weights + gate) * scale(Lstm::output_state) / unit),
+            multiplier_for(std::ldexp(scale(Lstm::peepholes + gate), cell_exponent) / unit),
+            multiplier_for(gain * 4096.0), static_cast<int32_t>(std::clamp(10000 * gain, 1.0F, 0x1p30F))};
   }
 
   void add_integer_cell(Recurrence& recurrence) const {
@@ -174,7 +174,7 @@ class LstmPlanner {
                               .cell_integer_bits = 15 + exponent,
                               .cell_min = static_cast<int32_t>(range.min),
                               .cell_max = static_cast<int32_t>(range.max),
-                              .hidden = to_multiplier(0x1p-30F / op_.hidden_scale),
+                              .hidden = multiplier_for(0x1p-30F / op_.hidden_scale),
                               .hidden_zero = hidden_zero_};
     for (int gate = 0; gate < gates_; ++gate) cell.gates[gate] = gate_scales(kGateOrder[gate], exponent);
     const auto owner = vectors<int32_t>();
@@ -188,7 +188,7 @@ class LstmPlanner {
     const Tensor& output = builder_.graph.output(node_);
     const IntegerRange clip = clip_range(op_.projection_clip, output);
     const kernels::IntegerProjection projection{
-        to_multiplier(scale(Lstm::projection) * op_.hidden_scale / scale(Lstm::output_state)),
+        multiplier_for(scale(Lstm::projection) * op_.hidden_scale / scale(Lstm::output_state)),
         operand(Lstm::output_state).quantization.zero_point, static_cast<int32_t>(clip.min),
         static_cast<int32_t>(clip.max)};
     recurrence.finish = [kernels, projection, count = output.shape.back()](const std::byte* sums, std::byte* state) {
