@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstdint>
+#include <cstdio>
 #include <cstring>
 #include <new>
 
@@ -15,13 +16,26 @@ namespace {
 constexpr Index kHugePage = Index{2} << 20;
 constexpr std::align_val_t kAlignment{kCacheLine};
 
+// Not an Error, which would blame the model: with more memory, the same call works.
+class MappingRefused : public std::bad_alloc {
+ public:
+  explicit MappingRefused(Index bytes) {
+    std::snprintf(message_, sizeof message_, "out of memory: cannot allocate %lld bytes",
+                  static_cast<long long>(bytes));
+  }
+  const char* what() const noexcept override { return message_; }
+
+ private:
+  char message_[64];
+};
+
 Index whole_pages(Index bytes) { return round_up(bytes, sysconf(_SC_PAGESIZE)); }
 
 // Maps more than is needed and trims it, so that the start falls on a huge page.
 std::byte* map_huge(Index bytes) {
   const Index kept = whole_pages(bytes);
   void* mapped = mmap(nullptr, kept + kHugePage, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  require(mapped != MAP_FAILED, "out of memory: cannot allocate ", bytes, " bytes");
+  if (mapped == MAP_FAILED) throw MappingRefused(bytes);
   const auto address = static_cast<Index>(reinterpret_cast<uintptr_t>(mapped));
   const Index head = round_up(address, kHugePage) - address;
   std::byte* start = static_cast<std::byte*>(mapped) + head;

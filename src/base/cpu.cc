@@ -6,6 +6,10 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
+#include <string>
+
+#include "base/scope_exit.h"
 
 #if defined(__x86_64__)
 #include <cpuid.h>
@@ -61,9 +65,9 @@ struct TwoNumbers {
   Index first = 0, second = 0;
 };
 
-TwoNumbers read_numbers(const char* path) {
+TwoNumbers read_numbers(const std::string& path) {
   char line[64] = {};
-  std::FILE* file = std::fopen(path, "re");
+  std::FILE* file = std::fopen(path.c_str(), "re");
   if (file == nullptr) return {};
   const bool read = std::fgets(line, sizeof line, file) != nullptr;
   std::fclose(file);
@@ -73,13 +77,33 @@ TwoNumbers read_numbers(const char* path) {
   return {first, std::strtoll(rest, nullptr, 10)};
 }
 
-Index quota_in_cores() {
-  auto [quota, period] = read_numbers("/sys/fs/cgroup/cpu.max");
-  if (quota <= 0) {
-    quota = read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_quota_us").first;
-    period = read_numbers("/sys/fs/cgroup/cpu/cpu.cfs_period_us").first;
+// The tightest limit of a control group and those above it. A container may see its own group as the root.
+Index quota_in_cores(std::string group, bool is_version_2) {
+  for (Index cores = CPU_SETSIZE;; group.resize(group.rfind('/'))) {
+    const std::string folder = (is_version_2 ? "/sys/fs/cgroup" : "/sys/fs/cgroup/cpu") + group;
+    auto [quota, period] = read_numbers(folder + (is_version_2 ? "/cpu.max" : "/cpu.cfs_quota_us"));
+    if (quota > 0 && !is_version_2) period = read_numbers(folder + "/cpu.cfs_period_us").first;
+    if (quota > 0 && period > 0) cores = std::min(cores, ceil_div(quota, period));
+    if (group.find('/') == std::string::npos) return cores;
   }
-  return quota > 0 && period > 0 ? ceil_div(quota, period) : CPU_SETSIZE;
+}
+
+// Lines read "number:controllers:group". Version 2 names no controllers.
+Index quota_in_cores() {
+  std::FILE* groups = std::fopen("/proc/self/cgroup", "re");
+  if (groups == nullptr) return std::min(quota_in_cores("", true), quota_in_cores("", false));
+  const ScopeExit close([groups] { std::fclose(groups); });
+  Index cores = CPU_SETSIZE;
+  for (char buffer[1024]; std::fgets(buffer, sizeof buffer, groups) != nullptr;) {
+    const std::string line(buffer, std::strcspn(buffer, "\n"));
+    const size_t first = line.find(':'), second = line.find(':', first + 1);
+    if (second == std::string::npos) continue;
+    const std::string controllers = ',' + line.substr(first + 1, second - first - 1) + ',';
+    const bool is_version_2 = second == first + 1;
+    if (!is_version_2 && controllers.find(",cpu,") == std::string::npos) continue;
+    cores = std::min(cores, quota_in_cores(line.ends_with(":/") ? "" : line.substr(second + 1), is_version_2));
+  }
+  return cores;
 }
 
 }  // namespace

@@ -11,7 +11,12 @@ std::string_view to_string(Severity severity) {
 
 void Log::write(Severity severity, const std::string& message) const {
   if (sink_) {
-    sink_(severity, printable(message));
+    const std::string line = printable(message);
+    try {
+      sink_(severity, line);
+    } catch (...) {
+      return;  // The user's own exception cannot travel through the host, and a lost message is no reason to fail.
+    }
   } else {
     std::fputs(text("Slipstream ", severity, ": ", printable(message), '\n').c_str(), stderr);
   }

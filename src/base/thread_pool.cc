@@ -19,6 +19,7 @@
 #include "base/buffer.h"
 #include "base/error.h"
 #include "base/float_mode.h"
+#include "base/forks.h"
 
 namespace slipstream {
 namespace {
@@ -35,14 +36,6 @@ void relax() {
 #else
   asm volatile("isb");
 #endif
-}
-
-std::atomic<int> forks{0};
-
-int fork_count() {
-  static const int registered = pthread_atfork(nullptr, nullptr, [] { forks.fetch_add(1); });
-  static_cast<void>(registered);
-  return forks.load(std::memory_order_relaxed);
 }
 
 // One thread's part of a loop. A line can take a quarter of a microsecond to pass between cores, so all that a worker

@@ -10,6 +10,7 @@
 #include "backends/cpu/cpu_backend.h"
 #include "backends/nnapi/nnapi_backend.h"
 #include "backends/reference/reference_backend.h"
+#include "base/forks.h"
 #include "base/scope_exit.h"
 #include "kernels/table.h"
 
@@ -22,6 +23,7 @@ Rounding rounding_for(const Options& options) {
     return std::strstr(library->dlpi_name, "/tflite_runtime/") != nullptr;
   };
   if (options.rounding) return *options.rounding;
+  const ProcessLock lock;  // The loader's own would stay locked in the child of a fork.
   return dl_iterate_phdr(is_that_package, nullptr) != 0 ? Rounding::fixed_point : Rounding::float32;
 }
 
@@ -48,12 +50,13 @@ std::vector<std::string> libraries_in(const std::string& folder, const Log& log)
 
 // A library is loaded only when its back end is made.
 std::vector<Maker> known_backends(const Options& options, const Log& log) {
+  const Rounding rounding = rounding_for(options);
   std::vector<Maker> makers = {
       {"CpuAcc",
-       [&] {
-         return make_cpu_backend({options.isa, options.half_weights, rounding_for(options)});
+       [&, rounding] {
+         return make_cpu_backend({options.isa, options.half_weights, rounding});
        }},
-      {"CpuRef", [&] { return make_reference_backend(rounding_for(options)); }},
+      {"CpuRef", [rounding] { return make_reference_backend(rounding); }},
   };
   const auto add_nnapi = [&](const std::string& name, const std::string& library) {
     makers.push_back(

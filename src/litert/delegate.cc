@@ -1,6 +1,7 @@
 #include "litert/delegate.h"
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "litert/partition.h"
@@ -51,33 +52,36 @@ int Delegate::threads(std::optional<int> host_threads) const {
   return std::min(allowed_cores(), kMostAutomaticThreads);
 }
 
-std::shared_ptr<Session> Delegate::session_for(const void* interpreter, bool is_first_subgraph,
-                                               std::optional<int> host_threads) {
-  const std::lock_guard lock(mutex_);
-  const auto found = std::find_if(sessions_.begin(), sessions_.end(),
-                                  [&](const auto& session) { return session->interpreter == interpreter; });
-  if (found != sessions_.end()) {
-    if ((*found)->live_partitions > 0 || !is_first_subgraph) return *found;
-    sessions_.erase(found);
+// Only one thread at a time works on an interpreter, so no other adds its session between the two locks.
+std::shared_ptr<Session> Delegate::session_for(const void* interpreter, std::optional<int> host_threads) {
+  {
+    const ProcessLock lock;
+    for (const std::shared_ptr<Session>& session : sessions_) {
+      if (session->interpreter == interpreter) return session;
+    }
   }
+  auto created = std::make_shared<Session>(interpreter, options_, backends_.get(), log_, threads(host_threads));
   const auto is_empty = [](const auto& session) { return session->live_partitions == 0 && session.use_count() == 1; };
+  std::shared_ptr<Session> evicted;  // Outlives the lock.
+  const ProcessLock lock;
   if (std::count_if(sessions_.begin(), sessions_.end(), is_empty) >= kMostEmptySessions) {
-    sessions_.erase(std::find_if(sessions_.begin(), sessions_.end(), is_empty));
+    evicted = *std::find_if(sessions_.begin(), sessions_.end(), is_empty);
+    std::erase(sessions_, evicted);
   }
-  return sessions_.emplace_back(
-      std::make_shared<Session>(interpreter, options_, backends_.get(), log_, threads(host_threads)));
+  sessions_.push_back(created);
+  return created;
 }
 
-void Delegate::forget(const Session& session) {
-  const std::lock_guard lock(mutex_);
-  std::erase_if(sessions_, [&](const auto& other) { return other.get() == &session; });
+void Delegate::forget(const std::shared_ptr<Session>& session) {
+  const ProcessLock lock;
+  std::erase(sessions_, session);
 }
 
 Report Delegate::report() const {
   Report report{SLIPSTREAM_VERSION, backends_.isa(), 1, {}, interface_, {}, 0};
   for (const Backend* backend : backends_.get().listed) report.backends.push_back(backend->name());
   std::shared_ptr<Session> session;
-  if (const std::lock_guard lock(mutex_); !sessions_.empty()) session = sessions_.back();
+  if (const ProcessLock lock; !sessions_.empty()) session = sessions_.back();
   if (!session) {
     report.threads = threads(std::nullopt);
     return report;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -23,11 +22,9 @@ class Delegate {
   const Options& options() const { return options_; }
   const Log& log() const { return log_; }
 
-  // The session of the interpreter at this address. A session with no partition may be that of a dead interpreter, so
-  // it is replaced when the host starts on a first subgraph.
-  std::shared_ptr<Session> session_for(const void* interpreter, bool is_first_subgraph,
-                                       std::optional<int> host_threads);
-  void forget(const Session& session);
+  // The session of the interpreter at this address, or of a dead one that had the same address, or else a new one.
+  std::shared_ptr<Session> session_for(const void* interpreter, std::optional<int> host_threads);
+  void forget(const std::shared_ptr<Session>& session);
 
   // Of the most recent interpreter that is still alive.
   Report report() const;
@@ -39,8 +36,7 @@ class Delegate {
   Log log_;
   ChosenBackends backends_;
   std::string_view interface_;
-  mutable std::mutex mutex_;
-  std::vector<std::shared_ptr<Session>> sessions_;  // The oldest first.
+  std::vector<std::shared_ptr<Session>> sessions_;  // The oldest first. Under the ProcessLock.
 };
 
 }  // namespace slipstream::litert

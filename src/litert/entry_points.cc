@@ -5,7 +5,9 @@
 
 #include "abi/litert_opaque.h"
 #include "backends/cpu/peaks.h"
+#include "base/float_mode.h"
 #include "litert/handles.h"
+#include "litert/host.h"
 #include "litert/settings.h"
 #include "runtime/json.h"
 #include "slipstream/slipstream.h"
@@ -23,10 +25,11 @@ thread_local char last_error[2048];
 // Gives null, or zero, after a failure.
 template <class Work>
 auto recording_errors(const Work& work) noexcept -> decltype(work()) {
+  const PlainFloatMode mode;
   try {
     return work();
   } catch (const std::exception& error) {
-    std::snprintf(last_error, sizeof last_error, "%s", error.what());
+    std::snprintf(last_error, sizeof last_error, "%s", cause_of(error));
     return {};
   }
 }

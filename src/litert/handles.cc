@@ -1,9 +1,9 @@
 #include "litert/handles.h"
 
 #include <map>
-#include <mutex>
 #include <utility>
 
+#include "base/forks.h"
 #include "litert/classic_host.h"
 #include "litert/kernel.h"
 #include "litert/opaque_api.h"
@@ -16,72 +16,71 @@ struct DeleteOpaque {
   void operator()(abi::Delegate* opaque) const { opaque_api()->delegate_delete(opaque); }
 };
 
-struct Handle {
-  std::shared_ptr<Delegate> delegate;
+// The host reads its delegate object at each invoke, so that lives as long as any partition holds the Delegate.
+struct Handle : std::enable_shared_from_this<Handle> {
+  Handle(Options options, Log::Sink sink, std::string_view interface)
+      : delegate(std::move(options), std::move(sink), interface) {}
+
+  std::shared_ptr<Delegate> shared_delegate() { return {shared_from_this(), &delegate}; }
+
+  Delegate delegate;
   abi::Delegate classic = {};
-  std::unique_ptr<abi::Delegate, DeleteOpaque> opaque = nullptr;
+  std::unique_ptr<abi::Delegate, DeleteOpaque> opaque;
 };
 
 // An opaque delegate cannot be looked into, and a caller may pass one that is not ours, so handles are looked up.
-struct Registry {
-  std::mutex mutex;
-  std::map<const abi::Delegate*, std::unique_ptr<Handle>> handles;
-};
+using Registry = std::map<const abi::Delegate*, std::shared_ptr<Handle>>;
 
-Registry& registry() {
-  static auto* registry = new Registry;  // Never destroyed: a delegate may be in use while the process exits.
-  return *registry;
+// Making it cannot fail. It is never destroyed: a delegate may be in use while the process exits.
+Registry& registry(const ProcessLock&) {
+  alignas(Registry) static std::byte storage[sizeof(Registry)];
+  static auto* handles = new (storage) Registry;
+  return *handles;
 }
 
-abi::Delegate* enrol(std::unique_ptr<Handle> handle) {
+abi::Delegate* enrol(const std::shared_ptr<Handle>& handle) {
   abi::Delegate* address = handle->opaque ? handle->opaque.get() : &handle->classic;
-  const std::lock_guard lock(registry().mutex);
-  registry().handles.emplace(address, std::move(handle));
+  registry(ProcessLock()).emplace(address, handle);
   return address;
-}
-
-std::unique_ptr<Handle> make_handle(Options options, Log::Sink sink, std::string_view interface) {
-  return std::make_unique<Handle>(Handle{std::make_shared<Delegate>(std::move(options), std::move(sink), interface)});
 }
 
 abi::Status prepare_classic(abi::Context* context, abi::Delegate* classic) {
   ClassicHost host(context, classic);
-  return apply_delegate(host, static_cast<Handle*>(classic->data)->delegate);
+  return apply_delegate(host, static_cast<Handle*>(classic->data)->shared_delegate());
 }
 
 abi::Status prepare_opaque(abi::OpaqueContext* context, abi::Delegate* opaque, void* handle) {
   OpaqueHost host(context, opaque);
-  return apply_delegate(host, static_cast<Handle*>(handle)->delegate);
+  return apply_delegate(host, static_cast<Handle*>(handle)->shared_delegate());
 }
 
 }  // namespace
 
 abi::Delegate* create_classic(Options options, Log::Sink sink) {
-  std::unique_ptr<Handle> handle = make_handle(std::move(options), std::move(sink), "classic");
+  const auto handle = std::make_shared<Handle>(std::move(options), std::move(sink), "classic");
   handle->classic = {handle.get(), prepare_classic, {}, abi::kAllowDynamicTensors, nullptr};
-  return enrol(std::move(handle));
+  return enrol(handle);
 }
 
 abi::Delegate* create_opaque(Options options, Log::Sink sink) {
   const abi::OpaqueApi* api = opaque_api();
   if (api == nullptr) return create_classic(std::move(options), std::move(sink));
-  std::unique_ptr<Handle> handle = make_handle(std::move(options), std::move(sink), "opaque");
+  const auto handle = std::make_shared<Handle>(std::move(options), std::move(sink), "opaque");
   const abi::OpaqueDelegateBuilder builder = {handle.get(), prepare_opaque, {}, abi::kAllowDynamicTensors};
   handle->opaque.reset(api->delegate_create(&builder));
   require(handle->opaque != nullptr, "The host cannot create an opaque delegate.");
-  return enrol(std::move(handle));
+  return enrol(handle);
 }
 
 std::shared_ptr<const Delegate> delegate_behind(const abi::Delegate* handle) {
-  const std::lock_guard lock(registry().mutex);
-  const auto found = registry().handles.find(handle);
-  return found != registry().handles.end() ? found->second->delegate : nullptr;
+  const ProcessLock lock;
+  const auto found = registry(lock).find(handle);
+  return found != registry(lock).end() ? found->second->shared_delegate() : nullptr;
 }
 
 void destroy(abi::Delegate* handle) {
-  std::unique_lock lock(registry().mutex);
-  const auto removed = registry().handles.extract(handle);
-  lock.unlock();  // The handle's end may call the user's code.
+  // The lock is gone before the handle is, whose end may call the user's code.
+  const auto removed = registry(ProcessLock()).extract(handle);
 }
 
 }  // namespace slipstream::litert

@@ -14,7 +14,7 @@ abi::Delegate* create_opaque(Options options, Log::Sink sink);
 // Null for anything but a live result of those two.
 std::shared_ptr<const Delegate> delegate_behind(const abi::Delegate* handle);
 
-// Ignores anything but a live result of those two. Interpreters keep what they need of the delegate.
+// Ignores anything but a live result of those two. Partitions keep the delegate until they have gone.
 void destroy(abi::Delegate* handle);
 
 }  // namespace slipstream::litert

@@ -3,10 +3,15 @@
 #include <algorithm>
 #include <cstdlib>
 #include <new>
+#include <typeinfo>
 
 #include "base/error.h"
 
 namespace slipstream::litert {
+
+const char* cause_of(const std::exception& error) {
+  return typeid(error) == typeid(std::bad_alloc) ? "out of memory" : error.what();
+}
 
 abi::IntArray* new_int_array(std::span<const int> values) {
   auto* array = static_cast<abi::IntArray*>(std::malloc(sizeof(abi::IntArray) + values.size_bytes()));

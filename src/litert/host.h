@@ -1,6 +1,7 @@
 // One subgraph of a LiteRT interpreter, through whichever interface the host offers.
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <optional>
 #include <span>
@@ -61,6 +62,9 @@ class Host {
 };
 
 inline std::string_view or_empty(const char* name) { return name != nullptr ? name : ""; }
+
+// What to tell the user. It allocates nothing.
+const char* cause_of(const std::exception& error);
 
 // An array in the host's form, from malloc.
 abi::IntArray* new_int_array(std::span<const int> values);

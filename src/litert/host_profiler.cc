@@ -1,17 +1,17 @@
 #include "litert/host_profiler.h"
 
-#include <mutex>
 #include <set>
 #include <string>
+
+#include "base/forks.h"
 
 namespace slipstream::litert {
 namespace {
 
 // The profiler keeps the pointer, and may outlive the interpreter and the delegate.
 const char* lasting_copy(const std::string& name) {
-  static std::mutex mutex;
+  const ProcessLock lock;
   static auto* names = new std::set<std::string>;
-  const std::lock_guard lock(mutex);
   return names->insert(name).first->c_str();
 }
 

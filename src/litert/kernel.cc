@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <cstdio>
 #include <exception>
+#include <mutex>
 #include <utility>
 
+#include "base/float_mode.h"
 #include "base/scope_exit.h"
 #include "litert/delegate.h"
 #include "litert/import.h"
@@ -32,7 +34,7 @@ abi::Status guarded(Host& host, const Work& work) noexcept {
     return abi::Status::ok;
   } catch (const std::exception& error) {
     char message[2048];  // The error may be that no memory is left.
-    std::snprintf(message, sizeof message, "Slipstream: %s", error.what());
+    std::snprintf(message, sizeof message, "Slipstream: %s", cause_of(error));
     host.report_error(message);
     return abi::Status::error;
   }
@@ -90,20 +92,38 @@ int subgraph_index(Host& host, int guess) {
   fail("the host does not list this subgraph");
 }
 
+// An interpreter that is being destroyed frees its first subgraph while partitions of later ones still live, and a new
+// interpreter may get that address at once. But no live subgraph can be shared by the two.
+bool is_left_over(Session& session, Host& host) {
+  if (session.mutex.is_orphaned()) return true;
+  const std::lock_guard lock(session.mutex);
+  for (const auto& entry : session.subgraphs) {
+    const SubgraphRecord& record = entry.second;
+    bool is_ours = false;
+    const auto compare = [&](Host& subgraph) { is_ours = subgraph.address() == record.address; };
+    if (!record.partitions.empty() && host.visit_subgraph(record.index, compare) && is_ours) return false;
+  }
+  return !session.subgraphs.empty();
+}
+
 void apply(Host& host, const std::shared_ptr<Delegate>& delegate) {
   const void* interpreter = interpreter_address(host);
   const bool is_first = interpreter == host.address();
-  const std::shared_ptr<Session> session = delegate->session_for(interpreter, is_first, host.threads());
+  std::shared_ptr<Session> session = delegate->session_for(interpreter, host.threads());
+  if (is_first && is_left_over(*session, host)) {
+    delegate->forget(session);
+    session = delegate->session_for(interpreter, host.threads());
+  }
   const std::lock_guard lock(session->mutex);
   const int index = is_first ? 0 : subgraph_index(host, std::ssize(session->subgraphs));
-  SubgraphRecord& record = session->subgraphs.try_emplace(index, SubgraphRecord{index}).first->second;
+  SubgraphRecord& record = session->subgraphs.try_emplace(index, SubgraphRecord{index, host.address()}).first->second;
 
   Application application{delegate, session, record, import_subgraph(host, *session, is_first)};
   for (const NodeReport& node : application.imported.reports) record.nodes[node.index] = node;
   review_refusals(host, application);
   if (application.imported.claimed.empty()) return;
 
-  escape_stale_memory_plan(host);
+  escape_stale_memory_plan(host, application.imported.is_private);
   current_application = &application;
   const ScopeExit reset([] { current_application = nullptr; });
   host.replace(application.imported.claimed);
@@ -113,6 +133,7 @@ void apply(Host& host, const std::shared_ptr<Delegate>& delegate) {
 }  // namespace
 
 abi::Status apply_delegate(Host& host, const std::shared_ptr<Delegate>& delegate) noexcept {
+  const PlainFloatMode mode;
   return guarded(host, [&] { apply(host, delegate); });
 }
 
@@ -129,6 +150,7 @@ void* create_partition(std::span<const int> nodes, std::span<const int> outputs)
 }
 
 abi::Status prepare_partition(Host& host, void* partition) noexcept {
+  const PlainFloatMode mode;
   return guarded(host, [&] {
     require(partition != nullptr, "the partition could not be created");
     static_cast<Partition*>(partition)->prepare(host);
@@ -139,6 +161,10 @@ abi::Status invoke_partition(Host& host, void* partition) noexcept {
   return guarded(host, [&] { static_cast<Partition*>(partition)->invoke(host); });
 }
 
-void destroy_partition(void* partition) noexcept { delete static_cast<Partition*>(partition); }
+void destroy_partition(void* partition) noexcept {
+  const PlainFloatMode mode;
+  auto* ours = static_cast<Partition*>(partition);
+  if (ours != nullptr && !ours->abandon_if_orphaned()) delete ours;
+}
 
 }  // namespace slipstream::litert

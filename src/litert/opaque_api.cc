@@ -3,8 +3,9 @@
 #include <dlfcn.h>
 
 #include <atomic>
-#include <mutex>
 #include <string>
+
+#include "base/forks.h"
 
 namespace slipstream::litert {
 namespace {
@@ -64,12 +65,13 @@ bool find_all(abi::OpaqueApi& api) {
 const abi::OpaqueApi* opaque_api() {
   static abi::OpaqueApi api;
   static std::atomic<bool> found = false;
-  if (!found) {
-    static std::mutex mutex;
-    const std::lock_guard lock(mutex);
-    if (!found) found = find_all(api);
-  }
-  return found ? &api : nullptr;
+  if (found) return &api;
+  abi::OpaqueApi candidate = {};
+  if (!find_all(candidate)) return nullptr;
+  const ProcessLock lock;
+  if (!found) api = candidate;
+  found = true;
+  return &api;
 }
 
 }  // namespace slipstream::litert

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <mutex>
+#include <new>
 #include <utility>
 
 #include "base/files.h"
@@ -16,11 +18,17 @@ void print(const std::string& lines) {
   std::fflush(stdout);
 }
 
-void save(const Log& log, const std::string& path, const std::string& contents) {
+// Nothing that goes wrong with a file may fail the inference.
+template <class MakeContents>
+void save(const Log& log, const std::string& path, const MakeContents& contents) {
   try {
-    log(Severity::info, "Wrote ", write_new_file(path, contents), '.');
-  } catch (const Error& error) {
-    log(Severity::warning, error.what());
+    try {
+      log(Severity::info, "Wrote ", write_new_file(path, contents()), '.');
+    } catch (const Error& error) {
+      log(Severity::warning, error.what());
+    }
+  } catch (const std::bad_alloc&) {
+    return;  // There is no memory for a warning either.
   }
 }
 
@@ -63,7 +71,13 @@ Partition::~Partition() {
   }
   std::erase(record_.partitions, this);
   executable_.reset();
-  if (--session_->live_partitions == 0) delegate_->forget(*session_);
+  if (--session_->live_partitions == 0) delegate_->forget(session_);
+}
+
+bool Partition::abandon_if_orphaned() {
+  if (!session_->mutex.is_orphaned()) return false;
+  delegate_->forget(session_);
+  return true;
 }
 
 void Partition::read_input_shapes(Host& host, bool running) {
@@ -106,6 +120,7 @@ void Partition::prepare(Host& host) {
   } catch (const Error& error) {
     // The shapes in a model file may be mere placeholders, which are harmless as long as nobody runs them.
     postponed_error_ = explain(error);
+    has_failed_ = true;
     const auto is_as_imported = [](const Terminal& input, const Dims& shape) { return input.imported_shape == shape; };
     require(std::equal(inputs_.begin(), inputs_.end(), input_shapes_.begin(), is_as_imported), postponed_error_);
     session_->engine.log(Severity::debug, "Waiting for other shapes: ", postponed_error_);
@@ -120,7 +135,10 @@ void Partition::prepare(Host& host) {
 void* Partition::input(size_t position) {
   const Terminal& input = inputs_[position];
   if (input.variable != nullptr) return input.variable->read(input.type, variable_bytes_[position]);
-  return host_->data(input.tensor);
+  void* data = host_->data(input.tensor);
+  if (data == nullptr && elements(input_shapes_[position]) > 0)
+    fail("the host gave no memory to tensor ", input.tensor);
+  return data;
 }
 
 void* Partition::output(size_t position, const Dims& shape) {
@@ -134,9 +152,21 @@ void* Partition::output(size_t position, const Dims& shape) {
   return data;
 }
 
+// The host prepares later nodes again only if a result changes its shape in a run that succeeds. So that it does not
+// miss a change from a run that failed, each dynamic result is given another shape for now.
+void Partition::recover_from_failure(Host& host) {
+  require(postponed_error_.empty(), postponed_error_);
+  for (size_t position = 0; position < outputs_.size(); ++position) {
+    if (!is_dynamic_[position]) continue;
+    const int tensor = outputs_[position].tensor;
+    host.resize(tensor, host.shape(tensor) == Dims{0} ? Dims{0, 0} : Dims{0});
+  }
+  has_failed_ = false;
+}
+
 void Partition::invoke(Host& host) {
   const std::lock_guard lock(session_->mutex);
-  require(postponed_error_.empty(), postponed_error_);
+  if (has_failed_) recover_from_failure(host);
   host_ = &host;
   try {
     if (shapes_come_late_) {
@@ -145,9 +175,13 @@ void Partition::invoke(Host& host) {
     }
     executable_->run(*this, always_observed_ || host.profiler() != nullptr ? &observer_ : nullptr);
   } catch (const Error& error) {
+    has_failed_ = true;
     const std::string message = explain(error);
     session_->engine.log(Severity::error, message);
     fail(message);
+  } catch (...) {
+    has_failed_ = true;
+    throw;
   }
   for (Variable* variable : assigned_) variable->commit();
   if (wants_dot_file_) write_dot_file();
@@ -170,7 +204,7 @@ void Partition::observe(const PlannedStep& planned, const Frame& frame, Clock::t
 void Partition::write_dot_file() {
   wants_dot_file_ = false;
   const auto names = [this](const std::vector<int>& origins) { return name_of(origins); };
-  save(session_->engine.log, session_->options.dot_path, to_dot(report(), title(), names));
+  save(session_->engine.log, session_->options.dot_path, [&] { return to_dot(report(), title(), names); });
 }
 
 void Partition::write_last_words() const {
@@ -180,7 +214,7 @@ void Partition::write_last_words() const {
     print(profile_table(report(), title(), names, options.print_profile_times));
   }
   if (session_->live_partitions == 1 && !session_->trace.empty()) {
-    save(session_->engine.log, options.trace_path, session_->trace.to_json());
+    save(session_->engine.log, options.trace_path, [&] { return session_->trace.to_json(); });
   }
 }
 

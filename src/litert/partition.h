@@ -27,6 +27,9 @@ class Partition final : private Operands {
 
   PartitionReport report() const;
 
+  // True if a fork took away a thread that was using the interpreter. The partition must then not be destroyed.
+  bool abandon_if_orphaned();
+
  private:
   void* input(size_t position) override;
   void* output(size_t position, const Dims& shape) override;
@@ -34,6 +37,7 @@ class Partition final : private Operands {
   void read_input_shapes(Host& host, bool running);
   bool varies(size_t output) const;
   void mark_dynamic_outputs(Host& host);
+  void recover_from_failure(Host& host);
   void observe(const PlannedStep& planned, const Frame& frame, Clock::time_point start, Clock::time_point end);
   void write_dot_file();
   void write_last_words() const;
@@ -54,7 +58,8 @@ class Partition final : private Operands {
   std::vector<Variable*> assigned_;
   bool shapes_come_late_ = false;  // It reads a variable whose shape the model does not give.
   std::string postponed_error_;
-  Host* host_ = nullptr;  // During a run.
+  bool has_failed_ = false;  // In its last run, or with that error.
+  Host* host_ = nullptr;     // During a run.
 
   StepObserver observer_;
   bool always_observed_;

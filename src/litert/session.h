@@ -2,10 +2,10 @@
 
 #include <atomic>
 #include <map>
-#include <mutex>
 #include <string>
 #include <vector>
 
+#include "base/forks.h"
 #include "litert/tensors.h"
 #include "litert/variables.h"
 #include "runtime/diagnostics.h"
@@ -23,6 +23,7 @@ struct SubgraphRecord {
   std::string name_of(int node) const;
 
   int index;
+  const void* address;  // See Host::address.
   std::map<int, NodeReport> nodes = {};
   std::vector<const Partition*> partitions = {};
 };
@@ -37,7 +38,7 @@ struct Session {
   std::atomic<int> live_partitions = 0;
 
   // Guards the rest, since a report may be asked for during a run, even from a log callback.
-  std::recursive_mutex mutex;
+  LongHeldMutex mutex;
   Engine engine;
   ConstantPool constants;
   Variables variables;

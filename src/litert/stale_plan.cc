@@ -7,7 +7,7 @@
 namespace slipstream::litert {
 
 // The state shows as results that have memory while an input has lost its own.
-void escape_stale_memory_plan(Host& host) {
+void escape_stale_memory_plan(Host& host, const std::vector<bool>& is_private) {
   std::vector<bool> is_result(host.tensor_count());
   const auto exists = [&](int index) { return index >= 0 && index < std::ssize(is_result); };
   bool was_planned = false, was_resized = false;
@@ -29,7 +29,10 @@ void escape_stale_memory_plan(Host& host) {
   }
   if (!was_planned || !was_resized) return;
   for (int index = 0; index < std::ssize(is_result); ++index) {
-    if (is_result[index] && host.tensor(index).allocation == abi::Allocation::arena) host.make_dynamic(index);
+    if (!is_result[index] || host.tensor(index).allocation != abi::Allocation::arena) continue;
+    host.make_dynamic(index);
+    // The host will not run a partition with an input that has no memory, even if it is never read.
+    if (is_private[index]) host.resize(index, {0});
   }
 }
 

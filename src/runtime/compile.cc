@@ -1,6 +1,7 @@
 #include "runtime/compile.h"
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
 #include "runtime/excerpt.h"
@@ -57,6 +58,8 @@ class ShareCompiler {
       try {
         Program program = backend.compile(std::move(part.graph), {engine_.weights, engine_.pool.threads()});
         shares_.push_back({backend.name(), std::move(program), std::move(part.inputs), std::move(part.outputs)});
+      } catch (const std::bad_alloc&) {
+        throw;  // A shortage may pass, but a plan on a slower back end would stay.
       } catch (const std::exception& error) {
         pass_on(share, {std::string(backend.name()), text("it failed to compile: ", error.what())});
         compile_all(share);

@@ -189,9 +189,9 @@ void Executable::run_with_fallback(Stage& stage, const StepObserver* observer) {
 
 // If no other back end can take over, the old plans stay, and the next run tries them again.
 void Executable::replan_without(Stage& stage, BackendRefusal failure) {
+  stage.broken.push_back(std::move(failure));
   PlanCache old_plans = std::exchange(stage.plans, PlanCache(stage.graph.nodes.size()));
   Plan* const old_plan = stage.plan;
-  stage.broken.push_back(std::move(failure));
   try {
     select_plan(stage);
   } catch (...) {

@@ -50,7 +50,9 @@ def test_any_order_of_resize_allocate_and_delegate(order, resolver, split, rng):
     total = g.op("ADD", [x, g.op("FILL", [rows, g.constant(2.0)], g.tensor([2, 3]))], g.tensor([2, 3]))
     for _ in range(4):
         total = g.op("NEG", [total], g.tensor([2, 3]))
-    g.output(g.op("ABS", [through_host(g, total, 1) if split else total], g.tensor([2, 3])), rows)
+    one = g.op("NEG", [g.constant([-1.0])], g.tensor([1]))  # Folded in the first partition, and read in the last.
+    total = g.op("MUL", [through_host(g, total, 1) if split else total, one], g.tensor([2, 3]))
+    g.output(g.op("ABS", [total], g.tensor([2, 3])), rows)
     delegate = slipstream.load()
     resolver = litert().OpResolverType[resolver]
     interpreter = litert().Interpreter(model_content=model.build(), experimental_op_resolver_type=resolver)
@@ -212,3 +214,24 @@ def test_resizing_in_the_old_host_with_xnnpack_after_us(from_data, rng):
     for (values, _), (column, _) in zip(calls, result.calls, strict=True):
         np.testing.assert_array_equal(column, -values.reshape(-1, 1))
     assert on_host(result.report) == ["RESHAPE"] * 2
+
+
+def test_later_nodes_hear_of_a_shape_that_a_failed_run_gave_to_a_result():
+    model = ModelBuilder()
+    g = model.main
+    x, size, index = g.input([64]), g.input([1], "int32"), g.input([1], "int32")
+    head = g.op("SLICE", [x, g.constant([0]), size])
+    again = g.op("SLICE", [x, g.constant([0]), g.op("GATHER", [g.op("SHAPE", [head], g.tensor([1], "int32")), index])])
+    g.output(g.op("NEG", [through_host(g, head, 1)]), again)
+    interpreter, delegate = load(model)
+    values = np.arange(64, dtype=np.float32)
+
+    def run(size, index):
+        return invoke(interpreter, [values, np.int32([size]), np.int32([index])], allocate=False)[0][:, 0]
+
+    for before, after in [(2, 60), (60, 3)]:
+        np.testing.assert_array_equal(run(before, 0), -values[:before])
+        with pytest.raises(RuntimeError, match="GATHER"):
+            run(after, 5)
+        np.testing.assert_array_equal(run(after, 0), -values[:after])
+    assert on_host(delegate.report()) == ["RESHAPE"] * 2

@@ -1,7 +1,5 @@
 #include "backends/cpu/cpu_backend.h"
 
-#include <vector>
-
 #include "backends/cpu/families.h"
 #include "base/error.h"
 #include "graph/passes.h"
@@ -10,7 +8,7 @@ namespace slipstream {
 namespace {
 
 // Earlier families choose first, so those that absorb their neighbours come before the ones that they absorb.
-const std::vector<const cpu::Family*> kFamilies = {
+constexpr const cpu::Family* kFamilies[] = {
     &cpu::kAttentionFamily,
     &cpu::kNormalizeFamily,
     &cpu::kConvolutionFamily,
