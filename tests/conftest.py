@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from support import injector
 from support.targets import CPU_ACC, CPU_REF, Target, accelerated_targets
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -48,3 +49,14 @@ def shared():
     if not (SHARED / "models").is_dir():
         pytest.skip("the real models are not there (../shared/models)")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def injector_library(tmp_path_factory):
+    return injector.build(tmp_path_factory.mktemp("injector"))
+
+
+@pytest.fixture
+def injected(injector_library, monkeypatch):
+    """Processes that the test starts can use `support.injector`."""
+    monkeypatch.setenv("LD_PRELOAD", str(injector_library))

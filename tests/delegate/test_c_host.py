@@ -13,10 +13,9 @@ import numpy as np
 
 from slipstream.report import all_steps
 from support import ModelBuilder, random_values
-from support.c_host import Interpreter, Slipstream, call, in_own_process, open_host
+from support.c_host import INTERFACES, Interpreter, Slipstream, call, in_own_process, open_host
 from support.graphs import assign, floats, initialise, on_host, partitions, read, through_host, two_layers, variable
 
-INTERFACES = ("classic", "opaque")
 CONTROL_FLOW = {"WHILE", "IF", "CALL_ONCE"}
 FUNCTIONS = Path(__file__).resolve().parents[2] / "src/litert/opaque_api.cc"
 

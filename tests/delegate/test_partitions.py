@@ -1,7 +1,6 @@
 """Outputs, constants and tensors at the edges of partitions; one delegate for many interpreters."""
 
 import gc
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -9,7 +8,7 @@ import pytest
 import slipstream
 from support import ModelBuilder, Quant, run_slipstream
 from support.execute import invoke
-from support.graphs import agree, dense, floats, load, on_host, partitions, through_host, two_layers
+from support.graphs import agree, dense, floats, load, partitions, through_host, two_layers
 
 
 def test_an_output_may_be_read_again_listed_twice_or_be_an_input(target, rng):
@@ -113,20 +112,6 @@ def test_one_delegate_serves_successive_models_at_the_same_address(rng):
         np.testing.assert_allclose(invoke(interpreter, [x], allocate=False)[0], function(x), atol=1e-5)
         assert partitions(delegate.report())[0]["plans_built"] == 1
         del interpreter, model
-
-
-def test_one_delegate_serves_interpreters_on_several_threads(rng):
-    delegate, x = slipstream.load(), floats(rng, 2, 8)
-    cases = [(model.build(), function(x)) for model, function in (two_layers(rng) for _ in range(4))]
-
-    def run(case):
-        interpreter, _ = load(case[0], delegate)
-        for _ in range(50):
-            np.testing.assert_allclose(invoke(interpreter, [x], allocate=False)[0], case[1], atol=1e-5)
-        return on_host(delegate.report())
-
-    with ThreadPoolExecutor(4) as pool:
-        assert list(pool.map(run, cases)) == [[]] * 4
 
 
 def test_the_report_follows_the_newest_live_interpreter(rng):

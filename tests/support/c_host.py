@@ -21,6 +21,8 @@ import pytest
 
 import slipstream
 
+HANG_SECONDS = 900
+INTERFACES = ("classic", "opaque")
 DTYPES = {1: np.float32, 2: np.int32, 3: np.uint8, 4: np.int64, 6: np.bool_, 7: np.int16, 9: np.int8}
 
 
@@ -39,15 +41,15 @@ def in_own_process(test):
         request = pickle.dumps((test.__code__.co_filename, test.__name__, arguments))
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(path for path in sys.path if path)}
         command = [sys.executable, "-X", "faulthandler", "-m", __name__]
-        done = subprocess.run(command, input=request, env=environment, capture_output=True)
-        assert done.returncode == 0, done.stderr.decode(errors="replace")
+        done = subprocess.run(command, input=request, env=environment, capture_output=True, timeout=HANG_SECONDS)
+        assert done.returncode == 0, done.stderr[-4000:].decode(errors="replace")
 
     return launch
 
 
 def call(library, name, *arguments, returns=c_void_p):
     """Integers are passed as pointers, which serves narrower ones too."""
-    function = library[name]
+    function = getattr(library, name)
     function.restype = returns
     return function(*(c_void_p(value) if isinstance(value, int) else value for value in arguments))
 
@@ -72,8 +74,10 @@ class Slipstream:
         self.stable = StableDelegate.in_dll(self.library, "TFL_TheStableDelegate")
         self.plugin = self.stable.plugin.contents
 
-    def classic(self):
-        return call(self.library, "tflite_plugin_create_delegate", None, None, 0, None)
+    def classic(self, **options):
+        texts = [[key.replace("_", "-") for key in options], options.values()]
+        keys, values = ((c_char_p * len(options))(*(str(text).encode() for text in side)) for side in texts)
+        return call(self.library, "tflite_plugin_create_delegate", keys, values, len(options), None)
 
     def create(self, interface):
         delegate = self.classic() if interface == "classic" else self.plugin.create(None)

@@ -73,3 +73,16 @@ def custom_operator(name):
     g = model.main
     g.output(g.custom(name, [g.input([1])], g.tensor([1])))
     return model.build()
+
+
+def threaded(seed=3):
+    """Two convolutions of images of any height, 48 wide and 16 deep, that are worth dividing among threads."""
+    rng = np.random.default_rng(seed)
+    model = ModelBuilder()
+    g = model.main
+    x = g.input([1, 48, 48, 16], shape_signature=[1, -1, 48, 16])
+    for size in (3, 1):
+        weights = [g.constant(rng.normal(0, 0.1, shape), dtype="float32") for shape in [(16, size, size, 16), 16]]
+        x = g.op("CONV_2D", [x, *weights], g.tensor([1, 48, 48, 16]), activation="RELU")
+    g.output(x)
+    return model.build()
