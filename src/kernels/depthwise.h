@@ -27,6 +27,27 @@ struct DepthwiseCall {
 
 using DepthwiseKernel = void (*)(const DepthwiseCall& call);
 
+// One or two lines of output of a 3x3 window, with at least a vector of channels. Two share their lines of input as
+// neighbours at the stride do.
+struct ThreeByThreeCall {
+  const std::byte* lines[5];     // The first column that exists. Null for a line of zeros.
+  Index input_step;              // Bytes between columns.
+  bool lacks_first, lacks_last;  // The first window has no first column, or the last no last.
+  Index width;
+  const float* weights;  // [tap][weight_step]
+  Index weight_step;
+  Index first_channel, end_channel;
+  const float* initial;
+  Walk out, residual;
+  const Epilogue* epilogue;
+};
+
+// Both add a pixel's products in the same order.
+struct ThreeByThreeKernels {
+  void (*one_line)(const ThreeByThreeCall& call);
+  void (*two_lines)(const ThreeByThreeCall& call);
+};
+
 // One output pixel, as a streaming model makes. No input is read twice, so it is taken as it is stored.
 struct PixelCall {
   const std::byte* input;  // The first tap.
@@ -50,6 +71,8 @@ struct DepthwiseKernels {
   // For rows of one tap at stride 1, into which any window can be taken apart, and any number of channels.
   DepthwiseKernel general;
   void (*one_pixel)(const PixelCall& call);
+  // At stride 1 or 2. Null unless the epilogue is of a common kind.
+  ThreeByThreeKernels (*three_by_three)(Index stride, const Epilogue& epilogue, Index channels);
 };
 
 }  // namespace slipstream::kernels

@@ -18,6 +18,7 @@ struct Epilogue {
   bool residual_is_last = false;  // Added here, not above.
   bool rounds = false;            // To whole numbers, though stored as f32. Narrower storage always does.
   int32_t offset = 0;             // Added after rounding, for 8-bit storage only.
+  bool saturates = false;         // After `scale` the values fit 32 bits, and need only saturating to bytes.
   // i32 stands for the sums as they are, whether integer or float: nothing above applies.
   Storage storage = Storage::f32;
 };

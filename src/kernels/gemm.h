@@ -19,14 +19,24 @@ enum class WeightKind : uint8_t {
   u8_pairs,  // Less `weight_zero`.
   i8_quads,  // Less `weight_zero`.
   i4_blocks,
+  // Quads less `weight_zero` too, for processors whose byte products can saturate. They are exact, but slow down when
+  // neighbouring activations are far from zero.
+  i8_guarded,  // Times unsigned activations.
+  u8_guarded,  // Times signed ones.
 };
-constexpr int kWeightKinds = 7;
+constexpr int kWeightKinds = 9;
+constexpr Index kMostGuardedSteps = 2048;  // Of a whole row.
 constexpr Index kNibbleBlock = 32;
 
 // Of activations that were quantised on the fly: real = scale x (stored - zero). Signed bytes are stored 128 lower.
 struct RowScale {
   float scale;
   float zero;
+};
+
+// Memory that will be read soon. A product asks for a little of it with each tile, while the multipliers are busy.
+struct Upcoming {
+  const std::byte *next = nullptr, *end = nullptr;
 };
 
 struct GemmCall {
@@ -47,18 +57,20 @@ struct GemmCall {
   Index column_bytes = 0;         // Of packed weights, over all steps.
   const void* initial = nullptr;  // What each column's sum starts from, as float or int32 like the sums. Null for 0.
   int32_t weight_zero = 0;
+  const int8_t* extremes = nullptr;  // For i8_guarded: at each depth, minus the greatest size of a weight. With slack.
 
   const RowScale* row_scales = nullptr;
   Index row_scale_step = 0;            // In bytes.
   const float* column_sums = nullptr;  // Of the weights, for the rows' zeros. Null if those are 0.
 
   Epilogue epilogue = {};
+  Upcoming* upcoming = nullptr;
 };
 
 struct GemmKernels {
   Index panel_columns;
   bool halves_are_fast;
-  // By WeightKind. Instruction sets have either u8_pairs or i8_quads.
+  // By WeightKind. Instruction sets have either u8_pairs or i8_quads, and only AVX2 has the guarded kinds.
   void (*multiply[kWeightKinds])(const GemmCall& call);
   // Keeps every multiplier busy from registers, and returns how many multiply-accumulates that was.
   Index (*spin)(WeightKind kind, Index rounds);

@@ -1,16 +1,24 @@
 // Turns the nodes of a simplified graph into steps.
 #pragma once
 
+#include <memory>
 #include <utility>
 #include <vector>
 
 #include "backends/cpu/cpu_backend.h"
 #include "base/file_pages.h"
 #include "graph/graph.h"
+#include "kernels/gemm.h"
 #include "kernels/table.h"
 #include "runtime/backend.h"
 
 namespace slipstream::cpu {
+
+// The weights that a later layer reads first. Earlier ones fetch them into the cache as they compute.
+struct NextWeights {
+  kernels::Upcoming memory;
+  bool are_divided = false;  // Each thread reads its own share.
+};
 
 class Builder {
  public:
@@ -23,6 +31,8 @@ class Builder {
   const CpuOptions options;
   WeightCache& weights;
   const int threads;
+  // Held by the last chain that was made, and filled in by the next.
+  std::shared_ptr<NextWeights> next_weights;
 
   const Node& node(NodeId id) const { return graph.nodes[id]; }
   bool is_taken(NodeId id) const { return taken_[id]; }

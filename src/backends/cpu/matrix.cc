@@ -25,8 +25,14 @@ void skip_columns(kernels::GemmCall& call, Index columns) {
 }  // namespace
 
 std::string_view name_of(WeightKind kind) {
-  constexpr std::string_view kNames[] = {"f32", "f16", "i16x2", "i8x2", "u8x2", "i8x4", "i4"};
+  constexpr std::string_view kNames[] = {"f32",  "f16", "i16x2",        "i8x2",        "u8x2",
+                                         "i8x4", "i4",  "i8x4 guarded", "u8x4 guarded"};
   return kNames[static_cast<int>(kind)];
+}
+
+kernels::Storage activation_storage(const kernels::GemmKernels& gemm, WeightKind kind) {
+  if (step_depth(kind) < 4) return step_depth(kind) == 1 ? kernels::Storage::f32 : kernels::Storage::i16;
+  return kind == WeightKind::u8_guarded ? kernels::Storage::i8 : gemm.byte_storage;
 }
 
 void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall call, Range columns) {
@@ -34,14 +40,19 @@ void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kern
   call.weights = matrix.data.get();
   call.column_bytes = matrix.column_bytes;
   call.weight_zero = matrix.weight_zero;
+  call.extremes = matrix.extremes.data();
   if (columns.begin > 0) skip_columns(call, columns.begin);
 
   Index block = columns.size();
   if (call.rows > 6 && block * matrix.column_bytes > budget) {
     block = std::max<Index>(1, budget / matrix.column_bytes / gemm.panel_columns) * gemm.panel_columns;
   }
+  kernels::Upcoming* const afterwards = call.upcoming;
   for (Index left = columns.size(); left > 0; left -= block) {
     call.columns = std::min(block, left);
+    const Index next = columns.end - left + call.columns;
+    kernels::Upcoming next_block = matrix.memory_of({next, std::min(next + block, columns.end)});
+    call.upcoming = left > block ? &next_block : afterwards;
     gemm.multiply[static_cast<int>(matrix.kind)](call);
     if (left > block) skip_columns(call, block);
   }

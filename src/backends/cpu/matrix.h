@@ -21,6 +21,9 @@ constexpr Index step_depth(WeightKind kind) {
 constexpr bool has_float_sums(WeightKind kind) { return kind <= WeightKind::f16 || kind == WeightKind::i4_blocks; }
 std::string_view name_of(WeightKind kind);
 
+// How the kernel takes its activations.
+kernels::Storage activation_storage(const kernels::GemmKernels& gemm, WeightKind kind);
+
 // The stored number that stands for 0 in a row that was quantised on the fly. Shorts are centred.
 inline int32_t stored_zero(kernels::RowScale scale, kernels::Storage storage) {
   if (storage == kernels::Storage::i16) return 0;
@@ -54,8 +57,12 @@ struct PackedMatrix {
   // Of each column's centred weights, times their scales if those are per block. Only where activations are bytes.
   std::vector<int32_t> sums = {};
   std::vector<float> float_sums = {};
+  std::vector<int8_t> extremes = {};  // As in GemmCall.
 
   Index bytes() const { return columns * column_bytes; }
+  kernels::Upcoming memory_of(Range some) const {
+    return {data.get() + some.begin * column_bytes, data.get() + some.end * column_bytes};
+  }
 };
 
 // Packs once per constant and layout.

@@ -68,6 +68,8 @@ class ColumnReader {
       case WeightKind::i4_blocks:
         return read_blocks(column, reinterpret_cast<uint8_t*>(out));
       case WeightKind::i8_quads:
+      case WeightKind::i8_guarded:
+      case WeightKind::u8_guarded:
         return read_quads(column, reinterpret_cast<int8_t*>(out));
       default:
         return read_bytes(reinterpret_cast<int8_t*>(out));
@@ -126,13 +128,18 @@ class ColumnReader {
 
   void read_quads(Index column, int8_t* out) {
     read_bytes(out);
-    const int8_t flip = stored_.type == DType::u8 ? INT8_MIN : 0;
+    const bool from_unsigned = stored_.type == DType::u8, to_unsigned = matrix_.kind == WeightKind::u8_guarded;
+    const int8_t to_signed = from_unsigned ? INT8_MIN : 0, flip = from_unsigned != to_unsigned ? INT8_MIN : 0;
     uint32_t sum = 0;
     for (Index i = 0, depth = depth_; i < depth; ++i) {
+      sum += static_cast<int8_t>(out[i] ^ to_signed);
       out[i] = static_cast<int8_t>(out[i] ^ flip);
-      sum += out[i];
     }
-    matrix_.sums[column] = static_cast<int32_t>(sum - depth_ * matrix_.weight_zero);
+    int8_t* extremes = matrix_.extremes.data();
+    for (Index i = 0, depth = extremes != nullptr ? depth_ : 0; i < depth; ++i) {
+      extremes[i] = std::min({extremes[i], out[i], static_cast<int8_t>(-out[i])});
+    }
+    matrix_.sums[column] = static_cast<int32_t>(sum - depth_ * (matrix_.weight_zero - (to_unsigned ? 128 : 0)));
     matrix_.float_sums[column] = static_cast<float>(matrix_.sums[column]);
   }
 
@@ -210,11 +217,16 @@ PackedMatrix pack(const Builder& builder, const MatrixSource& source, WeightKind
                       builder.weights.allocate(checked_multiply(round_up(source.columns, lanes), column_bytes))};
   const int32_t zero_point = source.tensor.quantization.zero_point;
   if (kind == WeightKind::u8_pairs) matrix.weight_zero = zero_point;
-  if (kind == WeightKind::i8_quads) matrix.weight_zero = zero_point - (source.tensor.type == DType::u8 ? 128 : 0);
+  if (step_depth(kind) == 4 && kind != WeightKind::i4_blocks) {
+    matrix.weight_zero =
+        zero_point - (source.tensor.type == DType::u8 ? 128 : 0) + (kind == WeightKind::u8_guarded ? 128 : 0);
+  }
   if (step_depth(kind) == 4) {
     matrix.sums.resize(source.columns);
     matrix.float_sums.resize(source.columns + kernels::kColumnSlack);
   }
+
+  if (kind == WeightKind::i8_guarded) matrix.extremes.resize(source.depth + 4 * lanes);
 
   ColumnReader reader(source, *builder.kernels.convert, matrix);
   const Index column_step = round_up(column_bytes, 2 * kCacheLine) + kCacheLine;  // Keeps columns in different sets.

@@ -77,10 +77,18 @@ void decode_repeated(const void* from, Index from_step, const Encoding& encoding
   });
 }
 
+// From about 2 KB on, glibc copies with a string instruction that is several times slower than vectors on AMD.
+constexpr Index kLongCopy = 1 << 20;
+
 void copy(const void* from, Index from_step, Index rows, Index bytes, void* to, Index to_step) {
   for_each_run<char, char>(from, from_step, rows, bytes, to, to_step, [](const char* in, char* out, Index count) {
     if (count <= 64) return copy_few(out, in, count);
-    __builtin_memcpy(out, in, count);
+    if (count > kLongCopy) return static_cast<void>(__builtin_memcpy(out, in, count));
+    for (Index i = 0; i < count - 64; i += 64) {
+      SLIPSTREAM_UNROLL for (int v = 0; v < 64; v += kVectorBytes) store_raw(out + i + v, load_raw<U8>(in + i + v));
+      asm("" : "+r"(i));  // Or the compiler turns the loop back into a call.
+    }
+    __builtin_memcpy(out + count - 64, in + count - 64, 64);
   });
 }
 

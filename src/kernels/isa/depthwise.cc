@@ -81,6 +81,7 @@ template <int kTaps, int kStride, int kPixels>
   } else {
     TileRows rows;
     place<kPixels>(rows, call, x);
+    asm("" : : "r"(&rows) : "memory");  // Only the epilogue needs these, so they must not take the loop's registers.
     convolve_channels<kTaps, kStride, kPixels, true>(call, x, columns, rows);
   }
 }
@@ -142,7 +143,8 @@ SLIPSTREAM_INLINE void sum_taps(const PixelCall& call, const TileRows& rows, Ind
     }
   }
   if constexpr (kVectors == 1) {
-    finish_column<1>(sums[0], 1, *call.epilogue, rows, channel, count...);
+    F32 column[] = {sums[0][0]};  // A copy, or the sum would be stored at every tap.
+    finish_column<1>(column, 1, *call.epilogue, rows, channel, count...);
   } else {
     finish(sums, *call.epilogue, rows, channel);
   }
@@ -176,7 +178,9 @@ DepthwiseKernel sliding(Index taps, Index stride) {
 
 }  // namespace
 
+ThreeByThreeKernels three_by_three(Index stride, const Epilogue& epilogue, Index channels);  // In depthwise_three.cc.
+
 extern const DepthwiseKernels depthwise_kernels = {
-    .sliding = sliding, .general = convolve_any, .one_pixel = convolve_pixel};
+    .sliding = sliding, .general = convolve_any, .one_pixel = convolve_pixel, .three_by_three = three_by_three};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -1,7 +1,7 @@
 // Applies an Epilogue to a tile and stores it.
 #pragma once
 
-#include "kernels/epilogue.h"
+#include "kernels/isa/form.h"
 #include "kernels/simd/math.h"
 
 // TileRows::residual is set only when it will be read, which GCC cannot follow.
@@ -54,11 +54,37 @@ SLIPSTREAM_INLINE EvenAddresses offset_by(EvenAddresses addresses, Index bytes) 
   return addresses;
 }
 
+#ifdef SLIPSTREAM_PACKS_BYTES
+// Whether a tile's bytes are narrowed four vectors at a time, which saturates.
+template <int kVectors, class... Count>
+constexpr bool kPacksBytes = kVectors <= 2 && sizeof...(Count) == 0;
+
+template <class T, int kRows, int kVectors>
+SLIPSTREAM_INLINE void store_packed(F32 (&tile)[kRows][kVectors], const auto& addresses, int32_t offset) {
+  constexpr int kGroup = 4 / kVectors;
+  const I16 offsets = I16{} + static_cast<int16_t>(offset);
+  SLIPSTREAM_UNROLL for (int first = (kRows - 1) / kGroup * kGroup; first >= 0; first -= kGroup) {
+    const int count = least(kGroup, kRows - first);
+    I32 four[4];
+    SLIPSTREAM_UNROLL for (int i = 0; i < 4; ++i) four[i] =
+        round_to_int(tile[first + i / kVectors % count][i % kVectors]);
+    const U8 bytes = pack_bytes<T>(four, offsets);
+    SLIPSTREAM_UNROLL for (int r = count - 1; r >= 0; --r) store_part<kGroup>(addresses[first + r], bytes, r);
+  }
+}
+#else
+template <int kVectors, class... Count>
+constexpr bool kPacksBytes = false;
+#endif
+
 template <class T, int kRows, int kVectors, class... Count>
 SLIPSTREAM_INLINE void store_tile(F32 (&tile)[kRows][kVectors], const auto& rows, Index column, int32_t offset,
                                   Count... count) {
   const auto whole = [&](F32 x) { return sizeof(T) == 1 ? round_to_int(x) + offset : round_to_int(x); };
   const auto addresses = offset_by(rows.out, column * Index{sizeof(T)});
+#ifdef SLIPSTREAM_PACKS_BYTES
+  if constexpr (sizeof(T) == 1 && kPacksBytes<kVectors, Count...>) return store_packed<T>(tile, addresses, offset);
+#endif
   SLIPSTREAM_UNROLL for (int r = kRows - 1; r >= 0; --r) {
     T* out = reinterpret_cast<T*>(addresses[r]);
     SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
@@ -71,6 +97,12 @@ SLIPSTREAM_INLINE void store_tile(F32 (&tile)[kRows][kVectors], const auto& rows
       }
     }
   }
+}
+
+SLIPSTREAM_INLINE void store_bytes_of(auto& tile, const Epilogue& epilogue, const auto& rows, Index column,
+                                      auto... count) {
+  if (epilogue.storage == Storage::i8) return store_tile<int8_t>(tile, rows, column, epilogue.offset, count...);
+  store_tile<uint8_t>(tile, rows, column, epilogue.offset, count...);
 }
 
 template <int kRows, int kVectors>
@@ -89,39 +121,40 @@ SLIPSTREAM_INLINE void add_residual(F32 (&tile)[kRows][kVectors], const auto& ro
 }
 
 // A tile of one vector's width may be given the `count` of its columns that exist.
-template <int kRows, int kVectors, class... Count>
+template <Form kForm = kAnyForm, int kRows, int kVectors, class... Count>
 SLIPSTREAM_INLINE void finish(F32 (&tile)[kRows][kVectors], const Epilogue& epilogue, const auto& rows, Index column,
                               Count... count) {
   static_assert(sizeof...(count) == 0 || kVectors == 1);
-  if (const float* scale = epilogue.scale) {
+  if (const float* scale = epilogue.scale; does(kForm, kScales, scale != nullptr)) {
     SLIPSTREAM_EACH_IN_TILE tile[r][v] *= load(scale + column + v * kLanes);
   }
-  if (const float* bias = epilogue.bias) {
+  if constexpr (kPacksBytes<kVectors, Count...>) {
+    if (does(kForm, kSaturates, epilogue.saturates)) return store_bytes_of(tile, epilogue, rows, column);
+  }
+  if (const float* bias = epilogue.bias; does(kForm, kBiases, bias != nullptr)) {
     SLIPSTREAM_EACH_IN_TILE tile[r][v] += load(bias + column + v * kLanes);
   }
-  const Index residuals = epilogue.residual_columns - column;
-  if (residuals > 0 && !epilogue.residual_is_last) add_residual(tile, rows, column, residuals);
-  if (const float* slope = epilogue.slope) {
+  const Index residuals = kForm == kAnyForm ? epilogue.residual_columns - column : kVectors * kLanes;
+  if (does(kForm, kAddsFirst, residuals > 0 && !epilogue.residual_is_last)) add_residual(tile, rows, column, residuals);
+  if (const float* slope = epilogue.slope; does(kForm, kSlopes, slope != nullptr)) {
     SLIPSTREAM_EACH_IN_TILE tile[r][v] = prelu(tile[r][v], load(slope + column + v * kLanes));
   }
-  if (epilogue.min > -kInfinity) {
+  if (does(kForm, kRaises, epilogue.min > -kInfinity)) {
     SLIPSTREAM_EACH_IN_TILE tile[r][v] = at_least(tile[r][v], splat(epilogue.min));
   }
-  if (epilogue.max < kInfinity) {
+  if (does(kForm, kLowers, epilogue.max < kInfinity)) {
     SLIPSTREAM_EACH_IN_TILE tile[r][v] = at_most(tile[r][v], splat(epilogue.max));
   }
-  if (epilogue.storage == Storage::f32) {
-    if (epilogue.residual_is_last && residuals > 0) add_residual(tile, rows, column, residuals);
-    if (epilogue.rounds) {
+  if (does(kForm, kToFloats, epilogue.storage == Storage::f32)) {
+    if (does(kForm, kAddsLast, epilogue.residual_is_last && residuals > 0)) add_residual(tile, rows, column, residuals);
+    if (does(kForm, kRounds, epilogue.rounds)) {
       SLIPSTREAM_EACH_IN_TILE tile[r][v] = round_even(tile[r][v]);
     }
     store_tile<float>(tile, rows, column, 0, count...);
-  } else if (epilogue.storage == Storage::i16) {
+  } else if (does(kForm, kToShorts, epilogue.storage == Storage::i16)) {
     store_tile<int16_t>(tile, rows, column, 0, count...);
-  } else if (epilogue.storage == Storage::i8) {
-    store_tile<int8_t>(tile, rows, column, epilogue.offset, count...);
   } else {
-    store_tile<uint8_t>(tile, rows, column, epilogue.offset, count...);
+    store_bytes_of(tile, epilogue, rows, column, count...);
   }
 }
 

@@ -46,7 +46,11 @@ extern const GemmKernels gemm_kernels = {
     .halves_are_fast = kLanes > 4,
     .multiply = {multiply<FloatWeights>, multiply<HalfWeights>, multiply<PairWeights<int16_t>>,
                  multiply<PairWeights<int8_t>>, multiply_if<!kHasByteDot, PairWeights<uint8_t>>(),
-                 multiply_if<kHasByteDot, QuadWeights>(), multiply<NibbleWeights>},
+                 multiply_if<kHasByteDot, QuadWeights>(), multiply<NibbleWeights>,
+#ifdef SLIPSTREAM_ISA_AVX2
+                 multiply_i8_guarded, multiply_u8_guarded
+#endif
+    },
     .spin = spin<>,
 };
 

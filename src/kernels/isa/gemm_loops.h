@@ -7,27 +7,56 @@ namespace slipstream::kernels::SLIPSTREAM_ISA {
 
 // A run is passed once for its whole panels and once for the last one, so its activations should stay in the cache.
 constexpr Index kMostTilesInRun = 16;
+constexpr Index kMostNotesInRun = 512;
+
+template <class Weights>
+SLIPSTREAM_INLINE Index notes_per_tile(const GemmCall& call) {
+  if constexpr (kIsGuarded<Weights>) return Weights::notes_per_tile(call);
+  return kTileRows;
+}
+
+// A cache line for every four steps is about what memory delivers. More at once would fill the queue of misses.
+SLIPSTREAM_INLINE void fetch_ahead(const GemmCall& call) {
+  Upcoming* upcoming = call.upcoming;
+  if (upcoming == nullptr || upcoming->next >= upcoming->end) return;
+  const std::byte* next = upcoming->next;
+  const std::byte* const end = next + least<Index>(16 * call.segment_count * call.segment_steps, 1024);
+  do {
+    __builtin_prefetch(next, 0, 2);
+    __builtin_prefetch(next + 64, 0, 2);
+  } while ((next += 128) < end);
+  upcoming->next = next;
+}
 
 template <class Weights, int kRows, int kVectors>
 [[gnu::noinline]] void multiply_tiles(const GemmCall& call, const ListedRows& rows, Index, Index column, Index end) {
-  for (; column < end; column += kVectors * kLanes) multiply_tile<Weights, kRows, kVectors>(call, rows, column, end);
+  for (; column < end; column += kVectors * kLanes) {
+    if constexpr (kRows > 2) fetch_ahead(call);  // With fewer, memory is busy already.
+    multiply_tile<Weights, kRows, kVectors>(call, rows, column, end);
+  }
 }
 
 template <class Weights, int kRows, int kVectors>
 [[gnu::noinline]] void multiply_tiles(const GemmCall& call, const SpacedRows& first, Index tiles, Index begin,
                                       Index end) {
   SpacedRows rows = first;
-  do {
+  // Six sums are too few to keep the float multipliers busy, so a narrow tile is made twice as tall.
+  if constexpr (kVectors == 1 && std::is_same_v<Weights, FloatWeights>) {
+    for (; tiles > 1; tiles -= 2) {
+      fetch_ahead(call);
+      multiply_tile<Weights, 2 * kRows, 1>(call, rows, begin, end);
+      rows.skip(2 * kRows);
+    }
+  }
+  for (; tiles > 0; --tiles) {
     Index column = begin;
     do {
+      fetch_ahead(call);
       multiply_tile<Weights, kRows, kVectors>(call, rows, column, end);
     } while ((column += kVectors * kLanes) < end);
-    rows.activations.first = rows.activations[kRows];
-    rows.out.first = rows.out[kRows];
-    rows.residual.first = rows.residual[kRows];
-    rows.scales.first = rows.scales[kRows];
-    rows.terms += kRows;
-  } while (--tiles > 0);
+    rows.skip(kRows);
+    rows.notes += notes_per_tile<Weights>(call);
+  }
 }
 
 template <class Weights, int kRows, int kVectors = kPanelVectors - 1>
@@ -62,8 +91,8 @@ class RowCursor {
   SLIPSTREAM_INLINE Index left() const { return call_.rows - row_; }
   SLIPSTREAM_INLINE Index left_in_line() const { return call_.width - x_; }
 
-  SLIPSTREAM_INLINE SpacedRows spaced(const int32_t* terms) const {
-    return {{along(call_.out), along(call_.residual)}, along(call_.activations), scales(), terms};
+  SLIPSTREAM_INLINE SpacedRows spaced(const int32_t* notes) const {
+    return {{along(call_.out), along(call_.residual)}, along(call_.activations), scales(), notes};
   }
 
   SLIPSTREAM_INLINE void list(ListedRows& rows, int count) const {
@@ -107,24 +136,47 @@ class RowCursor {
   Index x_;
 };
 
-template <class Weights>
-SLIPSTREAM_INLINE void find_terms(const GemmCall& call, const auto& activations, int count, int32_t* terms) {
-  if constexpr (std::is_base_of_v<QuadWeights, Weights>) {
-    for (int r = 0; r < count && call.weight_zero != 0; ++r)
-      terms[r] = call.weight_zero * sum_of_row(call, activations[r]);
+template <class Weights, int kRows>
+SLIPSTREAM_INLINE void take_notes(const GemmCall& call, const auto& activations, int32_t* notes) {
+  if constexpr (kIsGuarded<Weights>) {
+    Weights::template take_notes<kRows>(call, activations, notes);
+  } else if constexpr (std::is_base_of_v<QuadWeights, Weights>) {
+    for (int r = 0; r < kRows && call.weight_zero != 0; ++r)
+      notes[r] = call.weight_zero * sum_of_row(call, activations[r]);
   }
+}
+
+template <class Weights, int kRows>
+SLIPSTREAM_INLINE void multiply_listed(const GemmCall& call, ListedRows& rows, int32_t* notes) {
+  take_notes<Weights, kRows>(call, rows.activations, notes);
+  rows.notes = notes;
+  multiply_rows<Weights, kRows>(call, rows);
+}
+
+template <class Weights>
+constexpr Index room_for_notes() {
+  if constexpr (kIsGuarded<Weights>) return Weights::kMostNotes;
+  return kMostTilesInRun * kTileRows;
 }
 
 template <class Weights>
 void multiply(const GemmCall& call) {
+  alignas(kVectorBytes) int32_t notes[room_for_notes<Weights>()];
+  const Index tile_notes = notes_per_tile<Weights>(call);
+  Index most_tiles = kMostTilesInRun;
+  while (most_tiles > 1 && most_tiles * tile_notes > kMostNotesInRun) most_tiles /= 2;
+
   for (RowCursor cursor(call); cursor.left() > 0;) {
     // Seven or eight rows are better cut in the middle than left with a tile of one or two.
     const Index left = cursor.left(), spare = left % kTileRows == 1 || left % kTileRows == 2 ? kTileRows : 0;
-    const Index tiles = least(least(left - spare, cursor.left_in_line()) / kTileRows, kMostTilesInRun);
+    const Index tiles = least(least(left - spare, cursor.left_in_line()) / kTileRows, most_tiles);
     if (tiles > 0) {
-      int32_t terms[kMostTilesInRun * kTileRows];
-      const SpacedRows rows = cursor.spaced(terms);
-      find_terms<Weights>(call, rows.activations, static_cast<int>(tiles * kTileRows), terms);
+      const SpacedRows rows = cursor.spaced(notes);
+      for (Index tile = 0; tile < tiles; ++tile) {
+        const EvenAddresses these = {rows.activations.first + tile * kTileRows * rows.activations.step,
+                                     rows.activations.step};
+        take_notes<Weights, kTileRows>(call, these, notes + tile * tile_notes);
+      }
       multiply_rows<Weights, kTileRows>(call, rows, tiles);
       cursor.skip(tiles * kTileRows);
       continue;
@@ -132,15 +184,14 @@ void multiply(const GemmCall& call) {
     const int count = left == 7 || left == 8 ? 4 : static_cast<int>(least<Index>(left, kTileRows));
     ListedRows rows;
     cursor.list(rows, count);
-    find_terms<Weights>(call, rows.activations, count > 2 ? count + count % 2 : count, rows.terms);
     if (count > 4) {
-      multiply_rows<Weights, kTileRows>(call, rows);
+      multiply_listed<Weights, kTileRows>(call, rows, notes);
     } else if (count > 2) {
-      multiply_rows<Weights, 4>(call, rows);
+      multiply_listed<Weights, 4>(call, rows, notes);
     } else if (count == 2) {
-      multiply_rows<Weights, 2>(call, rows);
+      multiply_listed<Weights, 2>(call, rows, notes);
     } else {
-      multiply_rows<Weights, 1>(call, rows);
+      multiply_listed<Weights, 1>(call, rows, notes);
     }
     cursor.skip(count);
   }
@@ -150,5 +201,9 @@ void multiply(const GemmCall& call) {
 extern template void multiply<FloatWeights>(const GemmCall& call);
 extern template void multiply<HalfWeights>(const GemmCall& call);
 extern template void multiply<NibbleWeights>(const GemmCall& call);
+
+// In gemm_guarded.cc, for AVX2 alone.
+void multiply_i8_guarded(const GemmCall& call);
+void multiply_u8_guarded(const GemmCall& call);
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -91,35 +91,53 @@ struct TileWeights {
   SLIPSTREAM_INLINE void advance(int bytes) { first += kPerPanel * bytes; }
 };
 
-template <class Weights, int kRows, int kVectors>
-SLIPSTREAM_INLINE void accumulate(Weights, typename Weights::Sum (&sums)[kRows][kVectors], const GemmCall& call,
-                                  const auto& rows, TileWeights<kVectors> weights) {
-  const std::byte* a[kRows];
+template <int kRows>
+SLIPSTREAM_INLINE void hold_rows(const std::byte* (&a)[kRows], const auto& rows) {
   const auto activations = offset_by(rows.activations, 0);
   SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) {
     a[r] = activations[r];
     asm("" : "+r"(a[r]));  // A register each, so that one index serves all rows.
   }
-  const I16 zero = I16{} + static_cast<int16_t>(call.weight_zero);
+}
+
+// Calls `body` with the offset of each step in a row of activations.
+SLIPSTREAM_INLINE void for_each_step(const GemmCall& call, auto body) {
   const Index* segment = call.segments;
   const Index* const last_segment = segment + call.segment_count;
   do {
     Index k = *segment;
     const Index end = k + 4 * call.segment_steps;
     do {
-      const auto load_weights = [&](int v) { return Weights::load_step(weights.vector(v, Weights::kBytes), zero); };
-      if constexpr (kRows == 1) {  // Weights that are used once must not wait in registers that the sums need.
-        SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] =
-            Weights::add(sums[0][v], a[0] + k, load_weights(v));
-      } else {
-        decltype(load_weights(0)) w[kVectors];
-        SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) w[v] = load_weights(v);
-        SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) add_to_row<Weights>(sums[r], a[r] + k, w);
-      }
-      weights.advance(Weights::kBytes);
-      k += 4;
-    } while (k != end);
+      body(k);
+    } while ((k += 4) != end);
   } while (++segment != last_segment);
+}
+
+template <class Weights, int kRows, int kVectors>
+SLIPSTREAM_INLINE void accumulate(Weights, typename Weights::Sum (&sums)[kRows][kVectors], const GemmCall& call,
+                                  const auto& rows, TileWeights<kVectors> weights) {
+  constexpr int kHeld = least(kRows, kTileRows);
+  const std::byte* a[kHeld];
+  hold_rows(a, rows);
+  const I16 zero = I16{} + static_cast<int16_t>(call.weight_zero);
+  for_each_step(call, [&](Index k) SLIPSTREAM_INLINE_LAMBDA {
+    const auto load_weights = [&](int v) { return Weights::load_step(weights.vector(v, Weights::kBytes), zero); };
+    if constexpr (kRows == 1) {  // Weights that are used once must not wait in registers that the sums need.
+      SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] =
+          Weights::add(sums[0][v], a[0] + k, load_weights(v));
+    } else {
+      decltype(load_weights(0)) w[kVectors];
+      SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) w[v] = load_weights(v);
+      SLIPSTREAM_UNROLL for (int r = 0; r < kHeld; ++r) add_to_row<Weights>(sums[r], a[r] + k, w);
+      if constexpr (kRows > kTileRows) {  // There are no registers for more addresses, so these rows get an index.
+        Index lower = k + kTileRows * rows.activations.step;
+        asm("" : "+r"(lower));
+        SLIPSTREAM_UNROLL for (int r = kTileRows; r < kRows; ++r)
+            add_to_row<Weights>(sums[r], a[r - kTileRows] + lower, w);
+      }
+    }
+    weights.advance(Weights::kBytes);
+  });
 }
 
 template <int kRows, int kVectors>
@@ -164,25 +182,45 @@ int32_t sum_of_row(const GemmCall& call, const std::byte* row) {
   return sum_lanes(sums);
 }
 
+// Guarded weights take notes of their own on each tile.
+template <class Weights>
+constexpr bool kIsGuarded = requires {
+  Weights::kMostNotes;
+};
+
 // The rows of one tile, with what their activations need. `activations`, `out` and `residual` are indexed by row.
+// Where activations are bytes, `notes` start with what `weight_zero` takes from each sum of each row.
 struct ListedRows : TileRows {
   const std::byte* activations[kTileRows];
   const std::byte* scales[kTileRows];  // Of RowScale.
-  int32_t terms[kTileRows];            // What `weight_zero` takes from each sum of the row.
+  const int32_t* notes;
 };
 
 struct SpacedRows : EvenRows {
   EvenAddresses activations, scales;
-  const int32_t* terms;
+  const int32_t* notes;
+
+  SLIPSTREAM_INLINE void skip(int count) {
+    activations.first = activations[count];
+    out.first = out[count];
+    residual.first = residual[count];
+    scales.first = scales[count];
+  }
 };
 
-template <int kRows, int kVectors>
+template <class Weights>
+constexpr bool takes_signed_bytes() {
+  if constexpr (kIsGuarded<Weights>) return Weights::kSignedActivations;
+  return kSignedBytes;
+}
+
+template <bool kSigned, int kRows, int kVectors>
 SLIPSTREAM_INLINE void apply_row_scales(F32 (&tile)[kRows][kVectors], const GemmCall& call, const auto& rows,
                                         Index column) {
   const auto scales = offset_by(rows.scales, 0);
   const auto scale_of = [&](int r) { return reinterpret_cast<const RowScale*>(scales[r]); };
   if (const float* sums = call.column_sums) {
-    const auto minus_zero = [&](int r) { return kSignedBytes ? 128 - scale_of(r)->zero : -scale_of(r)->zero; };
+    const auto minus_zero = [&](int r) { return kSigned ? 128 - scale_of(r)->zero : -scale_of(r)->zero; };
     SLIPSTREAM_EACH_IN_TILE tile[r][v] = fma(splat(minus_zero(r)), load(sums + column + v * kLanes), tile[r][v]);
   }
   SLIPSTREAM_EACH_IN_TILE tile[r][v] *= scale_of(r)->scale;
@@ -200,9 +238,9 @@ SLIPSTREAM_INLINE void multiply_tile(const GemmCall& call, const Rows& rows, Ind
   }
   accumulate(Weights{}, sums, call, rows,
              TileWeights<kVectors>{call.weights + column * call.column_bytes, kPanelColumns * call.column_bytes});
-  if constexpr (std::is_base_of_v<QuadWeights, Weights>) {
+  if constexpr (std::is_base_of_v<QuadWeights, Weights> || kIsGuarded<Weights>) {
     if (call.weight_zero != 0) {
-      SLIPSTREAM_EACH_IN_TILE sums[r][v] -= rows.terms[r];
+      SLIPSTREAM_EACH_IN_TILE sums[r][v] -= rows.notes[r];
     }
   }
   if (call.epilogue.storage == Storage::i32) {  // Whole vectors: the caller has left room.
@@ -214,7 +252,7 @@ SLIPSTREAM_INLINE void multiply_tile(const GemmCall& call, const Rows& rows, Ind
   F32 tile[kRows][kVectors];
   SLIPSTREAM_EACH_IN_TILE tile[r][v] = __builtin_convertvector(sums[r][v], F32);
   if constexpr (!std::is_base_of_v<FloatWeights, Weights>) {
-    if (call.row_scales != nullptr) apply_row_scales(tile, call, rows, column);
+    if (call.row_scales != nullptr) apply_row_scales<takes_signed_bytes<Weights>()>(tile, call, rows, column);
   }
   constexpr bool kSpaced = std::is_same_v<Rows, SpacedRows>;
   if constexpr (kSpaced || kRows == 1) {

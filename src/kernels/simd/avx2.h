@@ -61,6 +61,28 @@ SLIPSTREAM_INLINE void store_narrowed(T* to, I32 low, I32 high) {
   }
 }
 
+#define SLIPSTREAM_PACKS_BYTES
+// The lanes of four vectors in order, plus `offset`, saturated to bytes.
+template <class T>
+SLIPSTREAM_INLINE U8 pack_bytes(const I32 (&x)[4], I16 offset) {
+  const auto shorts = [&](int i) {
+    return _mm256_adds_epi16(_mm256_packs_epi32(as<__m256i>(x[i]), as<__m256i>(x[i + 1])), as<__m256i>(offset));
+  };
+  const I32 words = as<I32>(std::is_signed_v<T> ? _mm256_packs_epi16(shorts(0), shorts(2))
+                                                : _mm256_packus_epi16(shorts(0), shorts(2)));
+  return as<U8>(__builtin_shufflevector(words, words, 0, 4, 1, 5, 2, 6, 3, 7));
+}
+
+// Stores the half or quarter of a vector that has this number.
+template <int kParts>
+SLIPSTREAM_INLINE void store_part(void* to, U8 x, int part) {
+  const __m128i half =
+      part < kParts / 2 ? _mm256_castsi256_si128(as<__m256i>(x)) : _mm256_extracti128_si256(as<__m256i>(x), 1);
+  if (kParts == 2) return store_raw(to, half);
+  part % 2 == 0 ? _mm_storel_epi64(static_cast<__m128i_u*>(to), half)
+                : _mm_storeh_pi(static_cast<__m64*>(to), as<__m128>(half));
+}
+
 SLIPSTREAM_INLINE U8 load_bytes(const void* from, Index bytes) {
   U8 result = {};
   copy_few<16>(&result, from, bytes);

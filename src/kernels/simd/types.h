@@ -8,6 +8,7 @@
 #include "base/index.h"
 
 #define SLIPSTREAM_INLINE [[gnu::always_inline]] inline
+#define SLIPSTREAM_INLINE_LAMBDA __attribute__((always_inline))
 // Loops over a tile must be unrolled before the compiler will keep its array in registers.
 #define SLIPSTREAM_UNROLL _Pragma("GCC unroll 36")
 

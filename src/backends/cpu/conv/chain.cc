@@ -21,7 +21,7 @@ Plane buffer_plane(const Layer& producer, const Layer& consumer) {
   if (demand.dynamic == Dynamic::per_row) {
     step =
         round_up(row_scale_offset(consumer.in.channels, demand.format.storage) + Index{sizeof(kernels::RowScale)}, 32);
-  } else if (demand.keeps_lines && step % 512 == 0 && !producer.needs_dense_output) {
+  } else if (demand.keeps_lines && step % 256 == 0 && !producer.needs_dense_output) {
     step += kCacheLine;  // Or the pixels of a window would compete for a few sets of the cache.
   }
   return {demand.format, step, checked_multiply(demand.zeros.left + consumer.in.width + demand.zeros.right, step)};
@@ -150,6 +150,16 @@ Index place_buffers(Chain& chain, Index offset) {
   return offset;
 }
 
+void announce_weights(Builder& builder, Chain& chain) {
+  for (Link& link : chain.links) {
+    const Layer& layer = *link.layer;
+    if (layer.first_weights.next == nullptr) continue;
+    if (builder.next_weights)
+      *builder.next_weights = {layer.first_weights, chain.divides_layers && layer.splits_channels};
+    link.next_weights = builder.next_weights = std::make_shared<NextWeights>();
+  }
+}
+
 }  // namespace
 
 Index bytes_in_flight(const std::vector<LayerPtr>& layers) {
@@ -172,13 +182,14 @@ double overlap(const std::vector<LayerPtr>& layers) {
   return share;
 }
 
-Step make_chain_step(const Builder& builder, std::vector<LayerPtr> layers, Index batch, Format source,
+Step make_chain_step(Builder& builder, std::vector<LayerPtr> layers, Index batch, Format source,
                      const Destination& destination) {
   const double repeated = overlap(layers);
   auto chain = std::make_shared<Chain>(Chain{link_layers(builder.kernels, std::move(layers), source, destination),
                                              builder.kernels.convert, batch,
                                              destination.first_channel * size_of(destination.format.storage)});
   choose_schedule(*chain, builder.threads, repeated);
+  announce_weights(builder, *chain);
 
   Step step;
   Index most_macs = 0, layer_scratch = 0;

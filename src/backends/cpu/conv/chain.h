@@ -28,7 +28,7 @@ double overlap(const std::vector<LayerPtr>& layers);
 
 // A step that lacks only its operands. It reads the image, in `source` format, from its first input.
 // Conversions between layers are added here, at most one per layer and one at the end.
-Step make_chain_step(const Builder& builder, std::vector<LayerPtr> layers, Index batch, Format source,
+Step make_chain_step(Builder& builder, std::vector<LayerPtr> layers, Index batch, Format source,
                      const Destination& destination);
 
 }  // namespace slipstream::cpu

@@ -14,6 +14,7 @@ struct Link {
   bool keeps_lines = false;     // The buffer is a ring. Otherwise each band fills it anew from its start.
   Index lines = 0;              // That the buffer has room for.
   Index offset = 0;
+  std::shared_ptr<const NextWeights> next_weights = {};  // Null if the layer has none of its own.
   // When the chain runs layer by layer:
   Index parts = 1;
   Index origin = 0;      // Of the buffer's pixel (0, 0).

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "backends/cpu/conv/chain_plan.h"
 #include "backends/cpu/conv/layers.h"
@@ -25,15 +26,45 @@ std::byte* origin(const Link& link, std::byte* memory, Index first_line) {
   return memory + link.offset + (layer.demand.zeros.left * layer.input.step - first_line * layer.input.line_step);
 }
 
+kernels::Upcoming weights_after(const Link& link, Index part = 0, Index parts = 1) {
+  if (!link.next_weights) return {};
+  const auto [memory, are_divided] = *link.next_weights;
+  if (!are_divided || parts == 1) return memory;
+  const Range share = part_of(memory.end - memory.next, part, parts, kCacheLine);
+  return {memory.next + share.begin, memory.next + share.end};
+}
+
+// The input of the band after this one. A layer by itself reads at a pace that the processor foresees.
+kernels::Upcoming input_after(const Chain& chain, const std::byte* image, Range lines) {
+  if (chain.links.size() == 1 || lines.size() == 0) return {};
+  const Layer& first = chain.first();
+  const Range read = first.input_lines(lines);
+  const Index begin = std::clamp<Index>(read.end, 0, first.in.height),
+              end = std::clamp(begin + read.size(), begin, first.in.height);
+  return {image + begin * first.input.line_step, image + end * first.input.line_step};
+}
+
+constexpr Index kLargeImageBytes = 1 << 20;
+
+// Only an image that is likely to have left the shared cache since it was last written.
+kernels::Upcoming output_of(const Chain& chain, const std::byte* image, Range band) {
+  const Index line_step = chain.last().output.line_step;
+  if (chain.last().out.height * line_step < kLargeImageBytes) return {};
+  return {image + band.begin * line_step, image + band.end * line_step};
+}
+
 void run_band(const Chain& chain, const Frame& frame, Progress& progress, std::byte* memory, Range band) {
   const Index count = std::ssize(chain.links), image = progress.image;
   Range* fresh = progress.fresh;
   find_fresh_lines(chain, band, progress.buffered_until, fresh);
 
+  const bool is_last = band.end == progress.next_line;
+  kernels::Upcoming upcoming = output_of(chain, destination(chain, frame, image), band);
+  kernels::Upcoming then = is_last ? kernels::Upcoming{} : input_after(chain, source(chain, frame, image), fresh[0]);
   std::byte* sides[kMostSides];
   LayerCall call{
-      frame, nullptr, 0, nullptr, image, {}, 0, 1, memory + chain.scratch_offset, image_scale(chain, frame, image),
-      sides};
+      frame, nullptr,  0, nullptr, image, {}, 0, 1, memory + chain.scratch_offset, image_scale(chain, frame, image),
+      sides, &upcoming};
   // Where the buffer's lines are from `call.lines.begin` on. Ends the lines where a ring starts over.
   const auto locate = [&](Index buffer) {
     const Link& link = chain.links[buffer];
@@ -44,6 +75,8 @@ void run_band(const Chain& chain, const Frame& frame, Progress& progress, std::b
   };
   for (Index i = 0; i < count; ++i) {
     const Link& link = chain.links[i];
+    if (then.next != nullptr && (upcoming.next >= upcoming.end || i + 1 == count)) upcoming = std::exchange(then, {});
+    if (is_last) upcoming = weights_after(link);
     const bool finds_lines = i > 0 && link.layer->demand.keeps_lines;
     call.in_ring = finds_lines && link.lines < link.layer->in.height ? link.lines : 0;
     for (call.lines = fresh[i]; call.lines.size() > 0; call.lines = {call.lines.end, fresh[i].end}) {
@@ -88,11 +121,14 @@ void run_layer_by_layer(const Chain& chain, const Frame& frame, Index image) {
     for (size_t side = 0; side < link->sides.size(); ++side)
       sides[side] = memory + chain.links[link->sides[side]].origin;
     if (link->parts == 1) {
-      link->layer->run({frame, in, 0, out, image, link->all_lines, 0, 1, frame.thread_scratch, scale, sides});
+      kernels::Upcoming upcoming = weights_after(*link);
+      link->layer->run(
+          {frame, in, 0, out, image, link->all_lines, 0, 1, frame.thread_scratch, scale, sides, &upcoming});
     } else {
       frame.pool->parallel_for(link->parts, [=, &frame, &sides](Index part, int thread) {
-        link->layer->run(
-            {frame, in, 0, out, image, link->all_lines, part, link->parts, frame.scratch(thread), scale, sides});
+        kernels::Upcoming upcoming = weights_after(*link, part, link->parts);
+        link->layer->run({frame, in, 0, out, image, link->all_lines, part, link->parts, frame.scratch(thread), scale,
+                          sides, &upcoming});
       });
     }
     in = out;

@@ -261,6 +261,26 @@ TEST(Convolution, Depthwise) {
   });
 }
 
+TEST(Convolution, DepthwiseThreeByThree) {
+  for_each_case(16, [](Net& net) {
+    const Index channels = net.pick(16, 40), stride = net.pick(1, 2), dilation = stride == 1 ? net.pick(1, 3) : 1;
+    const Index height = net.pick(1, 20), width = net.pick(1, 20);
+    const bool fits = std::min(height, width) > 2 * dilation;
+    const ops::Window window{.stride = {net.one_of<Index>({stride, stride, 3}), stride, 1},
+                             .dilation = {net.one_of<Index>({dilation, fits ? 1 : 2}), dilation, 1},
+                             .padding = fits ? net.one_of({Padding::same, Padding::valid}) : Padding::same};
+    const bool followed = net.types.is_float() && net.pick(0, 1) == 1;
+    TensorId y =
+        net.convolve(net.image({net.pick(1, 2), height, width, channels}),
+                     ops::DepthwiseConv2D{window, followed ? ops::Clamp{} : net.activation()}, {1, 3, 3, channels});
+    if (followed && net.pick(0, 1) == 1)
+      y = net.add(ops::Binary{ops::Binary::prelu}, {y, net.constant(DType::f32, {channels})});
+    if (followed && net.pick(0, 2) > 0)
+      net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    expect_matches_reference(net, depthwise_tolerance(net));
+  });
+}
+
 TEST(Convolution, DepthwiseToOnePixel) {
   for_each_case(6, [](Net& net) {
     const Index taps = net.pick(2, 23), dilation = net.pick(1, 3), channels = net.pick(2, 80);
@@ -386,6 +406,20 @@ TEST(Chain, LargeImagesPassThroughSeveralResidualBlocksAtOnce) {
       x = net.add(ops::Binary{ops::Binary::add}, {x, block == 0 ? net.conv(branch, channels, 1) : branch});
     }
     net.add(ops::Binary{ops::Binary::sub}, {x, first});
+    const std::string kernels = expect_matches_reference(net, net.tolerance(4));
+    EXPECT_EQ(std::count(kernels.begin(), kernels.end(), '\n'), 1) << kernels;
+  }
+}
+
+TEST(Chain, LargeImagesGoOnThroughWindowsThatDoNotOverlap) {
+  for (unsigned seed = 0; seed < 6; ++seed) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[0]);
+    TensorId x = net.conv(net.image({1, net.pick(1000, 1010), net.pick(60, 64), 2}), 12, 1);
+    const Index stride = net.pick(2, 3), size = net.pick(2, stride);
+    x = seed % 3 == 0 ? net.conv(x, 9, size, stride)
+                      : net.convolve(x, ops::TransposeConv2D{Net::same(stride), net.activation()}, {3, size, size, 12});
+    net.depthwise(x, 3);
     const std::string kernels = expect_matches_reference(net, net.tolerance(4));
     EXPECT_EQ(std::count(kernels.begin(), kernels.end(), '\n'), 1) << kernels;
   }

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "backends/cpu/conv/layers.h"
 #include "base/error.h"
 #include "kernels/depthwise.h"
@@ -110,6 +112,7 @@ class DepthwiseLayer : public Layer {
                                       ? kernels::best_table(Isa::avx2)
                                       : builder.kernels;
     lanes_ = table.lanes;
+    kernels_ = table.depthwise;
     // At stride 1, a dilated window is a plain one over every so-manyth pixel.
     const bool slides = out.channels >= lanes_ && (x_.dilation == 1 || x_.stride == 1) && x_.before < x_.span() &&
                         (out.width - 1) * x_.stride - x_.before < in.width && x_.dilation <= in.width;
@@ -145,6 +148,10 @@ class DepthwiseLayer : public Layer {
       for (Index phase = 0; phase < std::min(x_.dilation, out.width); ++phase) {
         add_sweep(phase, ceil_div(out.width - phase, x_.dilation), x_.dilation, x_.dilation, 1);
       }
+      if (y_.size == 3 && x_.size == 3 &&
+          std::all_of(sweeps_.begin(), sweeps_.end(), [&](const Sweep& sweep) { return has_middle_columns(sweep); })) {
+        three_by_three_ = kernels_->three_by_three(x_.stride, epilogue_, out.channels);
+      }
     } else if (merged_ > 1) {  // Only where every tap of every pixel exists.
       const Index first = std::min(x_.before, out.width);
       const Index count = (std::min(out.width, in.width + x_.before - x_.span() + 1) - first) / merged_,
@@ -166,10 +173,52 @@ class DepthwiseLayer : public Layer {
       channels = part_of(out.channels - out.channels % (2 * lanes_), call.part, call.parts, 2 * lanes_);
       if (call.part + 1 == call.parts) channels.end = out.channels;
     }
+    const Range lines = {call.lines.begin + part.begin, call.lines.begin + part.end};
+    three_by_three_.one_line != nullptr ? run_three_by_three(call, lines, channels) : run_any(call, lines, channels);
+  }
+
+ private:
+  void run_three_by_three(const LayerCall& call, Range lines, Range channels) const {
+    const kernels::Walk residual = finishing_.residual(call, out);
+    // Lines that are a dilation apart read the same lines of input.
+    const Index apart = y_.dilation, stride = x_.stride;
+    const bool pairs = y_.stride == stride;
+    for (Index y = lines.begin, position = 0; y < lines.end; ++y) {
+      const bool two = pairs && y + apart < lines.end;
+      const std::byte* inputs[5] = {};
+      for (Index i = 0, line = y * y_.stride - y_.before; i < (two ? 3 + stride : 3); ++i, line += y_.dilation) {
+        if (line >= 0 && line < in.height) inputs[i] = input_line(call, line);
+      }
+      for (const Sweep& sweep : sweeps_) {
+        const Run& run = sweep.runs.front();
+        const Index input_step = input.step * sweep.in_step, skipped = run.input + run.begin * input_step;
+        const auto from = [&](int i) { return inputs[i] != nullptr ? inputs[i] + skipped : nullptr; };
+        (two ? three_by_three_.two_lines
+             : three_by_three_.one_line)({.lines = {from(0), from(1), from(2), from(3), from(4)},
+                                          .input_step = input_step,
+                                          .lacks_first = run.begin > 0,
+                                          .lacks_last = run.end < (sweep.count - 1) * stride + 3,
+                                          .width = sweep.count,
+                                          .weights = weights_->data(),
+                                          .weight_step = weight_step_,
+                                          .first_channel = channels.begin,
+                                          .end_channel = channels.end,
+                                          .initial = initial_.data(),
+                                          .out = sweep.along({call.out, output.step, output.line_step}, y, apart),
+                                          .residual = sweep.along(residual, y, apart),
+                                          .epilogue = &epilogue_});
+      }
+      if (pairs && ++position == apart) {
+        y += apart;
+        position = 0;
+      }
+    }
+  }
+
+  void run_any(const LayerCall& call, Range lines, Range channels) const {
     const kernels::Walk residual = finishing_.residual(call, out);
     auto* rows = reinterpret_cast<kernels::TapRow*>(call.scratch);
-
-    for (Index y = call.lines.begin + part.begin; y < call.lines.begin + part.end; ++y) {
+    for (Index y = lines.begin; y < lines.end; ++y) {
       for (const Sweep& sweep : sweeps_) {
         Index count = 0;
         for (Index tap = 0, line = y * y_.stride - y_.before; tap < y_.size; ++tap, line += y_.dilation) {
@@ -187,15 +236,13 @@ class DepthwiseLayer : public Layer {
                  .first_channel = channels.begin,
                  .end_channel = channels.end * sweep.merged,
                  .initial = initial_.data(),
-                 .out = {call.out + y * output.line_step + sweep.first * output.step, sweep.out_step * output.step},
-                 .residual = {residual.first + y * residual.line_step + sweep.first * residual.step,
-                              sweep.out_step * residual.step},
+                 .out = sweep.along({call.out, output.step, output.line_step}, y, 1),
+                 .residual = sweep.along(residual, y, 1),
                  .epilogue = &epilogue_});
       }
     }
   }
 
- private:
   struct Run {
     Index input, weights, begin, end;  // As in TapRow, but relative to a line and to a row of the filter.
   };
@@ -203,7 +250,16 @@ class DepthwiseLayer : public Layer {
   struct Sweep {
     Index first, count, out_step, in_step, merged;
     std::vector<Run> runs = {};
+
+    // Its pixels in an image, from line `y` on in lines that are `apart`.
+    kernels::Walk along(const kernels::Walk& image, Index y, Index apart) const {
+      return {image.first + y * image.line_step + first * image.step, out_step * image.step, apart * image.line_step};
+    }
   };
+
+  bool has_middle_columns(const Sweep& sweep) const {
+    return sweep.runs.front().begin <= 1 && sweep.runs.front().end >= (sweep.count - 1) * x_.stride + 2;
+  }
 
   void add_sweep(Index first, Index count, Index out_step, Index in_step, Index merged) {
     Sweep sweep{first, count, out_step, in_step, merged};
@@ -221,6 +277,8 @@ class DepthwiseLayer : public Layer {
   std::vector<float> initial_;
   kernels::Epilogue epilogue_;
   Index lanes_;
+  const kernels::DepthwiseKernels* kernels_;
+  kernels::ThreeByThreeKernels three_by_three_ = {};
   kernels::DepthwiseKernel kernel_;
   bool sliding_;
   Index merged_ = 1;

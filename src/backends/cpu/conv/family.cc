@@ -4,6 +4,7 @@
 
 #include "backends/cpu/conv/chain.h"
 #include "backends/cpu/conv/layers.h"
+#include "backends/cpu/conv/weight_choice.h"
 #include "backends/cpu/elementwise/group.h"
 #include "backends/cpu/families.h"
 #include "base/cpu.h"
@@ -151,7 +152,9 @@ class ChainBuilder {
     const bool dequantized = runs_dequantized(graph_, conv);
     if (!layers_.empty()) {
       // Dynamic quantisation needs its whole image first.
-      const bool projects = conv.is_pointwise() && !conv.transposed && conv.numerics != Numerics::dynamic;
+      // A block may start with any convolution that reads each line once.
+      const bool starts = stage_ == Stage::empty && conv.y.span() <= conv.y.stride && !conv.is_matrix;
+      const bool projects = ((conv.is_pointwise() && !conv.transposed) || starts) && conv.numerics != Numerics::dynamic;
       const bool fits =
           conv.is_depthwise() ? stage_ <= Stage::convolved && !conv.transposed : stage_ != Stage::convolved && projects;
       if (!fits || !continues(conv)) return false;

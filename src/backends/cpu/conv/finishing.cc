@@ -149,16 +149,20 @@ kernels::Epilogue Finishing::epilogue(Format format, Index first_channel) const 
   const auto from = [&](const std::vector<float>& values) {
     return values.empty() ? nullptr : values.data() + first_channel;
   };
-  return {.scale = from(scale),
-          .bias = from(bias),
-          .residual_columns = std::max<Index>(0, residual_channels - first_channel),
-          .slope = from(slope),
-          .min = bounds.min,
-          .max = bounds.max,
-          .residual_is_last = residual_is_last,
-          .rounds = rounds,
-          .offset = format.zero,
-          .storage = format.storage};
+  const float lowest = static_cast<float>((format.storage == Storage::i8 ? -128 : 0) - format.zero);
+
+  return {
+      .scale = from(scale),
+      .bias = from(bias),
+      .residual_columns = std::max<Index>(0, residual_channels - first_channel),
+      .slope = from(slope),
+      .min = bounds.min,
+      .max = bounds.max,
+      .residual_is_last = residual_is_last,
+      .rounds = rounds,
+      .offset = format.zero,
+      .saturates = fits_integers && size_of(format.storage) == 1 && bounds.min == lowest && bounds.max == lowest + 255,
+      .storage = format.storage};
 }
 
 kernels::Walk Finishing::residual(const LayerCall& call, const Extent& extent) const {
@@ -221,6 +225,8 @@ Finishing finishing_for(const Graph& graph, const Convolution& conv, bool dequan
   for (Index i = 0; i < channels && !in_blocks; ++i)
     finishing.scale[i] = static_cast<float>(double{input_scale} * weights.scale_at(i) / output_scale);
   if (conv.numerics == Numerics::bytes) {
+    finishing.fits_integers =
+        std::all_of(finishing.scale.begin(), finishing.scale.end(), [](float x) { return x <= 0.5F; });
     finishing.initial = std::move(bias);
     return finishing;
   }

@@ -32,6 +32,7 @@ struct Finishing {
   std::vector<float> scale, bias, slope;
   kernels::Bounds bounds = {};
   bool rounds = false;
+  bool fits_integers = false;  // Scaling is all that it does before clamping, and leaves values within 32 bits.
   SideOperand residual_operand;
   Index residual_channels = 0;
   bool residual_is_last = false;

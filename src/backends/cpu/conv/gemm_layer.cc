@@ -1,9 +1,10 @@
 // Convolution as matrix products that read the image in place: a row of activations is a few segments of it.
+#include <algorithm>
 #include <bit>
-#include <cstdlib>
 
 #include "backends/cpu/conv/layers.h"
 #include "backends/cpu/conv/products.h"
+#include "backends/cpu/conv/weight_choice.h"
 #include "backends/cpu/matrix.h"
 #include "base/cpu.h"
 #include "base/error.h"
@@ -11,59 +12,9 @@
 namespace slipstream::cpu {
 namespace {
 
-// Up to this many weights are stored as wide as they are multiplied, if enough pixels reuse them.
-constexpr Index kFewWeights = 32 << 10;
 // Merging pixels lets a NaN or an infinity reach its neighbours, which a small layer gains nothing for. Lanes
 // that stay empty count too.
 constexpr Index kLeastMacsToMerge = 100'000;
-
-bool fits_nibble_kernel(const Graph& graph, const Convolution& conv) {
-  const Tensor& filter = graph[conv.filter];
-  const VaryingScales* varying = filter.quantization.varying.get();
-  return conv.numerics == Numerics::dynamic && filter.type == DType::i4 && conv.is_matrix && conv.strides.input == 1 &&
-         conv.in.channels % kernels::kNibbleBlock == 0 && filter.quantization.zero_point == 0 &&
-         (varying == nullptr || (varying->block_size % kernels::kNibbleBlock == 0 && varying->zero_points.empty()));
-}
-
-// Whether 16-bit activations times these weights always fit 32 bits.
-bool sums_of_shorts_fit(const Tensor& filter, const Convolution& conv) {
-  constexpr Index kLimit = 65535;
-  const Index depth = conv.weight_count() / conv.out.channels;
-  if (filter.type == DType::i16) return false;
-  if (depth * 255 <= kLimit) return true;
-  if (filter.type != DType::i8 || conv.strides.output != depth) return false;
-  const int8_t* weights = filter.constant->as<int8_t>();
-  for (Index channel = 0; channel < conv.out.channels; ++channel, weights += depth) {
-    const int zero = filter.quantization.zero_point_at(channel);
-    Index total = 0;
-    for (Index i = 0; i < depth; ++i) total += std::abs(weights[i] - zero);
-    if (total > kLimit) return false;
-  }
-  return true;
-}
-
-WeightKind choose_weights(const Builder& builder, const Convolution& conv) {
-  const Tensor& filter = builder.graph[conv.filter];
-  const kernels::GemmKernels& gemm = *builder.kernels.gemm;
-  const bool wide = conv.weight_count() <= kFewWeights && conv.batch * conv.out.pixels() >= 24;
-  if (conv.numerics == Numerics::real) {
-    // Arm widens halves in the pipes that multiply, so there they pay only where few pixels share them.
-    const bool floats = wide || (builder.kernels.isa >= Isa::neon && conv.batch * conv.out.pixels() >= 24);
-    const bool halves = filter.constant->stored().type == DType::f16 ? !floats : builder.options.half_weights;
-    return halves && gemm.halves_are_fast ? WeightKind::f16 : WeightKind::f32;
-  }
-  if (runs_dequantized(builder.graph, conv)) return WeightKind::f32;
-  if (fits_nibble_kernel(builder.graph, conv)) return WeightKind::i4_blocks;
-  if (conv.numerics == Numerics::shorts && !sums_of_shorts_fit(filter, conv)) return WeightKind::f32;
-
-  const VaryingScales* varying = filter.quantization.varying.get();
-  if (varying != nullptr && !varying->zero_points.empty()) return WeightKind::i16_pairs;
-  const bool quads = gemm.multiply[static_cast<int>(WeightKind::i8_quads)] != nullptr;
-  if (quads && conv.numerics != Numerics::shorts) return WeightKind::i8_quads;
-  if (wide) return WeightKind::i16_pairs;
-  if (filter.type == DType::u8) return quads ? WeightKind::i16_pairs : WeightKind::u8_pairs;
-  return filter.quantization.zero_point == 0 ? WeightKind::i8_pairs : WeightKind::i16_pairs;
-}
 
 class GemmLayer : public Layer {
  public:
@@ -91,13 +42,20 @@ class GemmLayer : public Layer {
         conv.is_matrix ? "gemm" : text(conv.transposed ? "transposed conv " : "conv ", conv.y.size, 'x', conv.x.size);
     name += text(' ', name_of(kind_), merged > 1 ? text(" by ", merged, " pixels") : "", finishing_.name);
     macs = conv.macs();
+    first_weights = passes_.front().matrix->memory_of({0, passes_.front().matrix->columns});
     if (kind_ > WeightKind::f16) arithmetic = conv.numerics == Numerics::shorts ? Arithmetic::int16 : Arithmetic::int8;
     // Each thread reads all of what is not split. Weights are only read, so they are cheaper to share than activations.
     splits_channels = weight_bytes > 4 * in.pixels() * in.channels * size_of(demand.format.storage);
     // Weights that do not stay in the cache need many pixels to pay for each trip through them.
     const Index band_pixels = weight_bytes > cache_sizes().level2 / 2 ? 384 : 192;
+    // Lines that two bands share are staged twice, which counts where few outputs are made of them.
+    const bool restages = conv.y.size > conv.y.stride && out.channels <= 32;
     band_lines = std::max(ceil_div(band_pixels * passes_.front().product.y.out_step, passes_.front().product.x.count),
-                          conv.y.size > conv.y.stride ? 2 * conv.y.span() / conv.y.stride : 1);
+                          restages ? 2 * conv.y.span() / conv.y.stride : 1);
+    if (conv.transposed) band_lines = round_up(band_lines, conv.y.stride);
+    // Bands may cut between lines that are made of the same one, which should then not be computed again.
+    demand.keeps_lines =
+        conv.transposed && conv.y.size <= conv.y.stride && demand.zeros == Margins{} && demand.dynamic == Dynamic::no;
   }
 
   Range input_lines(Range lines) const override {
@@ -147,7 +105,15 @@ class GemmLayer : public Layer {
     const bool by_passes = call.parts > 1 && count >= 2 * call.parts && conv_.groups > 1;
     const Range passes = by_passes ? part_of(count, call.part, call.parts) : Range{0, count};
     for (Index pass = passes.begin; pass < passes.end; ++pass) {
-      run_pass(passes_[pass], call, by_passes ? 0 : call.part, by_passes ? 1 : call.parts);
+      const ProductAxis& y = passes_[pass].product.y;
+      // In a ring, lines follow each other only up to its end.
+      for (Range lines = y.positions_in(call.lines); lines.size() > 0;) {
+        const Index first = y.in_first + lines.begin, laps = call.in_ring > 0 ? first - first % call.in_ring : 0;
+        const Index end = call.in_ring > 0 ? std::min(lines.end, lines.begin + laps + call.in_ring - first) : lines.end;
+        run_pass(passes_[pass], call, call.in - laps * input.line_step, {lines.begin, end}, by_passes ? 0 : call.part,
+                 by_passes ? 1 : call.parts);
+        lines.begin = end;
+      }
     }
   }
 
@@ -166,13 +132,13 @@ class GemmLayer : public Layer {
 
   void choose_input_format(const Tensor& tensor) {
     if (kind_ <= WeightKind::f16) return;
-    demand.format.storage = step_depth(kind_) == 2 ? Storage::i16 : gemm_.byte_storage;
+    demand.format.storage = activation_storage(gemm_, kind_);
     if (conv_.numerics == Numerics::dynamic) {
       demand.dynamic = conv_.is_matrix ? Dynamic::per_row : Dynamic::per_image;
       demand.asymmetric = conv_.asymmetric;
     } else if (step_depth(kind_) == 4) {
       demand.format.zero = tensor.quantization.zero_point + (tensor.type == DType::i8 ? 128 : 0) -
-                           (gemm_.byte_storage == Storage::i8 ? 128 : 0);
+                           (demand.format.storage == Storage::i8 ? 128 : 0);
     }
   }
 
@@ -238,9 +204,8 @@ class GemmLayer : public Layer {
     }
   }
 
-  void run_pass(const Pass& pass, const LayerCall& call, Index part, Index parts) const {
+  void run_pass(const Pass& pass, const LayerCall& call, std::byte* image, Range lines, Index part, Index parts) const {
     const auto& [y, x, group] = pass.product;
-    const Range lines = y.positions_in(call.lines);
     Range rows = {0, lines.size() * x.count}, columns = {0, pass.matrix->columns};
     if (parts > 1) {
       const bool by_columns = columns.end >= parts * gemm_.panel_columns && (splits_channels || rows.end < 6 * parts);
@@ -254,7 +219,7 @@ class GemmLayer : public Layer {
     gemm.rows = rows.size();
     gemm.first_x = rows.begin - skipped * x.count;
     if (pass.is_one_line) gemm.width = INT64_MAX;
-    gemm.activations.first = call.in + pass.in_offset + line * gemm.activations.line_step;
+    gemm.activations.first = image + pass.in_offset + line * gemm.activations.line_step;
     gemm.out.first = call.out + pass.out_offset + line * gemm.out.line_step;
     if (gemm.epilogue.residual_columns > 0) {
       const kernels::Walk residual = finishing_.residual(call, out);
@@ -267,6 +232,7 @@ class GemmLayer : public Layer {
       gemm.row_scales = reinterpret_cast<const kernels::RowScale*>(gemm.activations.first +
                                                                    row_scale_offset(in.channels, input.format.storage));
     }
+    gemm.upcoming = call.upcoming;
     multiply(gemm_, *pass.matrix, gemm, columns);
   }
 
@@ -278,12 +244,6 @@ class GemmLayer : public Layer {
 };
 
 }  // namespace
-
-bool runs_dequantized(const Graph& graph, const Convolution& conv) {
-  if (conv.numerics != Numerics::dynamic) return false;
-  const VaryingScales* varying = graph[conv.filter].quantization.varying.get();
-  return conv.is_depthwise() || (varying != nullptr && varying->block_size > 0 && !fits_nibble_kernel(graph, conv));
-}
 
 LayerPtr make_gemm_layer(const Builder& builder, const Convolution& conv, Finishing finishing) {
   return std::make_unique<GemmLayer>(builder, conv, std::move(finishing));

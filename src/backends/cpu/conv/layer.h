@@ -62,6 +62,7 @@ struct LayerCall {
   std::byte* scratch;
   kernels::RowScale image_scale;  // For Dynamic::per_image.
   std::byte* const* sides;        // Pixel (0, 0) of each of Layer::sides, for these lines.
+  kernels::Upcoming* upcoming;    // What it may fetch into the cache as it computes.
 };
 
 class Layer {
@@ -94,6 +95,7 @@ class Layer {
   Arithmetic arithmetic = Arithmetic::f32;
   Index weight_bytes = 0;
   Index scratch_bytes = 0;
+  kernels::Upcoming first_weights;  // For the layer before it to fetch.
 
   Plane input, output;
 

@@ -6,9 +6,6 @@
 
 namespace slipstream::cpu {
 
-// Depthwise convolutions, and dynamic-range weights that the integer kernels cannot take, run in float.
-bool runs_dequantized(const Graph& graph, const Convolution& conv);
-
 LayerPtr make_gemm_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 
 // Whether Winograd's algorithm applies, is exact for integers, and is expected to be faster.

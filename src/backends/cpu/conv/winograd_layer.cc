@@ -121,6 +121,8 @@ class WinogradLayer : public Layer {
 
     // Weights that stay in the cache need only a few tiles at a time, which then stay there too.
     block_tiles_ = !transformed_ ? kMostTilesPerBlock : (transformed_bytes(conv) <= cache_sizes().level2 / 2 ? 12 : 24);
+    // With few channels the products are so short that starting them counts.
+    if (in.channels * out.channels <= 256) block_tiles_ = 48;
     block_columns_ = transformed_ ? round_up(out.channels, lanes_) : gemm_.panel_columns;
     const Index tiles = std::min(block_tiles_, tile_count(conv));
     tile_step_ = round_up(4 * steps_, 4 * lanes_);
@@ -136,6 +138,9 @@ class WinogradLayer : public Layer {
     macs = conv.macs();
     cycles = static_cast<Index>(estimate(builder.kernels, conv).winograd);
     arithmetic = integers_ ? Arithmetic::int8 : Arithmetic::f32;
+    first_weights = transformed_
+                        ? kernels::Upcoming{transformed_.get(), transformed_.get() + kPositions * weights_step_}
+                        : matrix_->memory_of({0, std::min(out.channels, block_columns_)});
     weight_bytes = transformed_ ? kPositions * weights_step_ : matrix_->bytes();
   }
 
@@ -214,13 +219,16 @@ class WinogradLayer : public Layer {
   void multiply_positions(const LayerCall& call, Index tiles, Range columns) const {
     constexpr Index kSegment = 0;
     std::byte* fresh_weights = sums(call) + kPositions * sums_step_;
+    kernels::Upcoming next_panel =
+        matrix_->memory_of({columns.end, std::min(out.channels, columns.end + block_columns_)});
     kernels::GemmCall product{.rows = tiles,
                               .columns = columns.size(),
                               .segments = &kSegment,
                               .segment_count = 1,
                               .segment_steps = steps_,
                               .column_bytes = 4 * steps_,
-                              .epilogue = {.storage = Storage::i32}};
+                              .epilogue = {.storage = Storage::i32},
+                              .upcoming = transformed_ || columns.end == out.channels ? call.upcoming : &next_panel};
     for (Index position = 0; position < kPositions; ++position) {
       if (!transformed_ && position % kSide == 0)
         transform_panel(columns.begin, static_cast<int>(position / kSide), fresh_weights);
@@ -285,6 +293,7 @@ bool suits_winograd(const Builder& builder, const Convolution& conv) {
   // A small layer has nothing to gain that is worth the larger rounding error of floats.
   constexpr double kLeastCycles = 20'000;
   const Costs costs = estimate(builder.kernels, conv);
+
   if (costs.direct < kLeastCycles || costs.winograd > 0.9 * costs.direct) return false;
   return conv.numerics == Numerics::real || sums_are_recoverable(builder.graph, conv);
 }

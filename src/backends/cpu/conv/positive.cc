@@ -1,0 +1,61 @@
+#include "backends/cpu/conv/positive.h"
+
+#include <algorithm>
+
+namespace slipstream::cpu {
+namespace {
+
+bool rectifies(const Node& node) {
+  if (const auto* clamp = node.as<ops::Clamp>()) return clamp->min >= 0;
+  return std::visit(
+      [](const auto& op) {
+        if constexpr (requires { op.activation.min; }) return op.activation.min >= 0;
+        return false;
+      },
+      node.op);
+}
+
+bool dampens_negatives(const Node& node) {
+  using enum ops::Unary::Kind;
+  constexpr ops::Unary::Kind kKinds[] = {logistic, gelu, gelu_tanh, hard_swish, leaky_relu};
+  const auto* unary = node.as<ops::Unary>();
+  return unary != nullptr && std::count(std::begin(kKinds), std::end(kKinds), unary->kind) > 0;
+}
+
+// x times a function of x, as SiLU is written.
+bool gates_itself(const Builder& builder, const Node& node) {
+  const auto* binary = node.as<ops::Binary>();
+  const auto gates = [&](TensorId gate, TensorId x) {
+    const NodeId maker = builder.uses.producer[gate];
+    return maker != kNoNode && dampens_negatives(builder.node(maker)) && builder.node(maker).inputs[0] == x;
+  };
+  return binary != nullptr && binary->kind == ops::Binary::mul &&
+         (gates(node.inputs[0], node.inputs[1]) || gates(node.inputs[1], node.inputs[0]));
+}
+
+// Looks at no more than `budget` nodes.
+bool traces_to_rectifiers(const Builder& builder, TensorId id, int& budget) {
+  const NodeId producer = builder.uses.producer[id];
+  if (producer == kNoNode || --budget < 0) return false;
+  const Node& node = builder.node(producer);
+  if (rectifies(node) || dampens_negatives(node) || gates_itself(builder, node)) return true;
+
+  const auto traces = [&](TensorId input) { return traces_to_rectifiers(builder, input, budget); };
+  const auto* binary = node.as<ops::Binary>();
+  if (node.is<ops::Concat>() ||
+      (binary != nullptr && (binary->kind == ops::Binary::add || binary->kind == ops::Binary::mul))) {
+    return std::all_of(node.inputs.begin(), node.inputs.end(), traces);
+  }
+  const bool moves =
+      node.is<ops::Reshape>() || node.is<ops::Pad>() || node.is<ops::Transpose>() || node.is<ops::Slice>();
+  return (moves || node.is<ops::Pool>() || node.is<ops::Resize>()) && traces(node.inputs[0]);
+}
+
+}  // namespace
+
+bool is_mostly_positive(const Builder& builder, TensorId id) {
+  int budget = 16;
+  return traces_to_rectifiers(builder, id, budget);
+}
+
+}  // namespace slipstream::cpu

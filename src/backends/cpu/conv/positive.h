@@ -1,0 +1,11 @@
+#pragma once
+
+#include "backends/cpu/builder.h"
+
+namespace slipstream::cpu {
+
+// Whether the tensor comes from a rectifier or its like, so that its least value is close to 0. It is a guess from the
+// graph, on which only speed may depend.
+bool is_mostly_positive(const Builder& builder, TensorId id);
+
+}  // namespace slipstream::cpu

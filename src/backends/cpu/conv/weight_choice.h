@@ -1,0 +1,15 @@
+// The form in which a convolution's weights are multiplied.
+#pragma once
+
+#include "backends/cpu/conv/convolution.h"
+#include "backends/cpu/matrix.h"
+
+namespace slipstream::cpu {
+
+// Depthwise convolutions, and dynamic-range weights that the integer kernels cannot take, run in float.
+bool runs_dequantized(const Graph& graph, const Convolution& conv);
+
+// For direct products.
+WeightKind choose_weights(const Builder& builder, const Convolution& conv);
+
+}  // namespace slipstream::cpu
