@@ -66,13 +66,31 @@ SLIPSTREAM_INLINE U8 load_bytes(const void* from, Index bytes) {
 SLIPSTREAM_INLINE void store_bytes(void* to, U8 x, Index bytes) { copy_few<8>(to, &x, bytes); }
 
 // Lane by lane: a wide load of what narrow stores have just written would wait for them to reach the cache.
-SLIPSTREAM_INLINE I32 load_words(const void* from, Index count) {
-  if (count >= kLanes) return load_raw<I32>(from);
+template <class T>
+SLIPSTREAM_INLINE I32 load_few(const T* from, Index count) {
   I32 result = {};
   SLIPSTREAM_UNROLL for (int lane = 0; lane < kLanes - 1; ++lane) {
-    if (lane < count) result[lane] = load_raw<int32_t>(static_cast<const int32_t*>(from) + lane);
+    if (lane < count) result[lane] = load_raw<T>(from + lane);
   }
   return result;
+}
+
+SLIPSTREAM_INLINE I32 load_words(const void* from, Index count) {
+  return count >= kLanes ? load_raw<I32>(from) : load_few(static_cast<const int32_t*>(from), count);
+}
+
+#define SLIPSTREAM_HAS_PARTIAL_NARROWING
+template <class T>
+SLIPSTREAM_INLINE I32 load_widened(const T* from, Index count) {
+  return count >= kLanes ? load_widened(from) : load_few(from, count);
+}
+
+template <class T>
+SLIPSTREAM_INLINE void store_narrowed(T* to, I32 x, Index count) {
+  if (count >= kLanes) return store_narrowed(to, x);
+  SLIPSTREAM_UNROLL for (int lane = 0; lane < kLanes - 1; ++lane) {
+    if (lane < count) store_raw(to + lane, static_cast<T>(x[lane]));
+  }
 }
 
 SLIPSTREAM_INLINE I32 dot_pairs(I32 sums, I16 a, I16 b) {
