@@ -80,10 +80,13 @@ bench: configure build
 	$(if $(MODELS),$(PYTHON) -m slipstream bench --threads $(THREADS) --keep-going $(MODELS),$(MAKE) demo)
 	build/release/slipstream_benchmarks
 
-# Estimates for the Arm inner loops, from their code.
-bench-arm: build-arm
-	@scripts/setup.sh bench_arm
-	$(PYTHON) scripts/bench_arm.py build/arm
+# Estimates for the Arm inner loops, from the system compiler's code, or with RELEASE=1 from that of the release files.
+bench-arm: PRESET := $(if $(RELEASE),arm-wheel,arm)
+bench-arm:
+	@scripts/setup.sh build arm bench_arm $(if $(RELEASE),release_compilers)
+	cmake --preset $(PRESET) --log-level=WARNING
+	cmake --build build/$(PRESET) --target kernels_neon kernels_neondot kernels_i8mm
+	$(PYTHON) scripts/bench_arm.py build/$(PRESET)
 
 wheel:
 	@scripts/setup.sh build wheel

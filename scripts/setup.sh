@@ -1,5 +1,6 @@
 #!/bin/sh
-# Installs what is missing for each named purpose: build, demo, test, lint, arm, arm_python, bench_arm, clang or wheel.
+# Installs what is missing for each named purpose: build, demo, test, lint, arm, arm_python, bench_arm, clang,
+# release_compilers or wheel.
 # System packages come from apt, as root or through sudo; everything else goes into .venv/.
 set -eu
 cd "$(dirname "$0")/.."
@@ -158,10 +159,11 @@ setup_bench_arm() { has llvm-mca-19 || require_apt llvm-19; }
 setup_clang() { has clang++ || require_apt clang; }
 
 # Release files are built against glibc 2.28, with conda-forge's compilers.
-setup_wheel() {
-  install_once .venv wheel auditwheel patchelf
+can_have_release_compilers() { has micromamba && [ "$(uname -m)" = x86_64 ]; }
+
+setup_release_compilers() {
   [ -x .venv-release/bin/aarch64-conda-linux-gnu-g++ ] && return
-  has micromamba && [ "$(uname -m)" = x86_64 ] || return 0
+  can_have_release_compilers || { say "the release compilers need micromamba, on x86-64" && exit 1; }
   say "installing the release compilers"
   micromamba create --yes --quiet --prefix "$PWD/.venv-release" --channel conda-forge \
     gxx_impl_linux-64=14.3 sysroot_linux-64=2.28 gxx_impl_linux-aarch64=14.3 sysroot_linux-aarch64=2.28
@@ -169,9 +171,14 @@ setup_wheel() {
   sed -i 's/-rpath [^}]*}/}/' .venv-release/lib/gcc/*/*/specs
 }
 
+setup_wheel() {
+  install_once .venv wheel auditwheel patchelf
+  if can_have_release_compilers; then setup_release_compilers; fi
+}
+
 for purpose in "$@"; do
   case $purpose in
-    build | demo | test | lint | arm | arm_python | bench_arm | clang | wheel) "setup_$purpose" ;;
+    build | demo | test | lint | arm | arm_python | bench_arm | clang | release_compilers | wheel) "setup_$purpose" ;;
     *) say "unknown purpose $purpose; choose from those at the top of $0" && exit 2 ;;
   esac
 done
