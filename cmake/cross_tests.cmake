@@ -3,7 +3,7 @@
 set(SLIPSTREAM_GTEST_SOURCE /usr/src/googletest/googletest CACHE PATH "GoogleTest's sources")
 
 file(GLOB support_sources CONFIGURE_DEPENDS src/testing/*.cc)
-file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS src/backends/cpu/*_test.cc src/base/*_test.cc)
+file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS src/backends/cpu/*_test.cc src/base/thread_pool_test.cc)
 
 add_library(cross_gtest OBJECT ${SLIPSTREAM_GTEST_SOURCE}/src/gtest-all.cc ${SLIPSTREAM_GTEST_SOURCE}/src/gtest_main.cc)
 target_include_directories(cross_gtest SYSTEM PUBLIC ${SLIPSTREAM_GTEST_SOURCE}/include

@@ -20,7 +20,7 @@ HOST_CORES = {"cortex-a72": "neon", "cortex-a76": "neondot", "max": "i8mm"}
 # What the later instruction sets change. They share their other kernels with the baseline.
 PRODUCT_TESTS = "Convolution.AnyWindowAndGroups:Convolution.FullyConnected:Convolution.Int4Blocks:Lstm.Hy*"
 SLOW_TESTS = "Chain.*:Convolution.Winograd*:Convolution.FewOutputs*"
-FORK_TEST = "ThreadPool.WorksInTheChildOfAFork"  # QEMU cannot start a thread in the child of a fork.
+FORK_TESTS = "ThreadPool.*Fork*"  # QEMU cannot start a thread in the child of a fork.
 
 SMALL_MODELS = (
     "mobilenet_v1_0.25_128_uint8",
@@ -47,7 +47,7 @@ def run_kernel_tests(cpu, chosen="*", skipped=""):
     command = ["qemu-aarch64", "-cpu", cpu, "-L", "/usr/aarch64-linux-gnu", BUILD / "slipstream_tests"]
     environment = os.environ | {"SLIPSTREAM_TEST_ISA": CORES[cpu]}
     done = subprocess.run(
-        [*command, f"--gtest_filter={chosen}-{skipped}:{FORK_TEST}"], env=environment, capture_output=True, text=True
+        [*command, f"--gtest_filter={chosen}-{skipped}:{FORK_TESTS}"], env=environment, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
     assert re.search(r"PASSED +\] [1-9]", done.stdout)
@@ -60,14 +60,17 @@ def check_models(cpu, models):
 
 
 @pytest.mark.parametrize("cpu", CORES)
-def test_kernels(cpu):
+def test_quick_kernels(cpu):
     run_kernel_tests(cpu, "*" if CORES[cpu] == "neon" else PRODUCT_TESTS, SLOW_TESTS)
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("cpu", CORES)
-def test_all_kernels(cpu):
-    run_kernel_tests(cpu)
+def test_other_kernels(cpu):
+    if CORES[cpu] == "neon":
+        run_kernel_tests(cpu, SLOW_TESTS)
+    else:
+        run_kernel_tests(cpu, skipped=PRODUCT_TESTS)
 
 
 def test_generated_models(tmp_path):
