@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/limits.h"
 #include "graph/shapes/shaping.h"
 
 namespace slipstream {
@@ -28,6 +29,9 @@ bool reads_only_shape(const Node& node) { return rule_for(node).reads_only_shape
 
 void specialize(Graph& graph, Node& node) {
   const size_t kept = first_shape_operand(node);
+  for (const TensorId id : node.inputs) {
+    if (id != kNoTensor) check_shape(graph[id].shape);
+  }
   shapes::Shaping shaping{graph, node};
   rule_for(node).specialize(shaping);
   node.inputs.resize(kept);

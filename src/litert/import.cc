@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "abi/litert_ops.h"
+#include "graph/limits.h"
 #include "graph/shapes.h"
 #include "litert/translate.h"
 #include "runtime/assignment.h"
@@ -84,6 +85,10 @@ class Importer {
     report.outputs.assign(node.outputs.begin(), node.outputs.end());
 
     ImportedNode imported{result_.claimed.size(), report.outputs};
+    if (std::ssize(plan_) > kMaxNodes) {  // Too many to throw for each.
+      report.refusals.push_back({kImporter, text("its subgraph is past the limit of ", kMaxNodes, " nodes")});
+      return false;
+    }
     try {
       require(!is_control_flow(node), "the host keeps control flow, and the subgraphs that it calls are delegated");
       require(host_.shows_all_of(node), "this host's opaque interface hides sparse weights and intermediate scales");

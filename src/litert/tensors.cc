@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "graph/limits.h"
 #include "litert/sparse.h"
 
 namespace slipstream::litert {
@@ -118,8 +119,7 @@ Tensor convert(Host& host, int index, const HostTensor& source, ConstantPool& po
   if (!type) fail("its type (", name_of_foreign(source.type), ") is not supported");
   require(source.allocation <= abi::Allocation::custom, "it is not in the processor's memory");
   Tensor tensor{*type, host.shape(index)};
-  for (const Index extent : tensor.shape) require(extent >= 0, "it has the shape ", tensor.shape);
-  static_cast<void>(tensor.bytes());  // Throws if that overflows.
+  check_shape(tensor.shape);
   tensor.quantization = import_quantization(host, source, tensor);
   tensor.is_state = source.is_variable;
   if (source.allocation == abi::Allocation::read_only) {

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "graph/limits.h"
 #include "runtime/node_error.h"
 
 namespace slipstream {
@@ -47,6 +48,7 @@ class Plan::Linker {
     if (thread_areas_.kind == Place::block)
       blocks_[thread_areas_.index] = {blocks_[thread_areas_.index].bytes, 0, now() - 1};
     const Layout layout = lay_out(blocks_);
+    if (layout.bytes > kMaxArenaBytes) fail_for_size(layout.bytes);
     plan_.arena_bytes_ = layout.bytes;
     for (Binding& binding : plan_.arena_bindings_) binding.offset += layout.offsets[binding.base];
   }
@@ -64,6 +66,14 @@ class Plan::Linker {
   };
 
   int now() const { return static_cast<int>(plan_.steps_.size()); }
+
+  // Blames the step that first uses the largest block.
+  [[noreturn]] void fail_for_size(Index bytes) const {
+    const Block& largest = *std::max_element(blocks_.begin(), blocks_.end(),
+                                             [](const Block& a, const Block& b) { return a.bytes < b.bytes; });
+    const Error error(text("the plan needs an arena of ", bytes, " bytes, past the limit of ", kMaxArenaBytes));
+    throw NodeError(error, plan_.steps_[largest.first_step].step.origins);
+  }
 
   Place new_block(Index bytes) {
     blocks_.push_back({bytes, -1, -1});

@@ -226,6 +226,7 @@ void float_range(const Shaping& s) {
   require(step > 0 ? start <= limit : start >= limit, "a range from ", start, " by ", step, " never reaches ", limit);
   require(steps >= 0 && steps < 0x1p31F, "a range from ", start, " to ", limit, " by ", step, " is too long");
   const auto count = static_cast<Index>(steps);
+  s.set_shape({count});
   Buffer values(byte_size(DType::f32, count));
   for (Index i = 0; i < count; ++i) values.as<float>()[i] = i == 0 ? start : values.as<float>()[i - 1] + step;
   s.set_constant({count}, std::move(values));
@@ -242,6 +243,7 @@ void infer(Shaping& s, ops::Range& /*op*/) {
   const uint64_t stride = step > 0 ? step : -static_cast<uint64_t>(step);
   const uint64_t count = distance == 0 ? 0 : (distance - 1) / stride + 1;
   require(count <= INT32_MAX, "a range from ", start, " to ", limit, " by ", step, " is too long");
+  s.set_shape({static_cast<Index>(count)});
   std::vector<Index> values(count);
   for (size_t i = 0; i < count; ++i) values[i] = i == 0 ? start : values[i - 1] + step;
   s.set_integers({std::ssize(values)}, values);

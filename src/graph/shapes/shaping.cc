@@ -3,6 +3,8 @@
 #include <cstring>
 #include <utility>
 
+#include "graph/limits.h"
+
 namespace slipstream::shapes {
 
 const Dims& Shaping::shape_of_rank(size_t position, int rank, std::string_view role) const {
@@ -29,12 +31,7 @@ Index Shaping::scalar(size_t position) const {
 }
 
 void Shaping::set_shape(const Dims& shape, size_t output) const {
-  // Extents of 0 are left out of the product, so that no partial product of an empty shape can overflow either.
-  Index bound = 64;
-  for (const Index extent : shape) {
-    require(extent >= 0 && extent <= INT32_MAX, "the result would have the impossible shape ", shape);
-    bound = checked_multiply(bound, std::max<Index>(extent, 1));
-  }
+  check_shape(shape);
   graph[node.outputs[output]].shape = shape;
 }
 
