@@ -1,7 +1,9 @@
 #include "runtime/arena.h"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
+#include <set>
 #include <utility>
 
 namespace slipstream {
@@ -55,6 +57,88 @@ Layout place(std::span<const Block> blocks, const std::vector<Index>& priority, 
   return layout;
 }
 
+// Whether so many blocks are in use at once that `place`, which compares them all, would take quadratic time.
+bool is_crowded(std::span<const Block> blocks, int steps) {
+  constexpr Index kMostComparisonsPerBlock = 4096;
+  std::vector<Index> changes(steps / kStepsPerPeriod + 2);
+  for (const Block& block : blocks) {
+    if (block.bytes == 0) continue;
+    ++changes[block.first_step / kStepsPerPeriod];
+    --changes[block.last_step / kStepsPerPeriod + 1];
+  }
+  Index in_period = 0, comparisons = 0;
+  for (const Index change : changes) {
+    in_period += change;
+    comparisons += in_period * in_period;
+  }
+  return comparisons > kMostComparisonsPerBlock * std::ssize(blocks);
+}
+
+// Hands out ranges as an allocator does: the tightest hole that fits, or else the end.
+class Heap {
+ public:
+  Index take(Index bytes) {
+    const auto fit = by_size_.lower_bound({bytes, 0});
+    if (fit == by_size_.end()) return std::exchange(end_, end_ + bytes);
+    const auto [size, offset] = *fit;
+    close_hole(by_offset_.find(offset));
+    if (size > bytes) open_hole(offset + bytes, size - bytes);
+    return offset;
+  }
+
+  void give_back(Index offset, Index bytes) {
+    if (const auto next = by_offset_.find(offset + bytes); next != by_offset_.end()) bytes += close_hole(next);
+    if (auto before = by_offset_.lower_bound(offset); before != by_offset_.begin()) {
+      if (--before; before->first + before->second == offset) {
+        offset = before->first;
+        bytes += close_hole(before);
+      }
+    }
+    if (offset + bytes == end_) {
+      end_ = offset;
+    } else {
+      open_hole(offset, bytes);
+    }
+  }
+
+ private:
+  void open_hole(Index offset, Index bytes) {
+    by_offset_.emplace(offset, bytes);
+    by_size_.emplace(bytes, offset);
+  }
+
+  Index close_hole(std::map<Index, Index>::iterator hole) {
+    const auto [offset, bytes] = *hole;
+    by_size_.erase({bytes, offset});
+    by_offset_.erase(hole);
+    return bytes;
+  }
+
+  std::map<Index, Index> by_offset_;
+  std::set<std::pair<Index, Index>> by_size_;
+  Index end_ = 0;
+};
+
+// Places each block when its first step comes, which is quicker than `place` and less tight.
+Layout place_in_order(std::span<const Block> blocks, int steps) {
+  std::vector<std::vector<size_t>> starting(steps), ending(steps);
+  for (size_t index = 0; index < blocks.size(); ++index) {
+    if (blocks[index].bytes == 0) continue;
+    starting[blocks[index].first_step].push_back(index);
+    ending[blocks[index].last_step].push_back(index);
+  }
+  Layout layout{std::vector<Index>(blocks.size())};
+  Heap heap;
+  for (int step = 0; step < steps; ++step) {
+    for (const size_t index : starting[step]) {
+      layout.offsets[index] = heap.take(padded_bytes(blocks[index]));
+      layout.bytes = std::max(layout.bytes, layout.offsets[index] + padded_bytes(blocks[index]));
+    }
+    for (const size_t index : ending[step]) heap.give_back(layout.offsets[index], padded_bytes(blocks[index]));
+  }
+  return layout;
+}
+
 // The bytes in use at each step.
 std::vector<Index> loads(std::span<const Block> blocks, int steps) {
   std::vector<Index> load(steps + 1);
@@ -74,6 +158,7 @@ Layout lay_out(std::span<const Block> blocks) {
   int steps = 0;
   for (const Block& block : blocks) steps = std::max(steps, block.last_step + 1);
   const std::vector<Index> load = loads(blocks, steps);
+  if (is_crowded(blocks, steps)) return place_in_order(blocks, steps);
 
   std::vector<Index> priority;
   for (const Block& block : blocks) priority.push_back(block.bytes);

@@ -188,6 +188,8 @@ size_t edit_distance(Text a, Text b) {
 
 // The key that the name is a slip for, or whose last word it shares, as in `num-threads`.
 const Key* likely_meant(Text name) {
+  constexpr size_t kLongestSlip = 64;  // Comparing a longer name would only take time.
+  if (name.size() > kLongestSlip) return nullptr;
   const Key* nearest = std::min_element(std::begin(kKeys), std::end(kKeys), [&](const Key& a, const Key& b) {
     return edit_distance(name, a.name) < edit_distance(name, b.name);
   });

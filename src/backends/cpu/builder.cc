@@ -61,10 +61,6 @@ void Builder::alias(TensorId view, TensorId base, Index offset) {
   aliases_.push_back({view, base, offset});
 }
 
-bool Builder::is_concatenated(TensorId id) const {
-  return std::find(concatenated_.begin(), concatenated_.end(), id) != concatenated_.end();
-}
-
 Program Builder::finish() && {
   for (NodeId id = 0; id < std::ssize(taken_); ++id) {
     require(taken_[id], "it has no kernel for node ", node(id).origins.empty() ? id : node(id).origins.front());

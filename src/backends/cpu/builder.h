@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -50,8 +51,8 @@ class Builder {
   void alias(TensorId view, TensorId base, Index offset = 0);
 
   // An input of a Concat that its producer writes straight into the Concat's output. It has no memory of its own.
-  void mark_concatenated(TensorId id) { concatenated_.push_back(id); }
-  bool is_concatenated(TensorId id) const;
+  void mark_concatenated(TensorId id) { concatenated_.insert(id); }
+  bool is_concatenated(TensorId id) const { return concatenated_.contains(id); }
 
   Program finish() &&;
 
@@ -62,7 +63,7 @@ class Builder {
   Index packings_seen_;
   std::vector<bool> taken_;
   std::vector<bool> has_home_;
-  std::vector<TensorId> concatenated_;
+  std::set<TensorId> concatenated_;
   std::vector<std::pair<NodeId, Step>> steps_;
   std::vector<Alias> aliases_;
 };

@@ -205,6 +205,8 @@ class ChainBuilder {
     const auto* concat = reader != kNoNode ? builder_.node(reader).as<ops::Concat>() : nullptr;
     if (concat == nullptr) return result_;
     const Node& node = builder_.node(reader);
+    constexpr size_t kMostParts = 256;  // Each part looks at all the others.
+    if (node.inputs.size() > kMostParts) return result_;
     const Tensor &part = graph_[result_], &whole = graph_.output(node);
     if (concat->axis != whole.shape.size() - 1 || part.shape.back() != destination.channels ||
         part.count() == destination.channels || format_of(part) != format_of(whole) ||
