@@ -53,6 +53,13 @@ void check_operand(const Operand& operand);
 // Empty for an operation that we have no rules for.
 std::string_view name_of(Code code);
 
+// An operation's main types and its operands, in the letters that nnapi_rules.cc explains.
+struct Signature {
+  Code code;
+  std::string_view types, inputs, outputs;
+};
+std::vector<Signature> signatures();
+
 struct Form {
   int index;  // Among the operation's lists of inputs; for a window, 0 has implicit padding and 1 explicit.
   int level;  // The lowest feature level that has it.

@@ -278,6 +278,12 @@ std::string_view name_of(Code code) {
   return rules == nullptr ? "" : rules->name;
 }
 
+std::vector<Signature> signatures() {
+  std::vector<Signature> all;
+  for (const Rules& rules : kRules) all.push_back({rules.code, rules.types, rules.inputs, rules.outputs});
+  return all;
+}
+
 Form check_signature(const Model& model, const Operation& operation) {
   const Rules* rules = rules_for(operation.code);
   require(rules != nullptr, "operation ", static_cast<int>(operation.code), " is not supported");

@@ -134,6 +134,18 @@ int compute(Execution& execution) {
   return execution.result;
 }
 
+// Where no thread can be had, the work is done at once.
+std::shared_future<int> launch(const std::shared_ptr<Execution>& execution) {
+  try {
+    return std::async(std::launch::async, [execution] { return compute(*execution); });
+  } catch (const std::exception&) {
+    const int result = compute(*execution);
+    std::promise<int> done;
+    done.set_value(result);
+    return done.get_future();
+  }
+}
+
 int start_and_compute(ANeuralNetworksExecution* handle) {
   const int started = guarded([&] { start(handle); });
   return started != nn::no_error ? started : compute(*handle->execution);
@@ -238,9 +250,10 @@ int ANeuralNetworksExecution_startComputeWithDependencies(ANeuralNetworksExecuti
       expect_present(dependencies[i]);
       if (dependencies[i]->result.get() != nn::no_error) throw Failure(nn::op_failed, "a dependency failed");
     }
+    auto made = std::make_unique<ANeuralNetworksEvent>();
     start(execution);
-    const auto work = [shared = execution->execution] { return compute(*shared); };
-    *event = new ANeuralNetworksEvent{std::async(std::launch::async, work).share()};
+    made->result = launch(execution->execution);
+    *event = made.release();
   });
 }
 

@@ -1,7 +1,9 @@
 // The C API: building a model.
 #include <algorithm>
 #include <cmath>
+#include <set>
 
+#include "graph/limits.h"
 #include "nnapi/objects.h"
 
 using namespace slipstream;
@@ -40,6 +42,7 @@ nn::OperandIds checked_ids(const nn::Model& model, uint32_t count, const uint32_
 void add_operation(ANeuralNetworksModel* handle, bool is_extension, Code code, uint32_t input_count,
                    const uint32_t* inputs, uint32_t output_count, const uint32_t* outputs) {
   OrderedModel& model = open_model(handle);
+  require(std::ssize(model.operations) < kMaxNodes, "the model is past the limit of ", kMaxNodes, " operations");
   nn::Operation operation{code, checked_ids(model, input_count, inputs), checked_ids(model, output_count, outputs)};
   const bool has_rules = !nn::name_of(code).empty();
   require(
@@ -62,27 +65,34 @@ std::vector<size_t> running_order(const nn::Model& model) {
   std::vector<bool> is_ready(sources.begin(), sources.end());
   require(!model.outputs.empty(), "the model has no output");
   for (const nn::OperandId id : model.outputs) {
-    require(!is_ready[id] && std::count(model.outputs.begin(), model.outputs.end(), id) == 1, "output operand ", id,
-            " is listed twice, or is an input or a constant");
+    require(++sources[id] == 1, "output operand ", id, " is listed twice, or is an input or a constant");
   }
 
-  std::vector<size_t> order, waiting;
-  for (size_t index = 0; index < model.operations.size(); ++index) waiting.push_back(index);
-  const auto take_if_ready = [&](size_t index) {
-    const nn::Operation& operation = model.operations[index];
-    for (const nn::OperandId id : operation.inputs) {
-      if (!is_ready[id]) return false;
+  std::vector<size_t> order, missing_inputs(model.operations.size());
+  std::vector<std::vector<size_t>> waiting_readers(model.operands.size());
+  for (size_t index = 0; index < model.operations.size(); ++index) {
+    for (const nn::OperandId id : model.operations[index].inputs) {
+      if (is_ready[id]) continue;
+      waiting_readers[id].push_back(index);
+      ++missing_inputs[index];
     }
-    for (const nn::OperandId id : operation.outputs) {
+  }
+  // The application's order is kept where it is a running order, since that tends to keep few results alive.
+  std::set<size_t> runnable;
+  for (size_t index = 0; index < missing_inputs.size(); ++index) {
+    if (missing_inputs[index] == 0) runnable.insert(index);
+  }
+  while (!runnable.empty()) {
+    order.push_back(runnable.extract(runnable.begin()).value());
+    for (const nn::OperandId id : model.operations[order.back()].outputs) {
       require(!is_ready[id], "operand ", id, " has two sources");
       is_ready[id] = true;
+      for (const size_t reader : waiting_readers[id]) {
+        if (--missing_inputs[reader] == 0) runnable.insert(reader);
+      }
     }
-    order.push_back(index);
-    return true;
-  };
-  while (!waiting.empty()) {
-    require(std::erase_if(waiting, take_if_ready) > 0, "an operand is read but never written, or depends on itself");
   }
+  require(order.size() == model.operations.size(), "an operand is read but never written, or depends on itself");
   for (const nn::OperandId id : model.outputs) require(is_ready[id], "output operand ", id, " is never written");
   return order;
 }

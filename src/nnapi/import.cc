@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "base/half.h"
+#include "graph/limits.h"
 #include "graph/shapes.h"
 
 namespace slipstream::nnapi {
@@ -20,6 +21,7 @@ Tensor stored_tensor(const nn::Operand& operand, const nn::Extents& extents) {
   constexpr DType kByCode[] = {f32, i32, u32, f32, i32, u8, u8, i16, f16, u8, f16, i8, u16, i8, i8};
   Tensor tensor{kByCode[static_cast<size_t>(operand.type)]};
   for (const uint32_t extent : extents) tensor.shape.push_back(extent);
+  check_shape(tensor.shape);
   if (tensor.type != i32) tensor.quantization = {operand.scale, operand.zero_point};
   if (!operand.channel_scales.empty()) {
     const VaryingScales scales{operand.channel_scales, {}, static_cast<int>(operand.channel_axis)};
@@ -35,6 +37,19 @@ const Rule& rule_for(Code code) {
     }
   }
   fail("operation ", static_cast<int>(code), " is not supported");
+}
+
+bool is_within_limits(const nn::Operand& operand) {
+  return operand.dims.size() <= kMaxRank && operand.bytes() / nn::element_bytes(operand.type) <= kMaxElements;
+}
+
+void check_limits(const nn::Model& model, const nn::Operation& operation) {
+  for (const nn::OperandIds* ids : {&operation.inputs, &operation.outputs}) {
+    for (const nn::OperandId id : *ids) {
+      require(is_within_limits(model.operands[id]), "operand ", id, " is past the limit of ", kMaxRank, " axes or of ",
+              kMaxElements, " elements");
+    }
+  }
 }
 
 void check_parameters_are_constant(const nn::Model& model, const nn::Operation& operation) {
@@ -72,9 +87,8 @@ std::vector<std::string> find_obstacles(const nn::Model& model, std::span<const 
   const auto assume = [&](const nn::OperandIds& ids) {
     for (const nn::OperandId id : ids) {
       const nn::Operand& operand = model.operands[id];
-      if (!import.knows(id) && operand.has_known_size() && operand.dims.size() <= kMaxRank) {
+      if (!import.knows(id) && operand.has_known_size() && is_within_limits(operand))
         import.add_input(id, operand.dims);
-      }
     }
   };
   assume(model.inputs);
@@ -82,6 +96,7 @@ std::vector<std::string> find_obstacles(const nn::Model& model, std::span<const 
     const nn::Operation& operation = model.operations[index];
     try {
       nn::check_operation(model, operation);
+      check_limits(model, operation);
       check_parameters_are_constant(model, operation);
       const auto is_known = [&](nn::OperandId id) { return import.knows(id); };
       if (std::all_of(operation.inputs.begin(), operation.inputs.end(), is_known)) import.add(operation);

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 
+#include "nnapi/api.h"
 #include "nnapi/runner.h"
 
 namespace slipstream::nnapi {
