@@ -15,7 +15,7 @@ export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))
 unexport SLIPSTREAM_LIBRARY PYTHONPATH
 
 .PHONY: build demo test test-long test-arm test-arm-quick build-arm build-clang lint format bench bench-arm
-.PHONY: wheel test-wheel clean configure
+.PHONY: test-sanitizers wheel test-wheel clean configure
 .NOTPARALLEL:
 
 # Builds the library and installs the package into .venv/.
@@ -43,6 +43,17 @@ test test-long: configure build
 	ctest --test-dir build/release --output-on-failure
 	$(if $(filter test-long,$@),SLIPSTREAM_LONG=10) $(PYTHON) -m pytest --numprocesses=$(JOBS) --quiet \
 	  $(if $(filter test-long,$@),--long)
+
+# The C++ tests under the address and undefined-behaviour sanitizers; the pool and the executor under the thread
+# sanitizer, which cannot follow a fork. Their runtimes fail where addresses are very random, so that is turned off.
+FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
+test-sanitizers: configure
+	@scripts/setup.sh sanitizers
+	cmake --build --preset release --target slipstream_race_tests
+	$(FIXED_ADDRESSES) build/release/slipstream_race_tests --gtest_brief=1 --gtest_filter='-*Fork*'
+	cmake --preset sanitize --log-level=WARNING
+	cmake --build --preset sanitize
+	$(FIXED_ADDRESSES) build/sanitize/slipstream_tests --gtest_brief=1
 
 build-arm:
 	@scripts/setup.sh build arm

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs what is missing for each named purpose: build, demo, test, lint, arm, arm_python, bench_arm, clang,
-# release_compilers or wheel.
+# sanitizers, release_compilers or wheel.
 # System packages come from apt, as root or through sudo; everything else goes into .venv/.
 set -eu
 cd "$(dirname "$0")/.."
@@ -158,6 +158,13 @@ setup_bench_arm() { has llvm-mca-19 || require_apt llvm-19; }
 
 setup_clang() { has clang++ || require_apt clang; }
 
+# Some distributions keep Clang's runtimes in a package of their own.
+setup_sanitizers() {
+  setup_clang
+  echo 'int main() {}' | clang++ -x c++ -fsanitize=address,undefined - -o /dev/null 2>/dev/null ||
+    require_apt "libclang-rt-$(clang++ -dumpversion | cut -d. -f1)-dev"
+}
+
 # Release files are built against glibc 2.28, with conda-forge's compilers.
 can_have_release_compilers() { has micromamba && [ "$(uname -m)" = x86_64 ]; }
 
@@ -178,7 +185,8 @@ setup_wheel() {
 
 for purpose in "$@"; do
   case $purpose in
-    build | demo | test | lint | arm | arm_python | bench_arm | clang | release_compilers | wheel) "setup_$purpose" ;;
+    build | demo | test | lint | arm | arm_python | bench_arm | clang | sanitizers | release_compilers | wheel)
+      "setup_$purpose" ;;
     *) say "unknown purpose $purpose; choose from those at the top of $0" && exit 2 ;;
   esac
 done

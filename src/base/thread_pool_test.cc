@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <chrono>
+#include <thread>
 #include <vector>
 
 #include "base/error.h"
@@ -33,6 +35,44 @@ TEST(ThreadPool, PassesOnAnExceptionAndGoesOn) {
   ThreadPool pool(3);
   EXPECT_THROW(pool.parallel_for(50, [](Index task, int) { require(task != 49, "bad task"); }), Error);
   EXPECT_TRUE(runs_each_task_once(pool, 50));
+}
+
+TEST(ThreadPool, ALoopSeesAllThatTheLastOneWrote) {
+  ThreadPool pool(4);
+  std::vector<Index> before(64), after(64);
+  for (int round = 1; round <= 300; ++round) {
+    // Now and then the workers fall asleep.
+    if (round % 50 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    if (round % 100 == 0) pool.wake();
+    pool.parallel_for(64, [&](Index task, int) {
+      after[task] = before[63 - task] + 1;
+      if (task % 16 == 0) std::this_thread::yield();
+    });
+    before.swap(after);
+    ASSERT_EQ(before, std::vector<Index>(64, round));
+  }
+}
+
+TEST(ThreadPool, SeveralTasksMayThrowAtOnce) {
+  ThreadPool pool(4);
+  const auto failing = [](Index task, int) {
+    std::this_thread::yield();
+    fail("task ", task);
+  };
+  for (int round = 0; round < 100; ++round) EXPECT_THROW(pool.parallel_for(8, failing), Error);
+  EXPECT_TRUE(runs_each_task_once(pool, 50));
+}
+
+TEST(ThreadPool, PoolsStartAndEndSideBySide) {
+  std::vector<std::jthread> owners(4);
+  for (std::jthread& owner : owners) {
+    owner = std::jthread([] {
+      for (int life = 0; life < 20; ++life) {
+        ThreadPool pool(3);
+        EXPECT_TRUE(runs_each_task_once(pool, 10));
+      }
+    });
+  }
 }
 
 TEST(ThreadPool, WorksInTheChildOfAFork) {

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <cstring>
+#include <thread>
 
 #include "backends/reference/reference_backend.h"
 
@@ -157,6 +158,33 @@ TEST_F(ExecutableTest, ViewsSeveralWritersAndScratchKeepApartAsTheArenaMoves) {
   }
   EXPECT_EQ(executable_->report().plans_built, 2);
   EXPECT_EQ(executable_->report().steps[2].kernel, "part");
+}
+
+// Negates and reverses, each element by way of its thread's scratch, so every task reads what another thread wrote.
+Program negate_on_threads(Graph share) {
+  Program program{std::move(share)};
+  for (const Node& node : program.graph.nodes) {
+    const Index count = program.graph.input(node).count();
+    Step step{"threaded", node.origins, node.inputs, node.outputs, 0, sizeof(float)};
+    step.run = [count](const Frame& frame) {
+      frame.pool->parallel_for(count, [&](Index task, int thread) {
+        *frame.scratch<float>(thread) = frame.in<float>()[count - 1 - task];
+        std::this_thread::yield();
+        frame.out<float>()[task] = -*frame.scratch<float>(thread);
+      });
+    };
+    program.steps.push_back(std::move(step));
+  }
+  return program;
+}
+
+TEST_F(ExecutableTest, ThreadedStepsShareTheArenaAsShapesAndCallersChange) {
+  build(neg(neg(abs(neg(neg(x_))))), negate_on_threads);
+  for (int round = 0; round < 40; ++round) {
+    Floats input(3 + round % 13), expected(input.size());
+    for (size_t i = 0; i < input.size(); ++i) input[i] = -(expected[i] = static_cast<float>(round + i));
+    std::thread([&] { EXPECT_EQ(run(input), expected); }).join();
+  }
 }
 
 }  // namespace
