@@ -15,7 +15,7 @@ export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))
 unexport SLIPSTREAM_LIBRARY PYTHONPATH
 
 .PHONY: build demo test test-long test-arm test-arm-quick build-arm build-clang lint format bench bench-arm
-.PHONY: test-sanitizers wheel test-wheel clean configure
+.PHONY: test-avx512 test-sanitizers wheel test-wheel clean configure
 .NOTPARALLEL:
 
 # Builds the library and installs the package into .venv/.
@@ -65,6 +65,12 @@ build-arm:
 test-arm test-arm-quick: build build-arm
 	@scripts/setup.sh test arm_python
 	$(PYTHON) -m pytest --numprocesses=$(JOBS) --quiet tests/emulated/test_arm.py $(if $(filter test-arm,$@),--long)
+
+# The AVX-512 and AVX-VNNI kernels, under Bochs. TESTS=path/slipstream_tests runs that program and builds nothing.
+test-avx512: $(if $(TESTS),,configure)
+	@scripts/setup.sh bochs
+	$(if $(TESTS),,cmake --build --preset release --target slipstream_tests)
+	python3 scripts/run_avx512.py "$(or $(TESTS),build/release/slipstream_tests)"
 
 # The library must have no warnings with Clang either.
 build-clang:

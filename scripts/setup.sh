@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what is missing for each named purpose: build, demo, test, lint, arm, arm_python, bench_arm, clang,
+# Installs what is missing for each named purpose: build, demo, test, lint, arm, arm_python, bench_arm, bochs, clang,
 # sanitizers, release_compilers or wheel.
 # System packages come from apt, as root or through sudo; everything else goes into .venv/.
 set -eu
@@ -156,6 +156,31 @@ setup_arm_python() {
 # Older versions have no model of a core with dot products that runs out of order.
 setup_bench_arm() { has llvm-mca-19 || require_apt llvm-19; }
 
+# Debian 13's Bochs is the first with AVX-VNNI. It is unpacked with its libraries and with a Linux for it to boot.
+unpack_bochs() {
+  root=$1 work=$1/apt
+  mkdir -p "$work/lists/partial" "$work/archives/partial" "$work/none" && : >"$work/status" || return 1
+  apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep -m 1 '/debian/$' |
+    sed 's/.*/deb & trixie main/' >"$work/sources.list"
+  set -- -qq -o Dir::State="$work" -o Dir::Cache="$work" -o Dir::State::status="$work/status" -o Debug::NoLocking=1 \
+    -o Dir::Etc::SourceList="$work/sources.list" -o Dir::Etc::SourceParts="$work/none" -o APT::Sandbox::User="$(id -un)"
+  apt-get "$@" update && apt-get "$@" install -y --download-only --no-install-recommends \
+    bochs bochs-term bochsbios vgabios busybox-static genisoimage isolinux syslinux-common || return 1
+  linux=$(apt-cache "$@" depends linux-image-cloud-amd64 | sed -n 's/.*Depends: \(linux-image\)/\1/p')
+  (cd "$work/archives" && apt-get "$@" download "$linux") || return 1
+  for package in "$work"/archives/*.deb; do dpkg-deb -x "$package" "$root" || return 1; done
+  rm -rf "$work"
+}
+
+setup_bochs() {
+  [ -d .venv-bochs ] && return
+  say "unpacking Bochs and a Linux kernel"
+  rm -rf .venv-bochs-partial
+  unpack_bochs "$PWD/.venv-bochs-partial" >/dev/null && mv .venv-bochs-partial .venv-bochs && return
+  say "could not fetch Bochs; this needs an x86-64 machine whose apt sources include Debian's"
+  exit 1
+}
+
 setup_clang() { has clang++ || require_apt clang; }
 
 # Some distributions keep Clang's runtimes in a package of their own.
@@ -185,7 +210,7 @@ setup_wheel() {
 
 for purpose in "$@"; do
   case $purpose in
-    build | demo | test | lint | arm | arm_python | bench_arm | clang | sanitizers | release_compilers | wheel)
+    build | demo | test | lint | arm | arm_python | bench_arm | bochs | clang | sanitizers | release_compilers | wheel)
       "setup_$purpose" ;;
     *) say "unknown purpose $purpose; choose from those at the top of $0" && exit 2 ;;
   esac

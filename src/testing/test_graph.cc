@@ -15,7 +15,8 @@ Quantization TestGraph::quantization(DType type, double range) {
   return {static_cast<float>(range * real(0.8, 1.2) / 127), zero_point};
 }
 
-Bytes TestGraph::draw(DType type, Index count, Spread spread) {
+// Flattened, or the linker takes the generator from a test body, which is not optimised.
+[[gnu::flatten]] Bytes TestGraph::draw(DType type, Index count, Spread spread) {
   const bool floats = is_floating(type) || type == DType::complex64;
   if (spread.min == 0 && spread.max == 0) {
     const IntegerRange range = integer_range(type);

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include "base/error.h"
+#include "testing/case_stride.h"
 #include "testing/random_movement.h"
 #include "testing/test_graph.h"
 
@@ -16,7 +17,7 @@ TensorId any_input(TestGraph& t, const Dims& shape) {
 }
 
 TEST(Movement, RandomChains) {
-  for (unsigned seed = 0; seed < 300 && !HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < 300 && !HasFailure(); seed += case_stride()) {
     SCOPED_TRACE(seed);
     TestGraph t(seed);
     const Index size = seed % 20 == 0 ? 30'000 : 600;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "testing/case_stride.h"
 #include "testing/test_graph.h"
 
 namespace slipstream::testing {
@@ -103,6 +104,7 @@ void for_each_case(unsigned seeds, Body body) {
   unsigned seed = 0;
   for (const Types& types : kAllTypes) {
     for (unsigned i = 0; i < seeds && !::testing::Test::HasFailure(); ++i, ++seed) {
+      if (i % case_stride() != 0) continue;
       SCOPED_TRACE(text("seed ", seed, ", ", types.activations, " x ", types.weights));
       Net net(seed, types);
       body(net);
@@ -117,7 +119,7 @@ bool mentions(const std::string& kernels, const std::string& word) { return kern
 constexpr double kWinogradGrowth = 10;
 
 TEST(Convolution, WinogradAlongLines) {
-  for (unsigned seed = 0; seed < 24; ++seed) {
+  for (unsigned seed = 0; seed < 24; seed += case_stride()) {
     SCOPED_TRACE(seed);
     Net net(seed, kAllTypes[seed % 2]);
     const bool is_image = seed % 3 == 0;
@@ -426,7 +428,7 @@ TEST(Chain, LargeImagesGoOnThroughWindowsThatDoNotOverlap) {
 }
 
 TEST(Chain, WritesIntoConcatenationAndSkipsChannelPad) {
-  for (unsigned seed = 0; seed < 20; ++seed) {
+  for (unsigned seed = 0; seed < 20; seed += case_stride()) {
     Net net(seed, kAllTypes[0]);
     const Index channels = net.pick(2, 30), extra = net.pick(1, 20);
     const TensorId x = net.image({net.pick(1, 2), net.pick(2, 30), net.pick(2, 60), channels});
@@ -441,7 +443,7 @@ TEST(Chain, WritesIntoConcatenationAndSkipsChannelPad) {
 }
 
 TEST(MatMul, BatchesAndTransposes) {
-  for (unsigned seed = 0; seed < 120; ++seed) {
+  for (unsigned seed = 0; seed < 120; seed += case_stride()) {
     SCOPED_TRACE(seed);
     TestGraph test(seed);
     const DType type = test.one_of({DType::f32, DType::i8, DType::i16});

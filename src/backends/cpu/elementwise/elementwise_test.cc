@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "testing/case_stride.h"
 #include "testing/test_graph.h"
 
 namespace slipstream::testing {
@@ -75,7 +76,7 @@ Dims with_some_axes_of_one(TestGraph& test, Dims shape) {
 }
 
 TEST(Elementwise, BroadcastsEitherSideInEveryType) {
-  for (unsigned seed = 0; seed < 300; ++seed) {
+  for (unsigned seed = 0; seed < 300; seed += case_stride()) {
     SCOPED_TRACE(seed);
     TestGraph test(seed);
     const DType type = test.one_of({DType::f32, DType::i8, DType::u8, DType::i16});

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "testing/case_stride.h"
 #include "testing/test_graph.h"
 
 namespace slipstream::testing {
@@ -115,7 +116,7 @@ TestGraph random_rnn(unsigned seed, Form form) {
 }
 
 void check_all(TestGraph (*make)(unsigned, Form), Form form, Tolerance tolerance) {
-  for (unsigned seed = 0; seed < 40; ++seed) {
+  for (unsigned seed = 0; seed < 40; seed += case_stride()) {
     SCOPED_TRACE(seed);
     expect_matches_reference(make(seed, form), tolerance);
   }
