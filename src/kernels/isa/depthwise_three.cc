@@ -85,10 +85,13 @@ SLIPSTREAM_INLINE void slide_by_one(Slider& slider, bool lacks_first, Index whol
     step(b, c, a);
     step(c, a, b);
   }
-  for (; whole > 0; --whole) {
+  if (whole > 0) {
     step(a, b, c);
+    if (whole > 1) {
+      step(b, c, a);
+      __builtin_memcpy(b, c, sizeof b);
+    }
     __builtin_memcpy(a, b, sizeof a);
-    __builtin_memcpy(b, c, sizeof b);
   }
   if (lacks_last) slider.emit(a);
 }
