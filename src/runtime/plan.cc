@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/limits.h"
+#include "runtime/centred_layout.h"
 #include "runtime/node_error.h"
 
 namespace slipstream {
@@ -47,8 +48,11 @@ class Plan::Linker {
     }
     if (thread_areas_.kind == Place::block)
       blocks_[thread_areas_.index] = {blocks_[thread_areas_.index].bytes, 0, now() - 1};
-    const Layout layout = lay_out(blocks_);
+    Layout layout = lay_out(blocks_);
     if (layout.bytes > kMaxArenaBytes) fail_for_size(layout.bytes);
+    if (threads_ > 1) {
+      layout = lay_out_centred(blocks_, std::min(layout.bytes + layout.bytes / 2, kMaxArenaBytes)).value_or(layout);
+    }
     plan_.arena_bytes_ = layout.bytes;
     for (Binding& binding : plan_.arena_bindings_) binding.offset += layout.offsets[binding.base];
   }

@@ -143,7 +143,6 @@ ThreeByThreeKernels first_that_serves(Form wanted, Index stride) {
 }  // namespace
 
 ThreeByThreeKernels three_by_three(Index stride, const Epilogue& epilogue, Index channels) {
-  constexpr Form kRequantizes = kScales | kClamps;
   return first_that_serves<kToFloats, kToFloats | kClamps, kToFloats | kAddsFirst, kToFloats | kSlopes,
                            kToFloats | kSlopes | kAddsLast, kRequantizes | kSaturates, kRequantizes | kToShorts,
                            kRequantizes | kToFloats | kRounds>(form_of(epilogue, channels), stride);

@@ -12,6 +12,7 @@ constexpr Form kScales = 1, kBiases = 2, kAddsFirst = 4, kSlopes = 8, kRaises = 
                kRounds = 128, kSaturates = 256;
 constexpr Form kClamps = kRaises | kLowers;
 constexpr Form kToFloats = 512, kToShorts = 1024;  // With neither, to bytes.
+constexpr Form kRawSums = 2048;
 constexpr Form kAnyForm = ~Form{0};
 
 // For a kernel that is compiled for `form`, whether it does a part, which the epilogue `has` or not.
@@ -23,10 +24,11 @@ SLIPSTREAM_INLINE constexpr Index stored_size(Form form) {
   return (form & kToFloats) != 0 ? 4 : ((form & kToShorts) != 0 ? 2 : 1);
 }
 
-// A residual that only some of the columns have, and raw sums, need kAnyForm.
+// A residual that only some of the columns have needs kAnyForm.
 SLIPSTREAM_INLINE Form form_of(const Epilogue& epilogue, Index columns) {
   const bool adds = epilogue.residual_columns > 0, floats = epilogue.storage == Storage::f32;
-  if ((adds && epilogue.residual_columns < columns) || epilogue.storage == Storage::i32) return kAnyForm;
+  if (epilogue.storage == Storage::i32) return kRawSums;
+  if (adds && epilogue.residual_columns < columns) return kAnyForm;
   const auto part = [](Form bits, bool has) SLIPSTREAM_INLINE_LAMBDA { return has ? bits : 0; };
   return part(kScales, epilogue.scale != nullptr) | part(kBiases, epilogue.bias != nullptr) |
          part(epilogue.residual_is_last ? kAddsLast : kAddsFirst, adds) | part(kSlopes, epilogue.slope != nullptr) |
@@ -34,6 +36,11 @@ SLIPSTREAM_INLINE Form form_of(const Epilogue& epilogue, Index columns) {
          part(kRounds, floats && epilogue.rounds) | part(kSaturates, epilogue.saturates) | part(kToFloats, floats) |
          part(kToShorts, epilogue.storage == Storage::i16);
 }
+
+constexpr Form kRequantizes = kScales | kClamps;
+
+template <Form... kForms>
+struct Forms {};
 
 // Clamping to an infinite bound changes nothing.
 SLIPSTREAM_INLINE constexpr bool serves(Form compiled, Form wanted) {

@@ -36,7 +36,7 @@ template <class Weights, int kRows, int kVectors>
   }
 }
 
-template <class Weights, int kRows, int kVectors>
+template <class Weights, int kRows, int kVectors, Form kForm = kAnyForm>
 [[gnu::noinline]] void multiply_tiles(const GemmCall& call, const SpacedRows& first, Index tiles, Index begin,
                                       Index end) {
   SpacedRows rows = first;
@@ -52,7 +52,7 @@ template <class Weights, int kRows, int kVectors>
     Index column = begin;
     do {
       fetch_ahead(call);
-      multiply_tile<Weights, kRows, kVectors>(call, rows, column, end);
+      multiply_tile<Weights, kRows, kVectors, kForm>(call, rows, column, end);
     } while ((column += kVectors * kLanes) < end);
     rows.skip(kRows);
     rows.notes += notes_per_tile<Weights>(call);
@@ -68,6 +68,33 @@ SLIPSTREAM_INLINE void multiply_last_panel(const GemmCall& call, const auto& row
   }
 }
 
+// In a short product, deciding what to do with a tile takes a tenth of its time. So the common epilogues get loops of
+// their own.
+template <class Weights>
+constexpr auto common_forms() {
+  if constexpr (std::is_base_of_v<HalfWeights, Weights> || std::is_base_of_v<NibbleWeights, Weights>) {
+    return Forms<>{};
+  } else if constexpr (std::is_base_of_v<FloatWeights, Weights>) {
+    return Forms<kRawSums, kToFloats, kToFloats | kRaises, kToFloats | kClamps, kToFloats | kSlopes,
+                 kToFloats | kAddsFirst, kToFloats | kAddsFirst | kRaises, kToFloats | kAddsFirst | kSlopes>{};
+  } else if constexpr (std::is_base_of_v<PairWeights<int16_t>, Weights>) {
+    return Forms<kRawSums, kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates>{};
+  } else if constexpr (std::is_base_of_v<QuadWeights, Weights> || kIsGuarded<Weights>) {
+    return Forms<kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates, kScales | kBiases | kToFloats>{};
+  } else {
+    return Forms<>{};
+  }
+}
+
+template <class Weights, Form... kForms>
+SLIPSTREAM_INLINE bool multiply_in_common_form(Forms<kForms...>, const GemmCall& call, const SpacedRows& rows,
+                                               [[maybe_unused]] Index tiles, Index end) {
+  return end <= call.columns &&
+         ((rows.form == kForms &&
+           (multiply_tiles<Weights, kTileRows, kPanelVectors, kForms>(call, rows, tiles, 0, end), true)) ||
+          ...);
+}
+
 template <class Weights, int kRows>
 SLIPSTREAM_INLINE void multiply_rows(const GemmCall& call, const auto& rows, Index tiles = 1) {
   Index column = 0;
@@ -77,6 +104,11 @@ SLIPSTREAM_INLINE void multiply_rows(const GemmCall& call, const auto& rows, Ind
     if (column > 0) multiply_tiles<Weights, kRows, kWide>(call, rows, tiles, 0, column);
   }
   const Index whole_panels_end = round_up(call.columns, kLanes) / kPanelColumns * kPanelColumns;
+  if constexpr (std::is_same_v<decltype(rows), const SpacedRows&>) {
+    if (whole_panels_end > 0 &&
+        multiply_in_common_form<Weights>(common_forms<Weights>(), call, rows, tiles, whole_panels_end))
+      column = whole_panels_end;
+  }
   if (column < whole_panels_end) {
     multiply_tiles<Weights, kRows, kPanelVectors>(call, rows, tiles, column, least(whole_panels_end, call.columns));
   }
@@ -92,7 +124,11 @@ class RowCursor {
   SLIPSTREAM_INLINE Index left_in_line() const { return call_.width - x_; }
 
   SLIPSTREAM_INLINE SpacedRows spaced(const int32_t* notes) const {
-    return {{along(call_.out), along(call_.residual)}, along(call_.activations), scales(), notes};
+    return {{along(call_.out), along(call_.residual)},
+            along(call_.activations),
+            scales(),
+            notes,
+            call_.row_scales == nullptr ? form_of(call_.epilogue, call_.columns) : kAnyForm};
   }
 
   SLIPSTREAM_INLINE void list(ListedRows& rows, int count) const {

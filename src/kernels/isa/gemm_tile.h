@@ -199,6 +199,7 @@ struct ListedRows : TileRows {
 struct SpacedRows : EvenRows {
   EvenAddresses activations, scales;
   const int32_t* notes;
+  Form form;
 
   SLIPSTREAM_INLINE void skip(int count) {
     activations.first = activations[count];
@@ -227,7 +228,8 @@ SLIPSTREAM_INLINE void apply_row_scales(F32 (&tile)[kRows][kVectors], const Gemm
 }
 
 // One tile, from its first sum to its store. Of the columns up to `end`, only the last vector may be partial.
-template <class Weights, int kRows, int kVectors, class Rows>
+// A tile that is compiled for one form is whole, and its rows have no scales.
+template <class Weights, int kRows, int kVectors, Form kForm = kAnyForm, class Rows>
 SLIPSTREAM_INLINE void multiply_tile(const GemmCall& call, const Rows& rows, Index column, Index end) {
   using Sum = typename Weights::Sum;
   Sum sums[kRows][kVectors];
@@ -243,7 +245,7 @@ SLIPSTREAM_INLINE void multiply_tile(const GemmCall& call, const Rows& rows, Ind
       SLIPSTREAM_EACH_IN_TILE sums[r][v] -= rows.notes[r];
     }
   }
-  if (call.epilogue.storage == Storage::i32) {  // Whole vectors: the caller has left room.
+  if (does(kForm, kRawSums, call.epilogue.storage == Storage::i32)) {  // Whole vectors: the caller has left room.
     const auto out = offset_by(rows.out, 4 * column);
     SLIPSTREAM_EACH_IN_TILE store_raw(out[r] + v * kVectorBytes, sums[r][v]);
     return;
@@ -251,6 +253,7 @@ SLIPSTREAM_INLINE void multiply_tile(const GemmCall& call, const Rows& rows, Ind
 
   F32 tile[kRows][kVectors];
   SLIPSTREAM_EACH_IN_TILE tile[r][v] = __builtin_convertvector(sums[r][v], F32);
+  if constexpr (kForm != kAnyForm) return finish<kForm>(tile, call.epilogue, rows, column);
   if constexpr (!std::is_base_of_v<FloatWeights, Weights>) {
     if (call.row_scales != nullptr) apply_row_scales<takes_signed_bytes<Weights>()>(tile, call, rows, column);
   }

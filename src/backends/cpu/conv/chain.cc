@@ -5,6 +5,7 @@
 
 #include "backends/cpu/conv/chain_plan.h"
 #include "backends/cpu/conv/layers.h"
+#include "backends/cpu/conv/lookahead.h"
 #include "base/error.h"
 
 namespace slipstream::cpu {
@@ -70,6 +71,7 @@ std::vector<Link> link_layers(const kernels::Table& kernels, std::vector<LayerPt
 }
 
 constexpr double kBarrierCycles = 4000, kWeightBytesPerCycle = 12;
+constexpr Index kLeastTaskCycles = 40'000, kMostTasksPerThread = 8;
 
 // Each layer ends at a barrier, and leaves a whole image in the shared cache or, worse, with another core.
 double cycles_layer_by_layer(const Chain& chain) {
@@ -112,16 +114,17 @@ void choose_schedule(Chain& chain, int threads, double overlap) {
   chain.band = round_up(std::min(band, height), chain.line_multiple);
 
   const Index units = chain.batch * ceil_div(height, chain.line_multiple);
-  const Index wanted = task_count(threads, INT32_MAX, chain.batch * cycles), helpers = std::min<Index>(wanted, threads);
+  const Index helpers = task_count(threads, threads, chain.batch * cycles);
   // One band on one thread comes to the same either way, and this way no lines are worked out during a call.
   chain.divides_layers = chain.band >= height;
   if (helpers == 1) return;
   for (Link& link : chain.links) link.parts = std::min(helpers, task_count(threads, INT32_MAX, link.layer->cycles));
   const Index sharers = std::min(helpers, units);
   chain.divides_layers = cycles_layer_by_layer(chain) < cycles_by_lines(chain, units, sharers, overlap);
-  // A task that is taken from another thread starts afresh, so it must be much taller than the overlap.
-  const auto least_lines = std::max(chain.band, static_cast<Index>(6 * overlap * static_cast<double>(height)));
-  chain.tasks = sharers * std::clamp<Index>(chain.batch * height / (least_lines * sharers), 1, wanted / helpers);
+  // A task that is taken from another thread starts afresh, so it must be taller than the overlap.
+  const auto least_lines = std::max(chain.band, static_cast<Index>(2 * overlap * static_cast<double>(height)));
+  const Index most_tasks = std::clamp<Index>(chain.batch * cycles / helpers / kLeastTaskCycles, 1, kMostTasksPerThread);
+  chain.tasks = sharers * std::clamp<Index>(chain.batch * height / (least_lines * sharers), 1, most_tasks);
   chain.resumes = chain.tasks > sharers;
 }
 
@@ -137,27 +140,32 @@ Index place_buffers(Chain& chain, Index offset) {
     }
   }
   chain.links.back().all_lines = {0, height};
+  // A buffer that keeps nothing from band to band is dead after its reader, so two places serve all such, and stay hot.
+  const auto is_passing = [&](size_t i) { return i > 0 && !chain.divides_layers && !chain.links[i].keeps_lines; };
+  const auto bytes_of = [](const Link& link) {
+    return checked_add(checked_multiply(link.lines, link.layer->input.line_step), 2 * kCacheLine - 1) / kCacheLine *
+           kCacheLine;
+  };
+  std::vector<int> place(chain.links.size());
+  Index passing_bytes[2] = {};
+  for (size_t i = 1; i < chain.links.size(); ++i) {
+    if (!is_passing(i)) continue;
+    place[i] = is_passing(i - 1) ? 1 - place[i - 1] : 0;
+    passing_bytes[place[i]] = std::max(passing_bytes[place[i]], bytes_of(chain.links[i]));
+  }
+  const Index passing[2] = {offset, checked_add(offset, passing_bytes[0])};
+  offset = checked_add(passing[1], passing_bytes[1]);
+
   for (size_t i = 1; i < chain.links.size(); ++i) {
     Link& link = chain.links[i];
     const Layer& layer = *link.layer;
     if (chain.divides_layers) link.lines = layer.demand.zeros.top + layer.in.height + layer.demand.zeros.bottom;
-    link.offset = offset;
+    link.offset = is_passing(i) ? passing[place[i]] : offset;
     link.origin = offset + layer.demand.zeros.left * layer.input.step + layer.demand.zeros.top * layer.input.line_step;
     chain.links[i - 1].all_lines = {-layer.demand.zeros.top, layer.in.height + layer.demand.zeros.bottom};
-    offset =
-        round_up(checked_add(offset, checked_multiply(link.lines, layer.input.line_step)), kCacheLine) + kCacheLine;
+    if (!is_passing(i)) offset = checked_add(offset, bytes_of(link));
   }
   return offset;
-}
-
-void announce_weights(Builder& builder, Chain& chain) {
-  for (Link& link : chain.links) {
-    const Layer& layer = *link.layer;
-    if (layer.first_weights.next == nullptr) continue;
-    if (builder.next_weights)
-      *builder.next_weights = {layer.first_weights, chain.divides_layers && layer.splits_channels};
-    link.next_weights = builder.next_weights = std::make_shared<NextWeights>();
-  }
 }
 
 }  // namespace

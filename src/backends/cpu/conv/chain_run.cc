@@ -3,6 +3,7 @@
 
 #include "backends/cpu/conv/chain_plan.h"
 #include "backends/cpu/conv/layers.h"
+#include "backends/cpu/conv/lookahead.h"
 
 namespace slipstream::cpu {
 namespace {
@@ -26,38 +27,12 @@ std::byte* origin(const Link& link, std::byte* memory, Index first_line) {
   return memory + link.offset + (layer.demand.zeros.left * layer.input.step - first_line * layer.input.line_step);
 }
 
-kernels::Upcoming weights_after(const Link& link, Index part = 0, Index parts = 1) {
-  if (!link.next_weights) return {};
-  const auto [memory, are_divided] = *link.next_weights;
-  if (!are_divided || parts == 1) return memory;
-  const Range share = part_of(memory.end - memory.next, part, parts, kCacheLine);
-  return {memory.next + share.begin, memory.next + share.end};
-}
-
-// The input of the band after this one. A layer by itself reads at a pace that the processor foresees.
-kernels::Upcoming input_after(const Chain& chain, const std::byte* image, Range lines) {
-  if (chain.links.size() == 1 || lines.size() == 0) return {};
-  const Layer& first = chain.first();
-  const Range read = first.input_lines(lines);
-  const Index begin = std::clamp<Index>(read.end, 0, first.in.height),
-              end = std::clamp(begin + read.size(), begin, first.in.height);
-  return {image + begin * first.input.line_step, image + end * first.input.line_step};
-}
-
-constexpr Index kLargeImageBytes = 1 << 20;
-
-// Only an image that is likely to have left the shared cache since it was last written.
-kernels::Upcoming output_of(const Chain& chain, const std::byte* image, Range band) {
-  const Index line_step = chain.last().output.line_step;
-  if (chain.last().out.height * line_step < kLargeImageBytes) return {};
-  return {image + band.begin * line_step, image + band.end * line_step};
-}
-
 void run_band(const Chain& chain, const Frame& frame, Progress& progress, std::byte* memory, Range band) {
   const Index count = std::ssize(chain.links), image = progress.image;
   Range* fresh = progress.fresh;
   find_fresh_lines(chain, band, progress.buffered_until, fresh);
 
+  // Products fetch this band's output and then the next one's input, or in the last band the weights that follow.
   const bool is_last = band.end == progress.next_line;
   kernels::Upcoming upcoming = output_of(chain, destination(chain, frame, image), band);
   kernels::Upcoming then = is_last ? kernels::Upcoming{} : input_after(chain, source(chain, frame, image), fresh[0]);
@@ -97,8 +72,12 @@ void run_task(const Chain& chain, const Frame& frame, Index task, int thread) {
   const Range all = part_of(chain.batch * padded, task, chain.tasks, multiple);
   for (Index image = all.begin > 0 ? all.begin / padded : 0; image * padded < all.end; ++image) {
     const Range lines = {std::max<Index>(all.begin - image * padded, 0), std::min(all.end - image * padded, height)};
-    if (!chain.resumes || progress.image != image || progress.next_line != lines.begin) {
-      std::fill_n(progress.buffered_until, chain.links.size(), 0);
+    const bool starts = !chain.resumes || progress.image != image || progress.next_line != lines.begin;
+    if (starts) std::fill_n(progress.buffered_until, chain.links.size(), 0);
+    if (chain.tasks > 1) {
+      const bool ends_share = !chain.resumes || (task + 1) * frame.pool->threads() % chain.tasks == 0;
+      fetch_borders(chain, source(chain, frame, image), destination(chain, frame, image), lines,
+                    starts && lines.begin > 0, ends_share && lines.end < height);
     }
     progress.image = image;
     progress.next_line = lines.end;

@@ -133,6 +133,7 @@ class DepthwiseLayer : public Layer {
 
     name = text("depthwise ", y_.size, 'x', x_.size, finishing_.name);
     demand.keeps_lines = true;
+    if (sliding_ && y_.size == 3 && x_.size == 3) band_lines = 2 * y_.dilation;
     own_format = format_of(builder.graph[finishing_.result]);
     macs = conv.macs();
     cycles = out.pixels() * ceil_div(out.channels, lanes_) * (y_.size * x_.size * 2 / 3 + 2);

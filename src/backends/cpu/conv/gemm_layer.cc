@@ -89,7 +89,8 @@ class GemmLayer : public Layer {
       call.initial = pass.initial.empty() ? nullptr : pass.initial.data();
       call.epilogue = finishing_.epilogue(output.format, first_channel);
       call.epilogue.residual_columns = std::min(call.epilogue.residual_columns * x.merged, pass.matrix->columns);
-      if (demand.dynamic != Dynamic::no && step_depth(kind_) == 4) call.column_sums = pass.matrix->float_sums.data();
+      if (demand.dynamic == Dynamic::per_row && step_depth(kind_) == 4)
+        call.column_sums = pass.matrix->float_sums.data();
       if (demand.dynamic == Dynamic::per_row) call.row_scale_step = input.step;
       pass.in_offset = y.in_first * input.line_step + x.in_first * input.step + group * conv_.group_inputs() * element;
       pass.out_offset =
@@ -182,6 +183,8 @@ class GemmLayer : public Layer {
              std::max(zeros.left, -across.begin), std::max(zeros.right, across.end - in.width)};
     demand.overreads |= length != used || length > x.taps * inputs;
     weight_bytes += pass.matrix->bytes();
+    if (demand.dynamic == Dynamic::per_image)
+      scratch_bytes = std::max(scratch_bytes, 8 * (pass.matrix->columns + kernels::kColumnSlack));
     const Index vectors = ceil_div(pass.matrix->columns, builder.kernels.lanes),
                 steps = y.taps * row_depth / step_depth(kind_);
     // A few rows cannot hide the time that weights take to arrive.
@@ -202,6 +205,21 @@ class GemmLayer : public Layer {
         pass.initial[column] = static_cast<int32_t>(static_cast<Index>(value) - correction);
       }
     }
+  }
+
+  // What holds for all rows goes into the columns' own scales and first sums, which takes it out of every tile.
+  void fold_image_scale(const PackedMatrix& matrix, const LayerCall& call, Range columns,
+                        kernels::GemmCall& gemm) const {
+    auto* scales = reinterpret_cast<float*>(call.scratch);
+    auto* initial = reinterpret_cast<int32_t*>(scales + matrix.columns + kernels::kColumnSlack);
+    const float factor = call.image_scale.scale, *own = gemm.epilogue.scale;
+    for (Index i = columns.begin; i < columns.end + kernels::kColumnSlack; ++i) scales[i] = own[i] * factor;
+    gemm.epilogue.scale = scales;
+    if (matrix.sums.empty()) return;
+    const auto minus_zero = static_cast<uint32_t>(-stored_zero(call.image_scale, input.format.storage));
+    const int32_t* sums = matrix.sums.data();
+    for (Index i = columns.begin; i < columns.end; ++i) initial[i] = static_cast<int32_t>(minus_zero * sums[i]);
+    gemm.initial = initial;
   }
 
   void run_pass(const Pass& pass, const LayerCall& call, std::byte* image, Range lines, Index part, Index parts) const {
@@ -227,7 +245,7 @@ class GemmLayer : public Layer {
                            x.out_first * residual.step + 4 * group * conv_.group_outputs(),
                        x.out_step * residual.step, y.out_step * residual.line_step};
     }
-    if (demand.dynamic == Dynamic::per_image) gemm.row_scales = &call.image_scale;
+    if (demand.dynamic == Dynamic::per_image) fold_image_scale(*pass.matrix, call, columns, gemm);
     if (demand.dynamic == Dynamic::per_row) {
       gemm.row_scales = reinterpret_cast<const kernels::RowScale*>(gemm.activations.first +
                                                                    row_scale_offset(in.channels, input.format.storage));
