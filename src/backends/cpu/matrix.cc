@@ -30,6 +30,12 @@ std::string_view name_of(WeightKind kind) {
   return kNames[static_cast<int>(kind)];
 }
 
+std::optional<WeightKind> guarded_kind(const kernels::GemmKernels& gemm, Index steps, int32_t zero) {
+  if (gemm.multiply[static_cast<int>(WeightKind::i8_guarded)] == nullptr || steps > kernels::kMostGuardedSteps)
+    return std::nullopt;
+  return zero < 96 ? WeightKind::i8_guarded : WeightKind::u8_guarded;
+}
+
 kernels::Storage activation_storage(const kernels::GemmKernels& gemm, WeightKind kind) {
   if (step_depth(kind) < 4) return step_depth(kind) == 1 ? kernels::Storage::f32 : kernels::Storage::i16;
   return kind == WeightKind::u8_guarded ? kernels::Storage::i8 : gemm.byte_storage;

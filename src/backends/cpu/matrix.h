@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,6 +21,10 @@ constexpr Index step_depth(WeightKind kind) {
 }
 constexpr bool has_float_sums(WeightKind kind) { return kind <= WeightKind::f16 || kind == WeightKind::i4_blocks; }
 std::string_view name_of(WeightKind kind);
+
+// The guarded kernels are fast while activations stay near 0 as unsigned bytes, or near 128 and so near 0 as signed
+// ones. Most values lie near the zero point, which is given as that of uint8. Nothing if there are no such kernels.
+std::optional<WeightKind> guarded_kind(const kernels::GemmKernels& gemm, Index steps, int32_t zero);
 
 // How the kernel takes its activations.
 kernels::Storage activation_storage(const kernels::GemmKernels& gemm, WeightKind kind);

@@ -1,6 +1,12 @@
 #include "kernels/isa/gemm_loops.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
+
+// In gemm_guarded.cc, for AVX2 alone.
+void multiply_i8_guarded(const GemmCall& call);
+void multiply_u8_guarded(const GemmCall& call);
+Index spin_guarded(Index rounds);
+
 namespace {
 
 template <class Weights>
@@ -24,6 +30,9 @@ Index spin_on(Index rounds) {
 template <bool kQuads = kHasByteDot>
 Index spin(WeightKind kind, Index rounds) {
   if (kind == WeightKind::f32) return spin_on<FloatWeights>(rounds);
+#ifdef SLIPSTREAM_ISA_AVX2
+  if (kind == WeightKind::i8_quads) return spin_guarded(rounds);
+#endif
   if constexpr (kQuads) {
     if (kind == WeightKind::i8_quads) return 4 * spin_on<QuadWeights>(rounds);
   }

@@ -109,10 +109,10 @@ SLIPSTREAM_INLINE void accumulate(GuardedWeights<kSigned>, I32 (&sums)[kRows][kV
   const std::byte* a[kRows];
   hold_rows(a, rows);
 
-  const auto take_step = [&](Index k, const auto& vector_of) SLIPSTREAM_INLINE_LAMBDA {
+  const auto take_step = [&](Index k, const auto& vector_of, U8 mask = ~U8{}) SLIPSTREAM_INLINE_LAMBDA {
     const U8 first = vector_of(0);
     SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) {
-      const U8 quad = as<U8>(splat(load_raw<int32_t>(a[r] + k)));
+      const U8 quad = as<U8>(splat(load_raw<int32_t>(a[r] + k))) & mask;
       if constexpr (kVectors == 2) {
         Weights::add_two(sums[r], quad, first, vector_of(1), kOnes);
       } else {
@@ -134,14 +134,31 @@ SLIPSTREAM_INLINE void accumulate(GuardedWeights<kSigned>, I32 (&sums)[kRows][kV
       take_step(k, whole);
     } else {
       _Pragma("GCC unroll 1") for (const U16& mask : kHalves) {
-        U8 half[kVectors];
-        SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) half[v] = whole(v) & as<U8>(mask);
-        asm("" ::: "memory");  // Or the broadcasts would be kept for both halves, in registers that the sums need.
-        take_step(k, [&](int v) -> const U8& { return half[v]; });
+        asm("" ::: "memory");  // Or operands would be kept for both halves, in registers that the sums need.
+        if constexpr (kRows < kVectors) {
+          take_step(k, whole, as<U8>(mask));
+        } else {
+          U8 half[kVectors];
+          SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) half[v] = whole(v) & as<U8>(mask);
+          take_step(k, [&](int v) -> const U8& { return half[v]; });
+        }
       }
     }
     weights.advance(kVectorBytes);
   });
+}
+
+Index spin_guarded(Index rounds) {
+  static volatile int32_t unknown = 0;
+  I32 sums[kTileRows][2];
+  SLIPSTREAM_UNROLL for (auto& row : sums) row[0] = row[1] = splat(unknown);
+  const U8 operand = as<U8>(splat(unknown));
+  for (Index round = 0; round < rounds; ++round) {
+    SLIPSTREAM_UNROLL for (auto& row : sums) GuardedWeights<false>::add_two(row, operand, operand, operand, kOnes);
+  }
+  I32 all = {};
+  SLIPSTREAM_UNROLL for (auto& row : sums) all |= row[0] | row[1];
+  return rounds * kTileRows * 2 * kVectorBytes + sum_lanes(all);
 }
 
 void multiply_i8_guarded(const GemmCall& call) { multiply<GuardedWeights<false>>(call); }

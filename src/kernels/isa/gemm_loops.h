@@ -238,8 +238,4 @@ extern template void multiply<FloatWeights>(const GemmCall& call);
 extern template void multiply<HalfWeights>(const GemmCall& call);
 extern template void multiply<NibbleWeights>(const GemmCall& call);
 
-// In gemm_guarded.cc, for AVX2 alone.
-void multiply_i8_guarded(const GemmCall& call);
-void multiply_u8_guarded(const GemmCall& call);
-
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

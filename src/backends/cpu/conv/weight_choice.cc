@@ -10,7 +10,6 @@ namespace {
 
 // Up to this many weights are stored as wide as they are multiplied, if enough pixels reuse them.
 constexpr Index kFewWeights = 32 << 10;
-constexpr Index kLeastGuardedWeights = 512;
 
 bool fits_nibble_kernel(const Graph& graph, const Convolution& conv) {
   const Tensor& filter = graph[conv.filter];
@@ -37,23 +36,23 @@ bool sums_of_shorts_fit(const Tensor& filter, const Convolution& conv) {
   return true;
 }
 
-// The guarded kernels are fast while activations stay near 0 as unsigned bytes, or near 128 and so near 0 as signed
-// ones. The zero point tells which, since most values lie near it.
-std::optional<WeightKind> guarded_kind(const Builder& builder, const Convolution& conv) {
+// Where most activations lie as uint8, if that is known.
+std::optional<int32_t> expected_zero(const Builder& builder, const Convolution& conv) {
+  const Tensor& input = builder.graph[conv.input];
+  if (conv.numerics == Numerics::bytes) return input.quantization.zero_point + (input.type == DType::i8 ? 128 : 0);
+  if (!conv.asymmetric) return 128;
+  return is_mostly_positive(builder, conv.input) ? std::optional(0) : std::nullopt;
+}
+
+std::optional<WeightKind> choose_guarded(const Builder& builder, const Convolution& conv) {
   const Index inputs = conv.group_inputs(), steps = conv.y.size * conv.x.size * ceil_div(inputs, 4);
   // Looking over the activations pays only for enough weights, and the pixels of a photograph are far from any zero.
-  if (builder.kernels.gemm->multiply[static_cast<int>(WeightKind::i8_guarded)] == nullptr || inputs < 8 ||
-      steps > kernels::kMostGuardedSteps || 4 * steps * conv.group_outputs() < kLeastGuardedWeights) {
-    return std::nullopt;
-  }
-  const Tensor& input = builder.graph[conv.input];
-  if (conv.numerics == Numerics::dynamic) {
-    if (!conv.asymmetric) return WeightKind::u8_guarded;
-    return is_mostly_positive(builder, conv.input) ? std::optional(WeightKind::i8_guarded) : std::nullopt;
-  }
-  const int32_t zero = input.quantization.zero_point + (input.type == DType::i8 ? 128 : 0);
-  if (zero > 160) return std::nullopt;
-  return zero < 96 ? WeightKind::i8_guarded : WeightKind::u8_guarded;
+  const bool few_rows = conv.out.pixels() <= 2;
+  if (inputs < 8 || 4 * steps * conv.group_outputs() < (few_rows ? 2048 : 512)) return std::nullopt;
+  // With few rows, even a step that is at risk takes no longer than in shorts.
+  const std::optional<int32_t> zero = expected_zero(builder, conv);
+  if (!few_rows && zero.value_or(255) > 160) return std::nullopt;
+  return guarded_kind(*builder.kernels.gemm, steps, zero.value_or(128));
 }
 
 }  // namespace
@@ -82,7 +81,8 @@ WeightKind choose_weights(const Builder& builder, const Convolution& conv) {
   if (varying != nullptr && !varying->zero_points.empty()) return WeightKind::i16_pairs;
   const bool quads = gemm.multiply[static_cast<int>(WeightKind::i8_quads)] != nullptr;
   if (quads && conv.numerics != Numerics::shorts) return WeightKind::i8_quads;
-  if (const auto guarded = guarded_kind(builder, conv); guarded && conv.numerics != Numerics::shorts) return *guarded;
+  if (const auto guarded = conv.numerics != Numerics::shorts ? choose_guarded(builder, conv) : std::nullopt)
+    return *guarded;
   if (wide) return WeightKind::i16_pairs;
   if (filter.type == DType::u8) return quads ? WeightKind::i16_pairs : WeightKind::u8_pairs;
   return filter.quantization.zero_point == 0 ? WeightKind::i8_pairs : WeightKind::i16_pairs;

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "backends/cpu/conv/layers.h"
+#include "backends/cpu/conv/weight_choice.h"
 #include "backends/cpu/matrix.h"
 #include "base/cpu.h"
 #include "base/error.h"
@@ -76,11 +77,14 @@ struct Costs {
 };
 
 // In cycles, for a core that starts two vector multiplications in each.
-Costs estimate(const kernels::Table& table, const Convolution& conv) {
+Costs estimate(const Builder& builder, const Convolution& conv) {
+  const kernels::Table& table = builder.kernels;
   const bool integers = conv.numerics != Numerics::real;
   const bool quads = table.gemm->multiply[static_cast<int>(WeightKind::i8_quads)] != nullptr;
+  const bool guarded = integers && choose_weights(builder, conv) >= WeightKind::i8_guarded;
   const double pair_rate = table.isa >= Isa::neon ? 1 : (quads ? 4 : 3);  // Steps of depth per cycle.
-  const double direct_rate = integers ? (quads ? 8 : pair_rate) : 2, winograd_rate = integers ? pair_rate : 2;
+  const double direct_rate = integers ? (quads ? 8 : (guarded ? 4 : pair_rate)) : 2,
+               winograd_rate = integers ? pair_rate : 2;
   const auto inputs = static_cast<double>(conv.in.channels), tiles = static_cast<double>(tile_count(conv));
   const auto in_vectors = static_cast<double>(ceil_div(conv.in.channels, integers ? 2 * table.lanes : table.lanes));
   const auto out_vectors = static_cast<double>(ceil_div(conv.out.channels, table.lanes));
@@ -136,7 +140,7 @@ class WinogradLayer : public Layer {
     splits_channels = !transformed_;
     if (!transformed_) band_cycles = kWeightTransformCycles * steps_ * ceil_div(out.channels, lanes_);
     macs = conv.macs();
-    cycles = static_cast<Index>(estimate(builder.kernels, conv).winograd);
+    cycles = static_cast<Index>(estimate(builder, conv).winograd);
     arithmetic = integers_ ? Arithmetic::int8 : Arithmetic::f32;
     first_weights = transformed_
                         ? kernels::Upcoming{transformed_.get(), transformed_.get() + kPositions * weights_step_}
@@ -292,7 +296,7 @@ bool suits_winograd(const Builder& builder, const Convolution& conv) {
   }
   // A small layer has nothing to gain that is worth the larger rounding error of floats.
   constexpr double kLeastCycles = 20'000;
-  const Costs costs = estimate(builder.kernels, conv);
+  const Costs costs = estimate(builder, conv);
 
   if (costs.direct < kLeastCycles || costs.winograd > 0.9 * costs.direct) return false;
   return conv.numerics == Numerics::real || sums_are_recoverable(builder.graph, conv);

@@ -14,10 +14,10 @@ struct Stacked {
   std::vector<ConstantPtr> later_parts;
 };
 
-WeightKind kind_for(const Builder& builder, DType type) {
-  if (type == DType::f32) return WeightKind::f32;
-  const bool has_quads = builder.kernels.gemm->multiply[static_cast<int>(WeightKind::i8_quads)] != nullptr;
-  return has_quads ? WeightKind::i8_quads : WeightKind::i8_pairs;
+WeightKind kind_for(const kernels::GemmKernels& gemm, const Tensor& weights, GateMatrix::Rows rows) {
+  if (weights.type == DType::f32) return WeightKind::f32;
+  if (gemm.multiply[static_cast<int>(WeightKind::i8_quads)] != nullptr) return WeightKind::i8_quads;
+  return guarded_kind(gemm, ceil_div(weights.shape[1], 4), rows.zero_point + 128).value_or(WeightKind::i8_pairs);
 }
 
 // The stored numbers of the parts, one after another.
@@ -36,10 +36,11 @@ Tensor stack(const Graph& graph, const std::vector<TensorId>& parts) {
   return {first.type, shape, {}, Constant::owning(std::move(values), first.type, shape)};
 }
 
-std::shared_ptr<const PackedMatrix> pack_stacked(const Builder& builder, const std::vector<TensorId>& parts) {
+std::shared_ptr<const PackedMatrix> pack_stacked(const Builder& builder, const std::vector<TensorId>& parts,
+                                                 GateMatrix::Rows rows) {
   const Tensor& first = builder.graph[parts[0]];
   const Index depth = first.shape[1];
-  const WeightKind kind = kind_for(builder, first.type);
+  const WeightKind kind = kind_for(*builder.kernels.gemm, first, rows);
   Stacked stacked;
   std::string layout = text("gates ", name_of(kind), ' ', builder.kernels.isa, ' ', first.shape);
   for (size_t i = 1; i < parts.size(); ++i) {
@@ -58,10 +59,6 @@ std::shared_ptr<const PackedMatrix> pack_stacked(const Builder& builder, const s
   return builder.weights.get<Stacked>(first.constant, layout, pack)->matrix;
 }
 
-Storage staged_storage(const kernels::GemmKernels& gemm, WeightKind kind) {
-  return kind == WeightKind::f32 ? Storage::f32 : (kind == WeightKind::i8_pairs ? Storage::i16 : gemm.byte_storage);
-}
-
 }  // namespace
 
 GateMatrix::GateMatrix(const Builder& builder, const std::vector<TensorId>& parts, const std::vector<TensorId>& biases,
@@ -70,8 +67,8 @@ GateMatrix::GateMatrix(const Builder& builder, const std::vector<TensorId>& part
       rows_(rows),
       depth_(builder.graph[parts[0]].shape[1]),
       quantizes_(rows.type != builder.graph[parts[0]].type),
-      matrix_(pack_stacked(builder, parts)),
-      storage_(staged_storage(*kernels_.gemm, matrix_->kind)),
+      matrix_(pack_stacked(builder, parts, rows)),
+      storage_(activation_storage(*kernels_.gemm, matrix_->kind)),
       source_bytes_(byte_size(rows.type, depth_)),
       scale_offset_(row_scale_offset(depth_, storage_)),
       staged_bytes_(round_up(scale_offset_ + Index{sizeof(kernels::RowScale)}, kCacheLine)),
@@ -90,7 +87,9 @@ void GateMatrix::describe_call() {
            .segment_count = 1,
            .segment_steps = scale_offset_ / 4,
            .weights = matrix_->data.get(),
-           .column_bytes = matrix_->column_bytes};
+           .column_bytes = matrix_->column_bytes,
+           .weight_zero = matrix_->weight_zero,
+           .extremes = matrix_->extremes.data()};
   if (quantizes_) {
     call_.row_scale_step = staged_bytes_;
     call_.column_sums = size_of(storage_) == 1 ? matrix_->float_sums.data() : nullptr;
