@@ -16,6 +16,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc)
 list(FILTER sources EXCLUDE REGEX "_(test|benchmark)\\.cc$|/src/(testing|nnapi)/|/src/kernels/(isa/|dispatch)")
 add_library(slipstream_engine OBJECT ${sources})
 include(cmake/unity.cmake)
+include(cmake/opencl.cmake)
 # These walk all of a model's weights at start-up, in loops that the compiler should vectorise.
 set_source_files_properties(src/backends/cpu/matrix_packing.cc src/backends/cpu/conv/winograd_layer.cc
   src/backends/cpu/conv/gemm_layer.cc PROPERTIES COMPILE_OPTIONS ${SLIPSTREAM_HOT_OPTIMIZATION})

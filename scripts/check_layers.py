@@ -25,7 +25,7 @@ FOLDER_USES = {
     "runtime": {"base", "graph"},
     "backends/cpu": CORE | {"kernels"},
     "backends/nnapi": CORE | {"abi"},
-    "backends/opencl": CORE,
+    "backends/opencl": CORE | {"abi"},
     "backends/reference": CORE,  # Never the kernels, whose oracle it is.
     "litert": CORE | BACK_ENDS | {"abi", "kernels", "slipstream"},
     "nnapi": CORE | BACK_ENDS | {"abi", "slipstream"},

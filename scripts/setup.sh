@@ -94,6 +94,10 @@ setup_test() {
   has pkg-config || require_apt pkg-config
   has ccache || try_apt ccache || say "without ccache, the library is compiled twice"
   has dot || try_apt graphviz || say "without Graphviz, the test of explain --dot is skipped"
+  # The library needs none of these: it has its own declarations, which a test holds against the headers.
+  { [ -f /etc/OpenCL/vendors/pocl.icd ] && has oclgrind && has_header CL/cl.h; } ||
+    try_apt pocl-opencl-icd ocl-icd-libopencl1 oclgrind opencl-c-headers ||
+    say "without PoCL and Oclgrind, the tests of GpuAcc are skipped"
   # Ubuntu's package only points to a snap.
   has chromium || has google-chrome || { [ "$(. /etc/os-release && echo "$ID")" = debian ] && try_apt chromium; } ||
     say "without Chromium, the tests of the HTML page are skipped"

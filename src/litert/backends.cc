@@ -9,6 +9,7 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "backends/nnapi/nnapi_backend.h"
+#include "backends/opencl/opencl_backend.h"
 #include "backends/reference/reference_backend.h"
 #include "base/forks.h"
 #include "base/scope_exit.h"
@@ -57,6 +58,7 @@ std::vector<Maker> known_backends(const Options& options, const Log& log) {
          return make_cpu_backend({options.isa, options.half_weights, rounding});
        }},
       {"CpuRef", [rounding] { return make_reference_backend(rounding); }},
+      {"GpuAcc", [&, rounding] { return make_opencl_backend(options, rounding, log); }},
   };
   const auto add_nnapi = [&](const std::string& name, const std::string& library) {
     makers.push_back(

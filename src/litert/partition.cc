@@ -50,8 +50,8 @@ Partition::Partition(std::shared_ptr<Delegate> delegate, std::shared_ptr<Session
       is_dynamic_(outputs_.size()),
       observer_([this](const auto&... step) { observe(step...); }) {
   const Options& options = session_->options;
-  always_observed_ = options.profile || options.debug_data || wants_trace(options) ||
-                     (options.print_profile && options.print_profile_times);
+  always_observed_ = options.profile || options.gpu.profiling || options.gpu.kernel_profiling || options.debug_data ||
+                     wants_trace(options) || (options.print_profile && options.print_profile_times);
   wants_dot_file_ = !options.dot_path.empty();
   for (const Terminal& input : inputs_) {
     if (input.variable != nullptr && input.imported_shape.empty()) shapes_come_late_ = true;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/excerpt.h"
+#include "runtime/external_backend.h"
 #include "runtime/folding.h"
 #include "runtime/node_error.h"
 
@@ -55,6 +56,11 @@ class ShareCompiler {
         continue;
       }
       Excerpt part = cut_out(graph_, uses_, share);
+      if (Refusal reason = why_declined(backend, share, part.graph)) {
+        pass_on(share, {std::string(backend.name()), std::move(*reason)}, Severity::info);
+        compile_all(share);
+        continue;
+      }
       try {
         Program program = backend.compile(std::move(part.graph), {engine_.weights, engine_.pool.threads()});
         shares_.push_back({backend.name(), std::move(program), std::move(part.inputs), std::move(part.outputs)});
@@ -67,7 +73,17 @@ class ShareCompiler {
     }
   }
 
-  void pass_on(const std::vector<NodeId>& share, const BackendRefusal& failure) {
+  Refusal why_declined(const Backend& backend, const std::vector<NodeId>& share, const Graph& excerpt) const {
+    const auto* external = dynamic_cast<const ExternalBackend*>(&backend);
+    if (external == nullptr || share.size() == graph_.nodes.size()) return std::nullopt;
+    Refusal reason = external->declines_island(excerpt);
+    const auto has_next = [&](NodeId node) {
+      return next_backend(node, backend_of_node_[node] + 1) < engine_.backends.listed.size();
+    };
+    return reason && std::all_of(share.begin(), share.end(), has_next) ? reason : std::nullopt;
+  }
+
+  void pass_on(const std::vector<NodeId>& share, const BackendRefusal& failure, Severity severity = Severity::warning) {
     for (const NodeId node : share) {
       backend_of_node_[node] = next_backend(node, backend_of_node_[node] + 1);
       if (backend_of_node_[node] == engine_.backends.listed.size()) {
@@ -78,7 +94,7 @@ class ShareCompiler {
         fallbacks_.push_back({origin, failure, backend_of(node).name()});
       }
     }
-    engine_.log(Severity::warning, share.size(), " nodes move on from ", failure.backend, ": ", failure.reason);
+    engine_.log(severity, share.size(), " nodes move on from ", failure.backend, ": ", failure.reason);
   }
 
   const Graph& imported_;

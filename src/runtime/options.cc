@@ -71,6 +71,14 @@ std::optional<Rounding> rounding(Text value) {
   throw BadValue{};
 }
 
+GpuKernels gpu_kernels(Text value) {
+  if (same_name(value, "auto")) return GpuKernels::automatic;
+  if (same_name(value, "generic")) return GpuKernels::generic;
+  if (same_name(value, "mobile")) return GpuKernels::mobile;
+  if (same_name(value, "desktop")) return GpuKernels::desktop;
+  throw BadValue{};
+}
+
 template <bool Options::*field>
 void set_flag(Options& options, Text value) {
   options.*field = boolean(value);
@@ -96,10 +104,9 @@ struct Key {
 
 constexpr Text kFlag = "true or false";
 constexpr Text kPath = "a path";
-constexpr Text kNoGpu = "There is no GPU back end.";
 
 constexpr Key kKeys[] = {
-    {"backends", "a list of CpuAcc, CpuRef, Nnapi and names from dynamic-backends-path", "CpuAcc,CpuRef",
+    {"backends", "a list of CpuAcc, CpuRef, GpuAcc, Nnapi and names from dynamic-backends-path", "CpuAcc,CpuRef",
      "Each node goes to the first that accepts it, or else stays with the host. Unknown names are dropped with a "
      "warning.",
      [](Options& options, Text value) { options.backends = list(value); }},
@@ -112,7 +119,8 @@ constexpr Key kKeys[] = {
      "How 8-bit results are rounded: in float as XNNPACK does, which is faster, or in fixed point as LiteRT's own "
      "kernels do. Auto is fixed-point under the tflite-runtime package, which runs those kernels, and float elsewhere.",
      [](Options& options, Text value) { options.rounding = rounding(value); }},
-    {"reduce-fp32-to-fp16", kFlag, "false", "Allows CpuAcc to store float32 weights as float16. Sums stay in float32.",
+    {"reduce-fp32-to-fp16", kFlag, "false",
+     "Allows CpuAcc to store float32 weights as float16, and GpuAcc its inner tensors too. Sums stay in float32.",
      set_flag<&Options::half_weights>},
     {"disable-tflite-runtime-fallback", kFlag, "false",
      "Fails, naming the nodes, if anything but control flow would be left to the host.",
@@ -120,6 +128,27 @@ constexpr Key kKeys[] = {
     {"keep-tensors", "a list of tensor names, or of numbers in the main subgraph", "none",
      "Inner tensors that stay readable through the host after each invoke.",
      [](Options& options, Text value) { options.kept_tensors = list(value); }},
+    {"gpu-device", "a device's number, or a part of its name or its vendor's", "the best GPU",
+     "The OpenCL device that GpuAcc runs on.", [](Options& options, Text value) { options.gpu.device = value; }},
+    {"gpu-library", kPath, "libOpenCL.so.1", "The OpenCL loader or driver that GpuAcc opens.",
+     [](Options& options, Text value) { options.gpu.library = value; }},
+    {"gpu-kernels", "auto, mobile, desktop or generic", "auto",
+     "Which kernels GpuAcc prefers. Desktop ones use local memory. Generic ones are slower, but few need compiling.",
+     [](Options& options, Text value) { options.gpu.kernels = gpu_kernels(value); }},
+    {"gpu-tuning-level", "0 to 3", "0",
+     "0 only reads the tuning file. 1 to 3 time ever more tiles and work groups for what it lacks, and write it.",
+     [](Options& options, Text value) { options.gpu.tuning_level = integer(value, 0, 3); }},
+    {"gpu-tuning-file", kPath, "none", "Keeps what tuning has found.",
+     [](Options& options, Text value) { options.gpu.tuning_path = value; }},
+    {"cached-network-filepath", kPath, "none", "A file of compiled programs, which GpuAcc then need not compile.",
+     [](Options& options, Text value) { options.gpu.cache_path = value; }},
+    {"save-cached-network", kFlag, "false", "Adds the programs that it lacks to that file.",
+     [](Options& options, Text value) { options.gpu.saves_cache = boolean(value); }},
+    {"gpu-kernel-profiling-enabled", kFlag, "false",
+     "As profile, but GpuAcc's kernels are timed by the device. Printed profiles and traces then show those times.",
+     [](Options& options, Text value) { options.gpu.kernel_profiling = boolean(value); }},
+    {"gpu-enable-profiling", kFlag, "false", "The same.",
+     [](Options& options, Text value) { options.gpu.profiling = boolean(value); }},
     {"nnapi-library", kPath, "libneuralnetworks.so", "The library that the Nnapi back end loads.",
      set_path<&Options::nnapi_library>},
     {"nnapi-device", "a device's name", "all but nnapi-reference", "The one NNAPI device to run on.",
@@ -149,13 +178,7 @@ constexpr Key kKeys[] = {
      "to the name.",
      set_path<&Options::dot_path>},
 
-    {"gpu-tuning-level", "0 to 3", "", kNoGpu, [](Options&, Text value) { integer(value, 0, 3); }},
-    {"gpu-tuning-file", kPath, "", kNoGpu, check_nothing},
     {"gpu-mlgo-tuning-file", kPath, "", "It holds heuristics for Arm's Compute Library.", check_nothing},
-    {"gpu-enable-profiling", kFlag, "", kNoGpu, check_flag},
-    {"gpu-kernel-profiling-enabled", kFlag, "", kNoGpu, check_flag},
-    {"save-cached-network", kFlag, "", kNoGpu, check_flag},
-    {"cached-network-filepath", kPath, "", kNoGpu, check_nothing},
     {"enable-fast-math", kFlag, "", "Winograd's algorithm, which it allows in Arm NN, is used wherever it is faster.",
      check_flag},
     {"infer-output-shape", kFlag, "", "Shapes are always inferred.", check_flag},

@@ -14,6 +14,19 @@ namespace slipstream {
 
 constexpr int kMaxThreads = 64;
 
+enum class GpuKernels { automatic, generic, mobile, desktop };
+
+struct GpuOptions {
+  std::string library;  // Empty for the system's loader.
+  std::string device;
+  GpuKernels kernels = GpuKernels::automatic;
+  int tuning_level = 0;
+  std::string tuning_path;
+  std::string cache_path;
+  bool saves_cache = false;
+  bool profiling = false, kernel_profiling = false;  // Either of the two asks for the device's timers.
+};
+
 struct Options {
   std::vector<std::string> backends = {"CpuAcc", "CpuRef"};  // As typed; the front end knows which exist.
   std::optional<int> threads;                                // 0 stands for automatic, nothing for the host's count.
@@ -22,6 +35,8 @@ struct Options {
   bool half_weights = false;
   bool require_full_delegation = false;
   std::vector<std::string> kept_tensors;
+
+  GpuOptions gpu;
 
   std::string nnapi_library = "libneuralnetworks.so";
   std::string nnapi_device;

@@ -6,6 +6,7 @@
 
 #include "graph/limits.h"
 #include "runtime/centred_layout.h"
+#include "runtime/external_backend.h"
 #include "runtime/node_error.h"
 
 namespace slipstream {
@@ -203,8 +204,13 @@ void Plan::move_to(std::byte* arena, ThreadPool& pool) {
 void Plan::run_observed(size_t index, const StepObserver& observer) {
   PlannedStep& planned = steps_[index];
   const Clock::time_point start = Clock::now();
-  planned.step.run(frames_[index]);
-  const Clock::time_point end = Clock::now();
+  Clock::time_point end;
+  if (const auto* timed = planned.step.run.target<DeviceTimedRun>()) {
+    end = start + std::chrono::round<Clock::duration>(std::chrono::duration<double>(timed->run(frames_[index])));
+  } else {
+    planned.step.run(frames_[index]);
+    end = Clock::now();
+  }
   ++planned.calls;
   planned.seconds += std::chrono::duration<double>(end - start).count();
   observer(planned, frames_[index], start, end);

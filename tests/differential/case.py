@@ -191,7 +191,7 @@ class Case:
         names = encoding.names_in("BuiltinOperator")
         return [names[self.model.table.operatorCodes[op.opcodeIndex].builtinCode] for op in self.g.table.operators]
 
-    def _describe(self):
+    def describe(self):
         def operand(index):
             tensor = self.g.tensors[index]
             values = self.values.get(tensor, np.empty(0))
@@ -212,7 +212,7 @@ class Case:
 
     def check(self):
         """Returns the back ends that ran any of it."""
-        self._describe()
+        self.describe()
         inputs, expected = self.oracle()
         content, operators = self.model.build(), self._operators()
         targets = [CPU_REF, *accelerated_targets()]
@@ -229,7 +229,7 @@ class Case:
         return used
 
 
-def explore(build, kind, examples, name):
+def explore(build, kind, examples, name, check=Case.check):
     """Checks `examples` models that `build(case)` makes, seeded by `name`. Returns the back ends that ran them."""
     used = set()
 
@@ -244,7 +244,7 @@ def explore(build, kind, examples, name):
     def run(choices):
         case = Case(choices, kind)
         build(case)
-        used.update(case.check())
+        used.update(check(case))
 
     if not LONG:
         run = seed(zlib.crc32(f"{name} {kind}".encode()))(run)

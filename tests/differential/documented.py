@@ -22,3 +22,6 @@ COMMON = {
 
 # For each operator, whether CpuAcc runs it.
 OTHER = {name: cells[0] == "yes" for name, cells in _rows("Other operators")}
+
+# For each operator, the types that GpuAcc runs.
+GPU = {name: cells[0].split(", ") for name, cells in _rows("On GpuAcc")}

@@ -1,0 +1,75 @@
+#include "backends/opencl/families.h"
+
+#include <utility>
+
+#include "backends/opencl/copy.h"
+#include "base/error.h"
+#include "graph/quantized.h"
+
+namespace slipstream::opencl {
+
+std::string no_kernel_for(const Tensor& tensor) {
+  const char* detail = tensor.quantization.varying                              ? " with several scales"
+                       : is_narrow_integer(tensor.type) && !tensor.quantization ? " without a scale"
+                                                                                : "";
+  return text("it has no kernel for this operator on ", tensor.type, detail);
+}
+
+const Family* family_of(const Node& node) {
+  for (const Family* family :
+       {&kProductFamily, &kAttentionFamily, &kWindowFamily, &kReductionFamily, &kMovementFamily, &kElementwiseFamily}) {
+    if (family->has(node)) return family;
+  }
+  return nullptr;
+}
+
+Index macs_of(const Graph& graph, const Node& node) {
+  const Index results = graph.output(node).count();
+  if (results == 0) return 0;
+  const auto weights_per = [&](int axis) { return graph.input(node, 1).count() / graph.input(node, 1).shape[axis]; };
+  if (is_one_of<ops::Conv2D, ops::FullyConnected>(node)) return checked_multiply(results, weights_per(0));
+  if (node.is<ops::DepthwiseConv2D>()) return checked_multiply(results, weights_per(3));
+  if (node.is<ops::TransposeConv2D>()) return checked_multiply(graph.input(node).count(), weights_per(3));
+  if (const auto* product = node.as<ops::MatMul>()) {
+    const Dims& a = graph.input(node).shape;
+    return checked_multiply(results, a[a.size() - (product->transpose_a ? 2 : 1)]);
+  }
+  if (const auto* attention = node.as<ops::Attention>()) {
+    const Index keys = graph.input(node, 1).shape[attention->key == ops::Attention::heads_first ? 2 : 1];
+    return checked_multiply(graph.input(node).count() + results, keys);
+  }
+  return 0;
+}
+
+Schedule lower(const Graph& graph, const Target& target, WeightCache& weights) {
+  Builder builder(graph, target, weights);
+  for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
+    if (builder.is_taken(id)) continue;
+    const Node& node = graph.nodes[id];
+    const Family* family = family_of(node);
+    require(family != nullptr, "it has no kernel for operator ", node.op.index());
+    builder.take(id);
+    builder.count_macs(macs_of(graph, node), is_quantized(graph.output(node)) ? Arithmetic::int8 : Arithmetic::f32);
+    if (graph.output(node).count() > 0) {
+      family->lower(builder, node);
+    } else {
+      for (const TensorId output : node.outputs) builder.write(output);
+    }
+    builder.end_task();
+  }
+
+  // An output that is a view of a constant or of halves needs a buffer of its own.
+  std::vector<Operand> outputs;
+  for (const TensorId id : graph.outputs) {
+    Operand& output = outputs.emplace_back(builder.read(id));
+    if (output.storage != F16 && !builder.is_constant(output)) continue;
+    const Operand own = builder.temporary(storage_of(graph[id].type), graph[id].count());
+    add_copy(builder, {output, own, {{graph[id].count(), 1}}});
+    builder.name("copy");
+    builder.end_task();
+    output = own;
+  }
+  return std::move(builder).finish(outputs);
+}
+
+}  // namespace slipstream::opencl

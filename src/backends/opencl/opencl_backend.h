@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "base/log.h"
+#include "graph/rounding.h"
+#include "runtime/external_backend.h"
+#include "runtime/options.h"
+
+namespace slipstream {
+
+// GpuAcc: runs each share on an OpenCL device, from its inputs to its outputs. The log must outlive it.
+std::unique_ptr<ExternalBackend> make_opencl_backend(const Options& options, Rounding rounding, const Log& log);
+
+}  // namespace slipstream

@@ -1,0 +1,122 @@
+"""The kernels that GPUs get, on Oclgrind, which sees the races and stray accesses that a CPU device hides."""
+
+import re
+
+import numpy as np
+import pytest
+
+from gpu import models
+from gpu.checks import rewrite_records, run_checked
+from support import ModelBuilder
+
+MODELS = [
+    (models.images, "float32"),
+    (models.images, "q-uint8"),
+    (models.rows, "float32"),
+    (models.rows, "q-int8"),
+    (models.attention, "float32"),
+    (models.unpooling, "float32"),
+]
+
+VARIANTS = [
+    "tile 1x4 group 2x32x1",
+    "tile 4x4 group 4x16x1",
+    "tile 4x8 group 4x16x1",
+    "tile 8x4 group 8x8x1",
+    "staged 4x4 group 16x16x1",
+    "staged 4x4 group 8x16x1",
+    "staged 8x8 group 16x16x1",
+]
+
+# Each extension's macro, and its function in plain code that also leaves a mark if asked to.
+PRODUCTS = "int products(char4 a, char4 b) { return a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w + MARK; }"
+DOT_PRODUCTS = {
+    "cl_arm_integer_dot_product_accumulate_int8": "#define arm_dot_acc(a, b, sum) (products(a, b) + (sum))",
+    "cl_arm_integer_dot_product_int8": "#define arm_dot(a, b) products(a, b)",
+    "cl_khr_integer_dot_product": "#define __opencl_c_integer_dot_product_input_4x8bit_packed 1\n"
+    "#define dot_4x8packed_ss_int(a, b) products(as_char4(a), as_char4(b))",
+}
+
+
+def run_cleanly(worker, model, inputs, **arguments):
+    run = run_checked(worker, model, inputs, **arguments)
+    assert [line for line in run.log.splitlines() if not line.startswith(("Slipstream", "INFO"))] == []
+    return run
+
+
+def test_oclgrind_would_see_a_stray_access(start_oclgrind):
+    model, inputs = models.classifier()
+    with start_oclgrind(SPY_SHORTFALL="4", SPY_INFO="0x1035=1") as worker:
+        assert "Invalid write" in worker.run(model, [inputs]).log
+
+
+@pytest.mark.parametrize("kernels", ["desktop", "generic"])
+@pytest.mark.parametrize(("build", "kind"), MODELS, ids=lambda value: getattr(value, "__name__", value))
+def test_every_kernel(oclgrind, build, kind, kernels):
+    run_cleanly(oclgrind, *build(kind), steps=1, gpu_kernels=kernels)
+
+
+@pytest.mark.parametrize("kind", ["q-uint8", "q-int8"])
+@pytest.mark.parametrize("build", [models.images, models.convolution], ids=lambda build: build.__name__)
+def test_fixed_point_rounding_gives_the_cpus_bits(oclgrind, pocl, build, kind):
+    model, inputs = build(kind)
+    model.main.outputs[:-1] = []  # Bilinear resizing is in float either way.
+    run_checked(pocl, model, inputs, rounding="fixed-point")
+    if kind == "q-int8":
+        run_cleanly(oclgrind, model, inputs, rounding="fixed-point", gpu_kernels="mobile")
+
+
+@pytest.mark.parametrize("kind", ["float32", "q-uint8"])
+def test_each_kind_of_tile_is_right(oclgrind, tmp_path, kind):
+    """A tuning file can force any variant."""
+    model, inputs = models.convolution(kind)
+    path = tmp_path / "tuning"
+    run_cleanly(oclgrind, model, inputs, gpu_tuning_file=path, gpu_tuning_level=1)
+    for variant in VARIANTS:
+        rewrite_records(path, lambda _, variant=variant: f"1 {variant}".encode())
+        run = run_cleanly(oclgrind, model, inputs, gpu_tuning_file=path, logging_severity="debug")
+        assert f"runs gemm as {variant}." in run.log
+
+
+@pytest.mark.parametrize("kind", ["float32", "q-uint8", "dynamic-int4"])
+def test_a_long_sum_with_few_results_is_split(oclgrind, kind):
+    n = models.network(kind)
+    model, inputs = models.finished(n, n.dense(n.c.random([5, 270], -2, 2), 9))
+    run = run_cleanly(oclgrind, model, inputs, atol=0.05 if "dynamic" in kind else 2e-5, logging_severity="debug")
+    assert "runs gemm as tile 4x4 group 8x1x16." in run.log
+
+
+@pytest.mark.parametrize("extension", DOT_PRODUCTS)
+def test_integer_dot_products_through_an_emulation(start_oclgrind, extension):
+    def prelude(mark):
+        return f"#define MARK {mark}\n{PRODUCTS}\n#define {extension} 1\n{DOT_PRODUCTS[extension]}\n"
+
+    model, inputs = models.convolution("q-uint8")
+    with start_oclgrind(SPY_EXTENSIONS=extension, SPY_PRELUDE=prelude(0)) as worker:
+        right = run_cleanly(worker, model, inputs)
+        run_cleanly(worker, *models.rows("q-int8"), steps=1)
+    with start_oclgrind(SPY_EXTENSIONS=extension, SPY_PRELUDE=prelude(1000)) as worker:
+        assert not np.array_equal(worker.run(model, [inputs]).outputs[0], right.outputs[0])
+
+
+@pytest.mark.parametrize("limits", ["0x1004=32 0x1023=0", "0x1004=1"], ids=["small", "single"])
+def test_the_limits_of_a_device_are_respected(start_oclgrind, limits):
+    most = int(limits.split()[0].split("=")[1])
+    with start_oclgrind(SPY_INFO=limits, OCLGRIND_MAX_WGSIZE=str(most), OCLGRIND_LOCAL_MEM_SIZE="1024") as worker:
+        log = run_cleanly(worker, *models.rows("float32"), logging_severity="debug").log
+    groups = re.findall(r"GpuAcc runs \w+ as .*group ([\dx]+)", log)
+    assert groups and all(np.prod([int(extent) for extent in group.split("x")]) <= most for group in groups)
+
+
+def test_halves_are_stored_but_not_summed(oclgrind, pocl):
+    model, inputs = models.images("float32")
+    exact, halved = (run_cleanly(oclgrind, model, inputs, atol=0.01, reduce_fp32_to_fp16=on) for on in (False, True))
+    assert sum(step["bytes"] for step in halved.steps) < 0.8 * sum(step["bytes"] for step in exact.steps)
+
+    # In halves, adding ones would stop at 2048.
+    model = ModelBuilder()
+    g = model.main
+    ones = g.op("ABS", [g.input([1, 5000])], g.tensor([1, 5000]))
+    g.output(g.op("FULLY_CONNECTED", [ones, g.constant(np.ones((1, 5000), np.float32)), None], g.tensor([1, 1])))
+    g.output(g.op("SUM", [ones, g.constant([1])], g.tensor([1])))
+    run_checked(pocl, model, [np.full((1, 5000), -1, np.float32)], atol=0, reduce_fp32_to_fp16=True)
