@@ -48,7 +48,7 @@ class Kernel:
 
 
 def gemm(title: str, isa: str, weights: str, judged_on: str | None = None, rows: int = 6) -> Kernel:
-    shape, main = ("6x16", r"6, 4>\(.*SpacedRows") if rows == 6 else ("1x32", "1, 8>")
+    shape, main = ("6x16", r"6, 4[,>].*SpacedRows") if rows == 6 else ("1x32", "1, 8>")
     return Kernel(f"GEMM {shape} {title}", isa, f"multiply_tiles<{weights} ?,", main, judged_on)
 
 
