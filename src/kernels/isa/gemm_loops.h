@@ -78,7 +78,8 @@ constexpr auto common_forms() {
     return Forms<kRawSums, kToFloats, kToFloats | kRaises, kToFloats | kClamps, kToFloats | kSlopes,
                  kToFloats | kAddsFirst, kToFloats | kAddsFirst | kRaises, kToFloats | kAddsFirst | kSlopes>{};
   } else if constexpr (std::is_base_of_v<PairWeights<int16_t>, Weights>) {
-    return Forms<kRawSums, kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates>{};
+    return Forms<kRawSums, kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates,
+                 kScales | kBiases | kToFloats>{};
   } else if constexpr (std::is_base_of_v<QuadWeights, Weights> || kIsGuarded<Weights>) {
     return Forms<kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates, kScales | kBiases | kToFloats>{};
   } else {
@@ -86,13 +87,19 @@ constexpr auto common_forms() {
   }
 }
 
+// Takes the whole panels that all have the same epilogue, if that is a common one. Returns the column after them.
 template <class Weights, Form... kForms>
-SLIPSTREAM_INLINE bool multiply_in_common_form(Forms<kForms...>, const GemmCall& call, const SpacedRows& rows,
-                                               [[maybe_unused]] Index tiles, Index end) {
-  return end <= call.columns &&
-         ((rows.form == kForms &&
-           (multiply_tiles<Weights, kTileRows, kPanelVectors, kForms>(call, rows, tiles, 0, end), true)) ||
-          ...);
+SLIPSTREAM_INLINE Index multiply_in_common_form(Forms<kForms...>, const GemmCall& call, const SpacedRows& rows,
+                                                [[maybe_unused]] Index tiles) {
+  const Index residuals = call.epilogue.residual_columns;
+  const Index end = (residuals > 0 ? least(residuals, call.columns) : call.columns) / kPanelColumns * kPanelColumns;
+  if (end == 0 || call.row_scales != nullptr) return 0;
+  [[maybe_unused]] const Form form = form_of(call.epilogue, end);
+  const bool is_common =
+      ((form == kForms &&
+        (multiply_tiles<Weights, kTileRows, kPanelVectors, kForms>(call, rows, tiles, 0, end), true)) ||
+       ...);
+  return is_common ? end : 0;
 }
 
 template <class Weights, int kRows>
@@ -105,9 +112,7 @@ SLIPSTREAM_INLINE void multiply_rows(const GemmCall& call, const auto& rows, Ind
   }
   const Index whole_panels_end = round_up(call.columns, kLanes) / kPanelColumns * kPanelColumns;
   if constexpr (std::is_same_v<decltype(rows), const SpacedRows&>) {
-    if (whole_panels_end > 0 &&
-        multiply_in_common_form<Weights>(common_forms<Weights>(), call, rows, tiles, whole_panels_end))
-      column = whole_panels_end;
+    column = multiply_in_common_form<Weights>(common_forms<Weights>(), call, rows, tiles);
   }
   if (column < whole_panels_end) {
     multiply_tiles<Weights, kRows, kPanelVectors>(call, rows, tiles, column, least(whole_panels_end, call.columns));
@@ -124,11 +129,7 @@ class RowCursor {
   SLIPSTREAM_INLINE Index left_in_line() const { return call_.width - x_; }
 
   SLIPSTREAM_INLINE SpacedRows spaced(const int32_t* notes) const {
-    return {{along(call_.out), along(call_.residual)},
-            along(call_.activations),
-            scales(),
-            notes,
-            call_.row_scales == nullptr ? form_of(call_.epilogue, call_.columns) : kAnyForm};
+    return {{along(call_.out), along(call_.residual)}, along(call_.activations), scales(), notes};
   }
 
   SLIPSTREAM_INLINE void list(ListedRows& rows, int count) const {

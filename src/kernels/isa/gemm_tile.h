@@ -199,7 +199,6 @@ struct ListedRows : TileRows {
 struct SpacedRows : EvenRows {
   EvenAddresses activations, scales;
   const int32_t* notes;
-  Form form;
 
   SLIPSTREAM_INLINE void skip(int count) {
     activations.first = activations[count];

@@ -207,12 +207,18 @@ class WinogradLayer : public Layer {
     for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
       const Index top = tile / across * kTile - top_, left = tile % across * kTile - left_;
       const std::byte* pixels[kPositions];
-      for (Index y = top, position = 0; y < top + kSide; ++y) {
-        for (Index x = left; x < left + kSide; ++x, ++position) {
-          const bool inside = y >= 0 && y < height && x >= 0 && x < in.width;
-          pixels[position] = inside ? call.in + y * input.line_step + x * input.step : zeros_.data();
-        }
+      for (Index y = 0; y < kSide; ++y) {
+        const bool exists = top + y >= 0 && top + y < height;
+        const std::byte* const first =
+            exists ? call.in + (top + y) * input.line_step + left * input.step : zeros_.data();
+        const Index step = exists ? input.step : 0;
+        for (Index x = 0; x < kSide; ++x) pixels[y * kSide + x] = first + x * step;
       }
+      const auto clear_column = [&](Index x) {
+        for (Index y = 0; y < kSide; ++y) pixels[y * kSide + x] = zeros_.data();
+      };
+      for (Index x = 0; x < std::min(-left, kSide); ++x) clear_column(x);
+      for (Index x = std::max<Index>(in.width - left, 0); x < kSide; ++x) clear_column(x);
       kernels_.transform_input[integers_](pixels, in.channels, call.scratch + (tile - tiles.begin) * tile_step_,
                                           inputs_step_);
     }
