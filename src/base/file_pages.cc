@@ -3,37 +3,39 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <cstdio>
 #include <cstdlib>
 #include <cstring>
-#include <memory>
 
 namespace slipstream {
 
 // Lines read "begin-end permissions ...". One that does not fit the buffer ends in a path, which must not be taken
-// for the start of another.
-std::vector<FilePages::Mapping> FilePages::read_mappings() {
-  std::vector<Mapping> mappings;
-  const auto close = [](std::FILE* file) { std::fclose(file); };
-  const std::unique_ptr<std::FILE, decltype(close)> maps(std::fopen("/proc/self/maps", "re"), close);
-  char line[256];
-  for (bool at_start = true; maps && std::fgets(line, sizeof line, maps.get()) != nullptr;
-       at_start = std::strchr(line, '\n') != nullptr) {
+// for the start of another. A whole Python process takes a millisecond to list, but the order is by address, and a
+// model that has just been mapped comes early.
+void FilePages::read_mappings_past(uintptr_t address) {
+  if (listed_until_ == 0) listing_.reset(std::fopen("/proc/self/maps", "re"));
+  while (listed_until_ <= address) {
+    char line[256], more[256];
+    if (!listing_ || std::fgets(line, sizeof line, listing_.get()) == nullptr) {
+      listed_until_ = UINTPTR_MAX;
+      return;
+    }
+    for (const char* part = line; part != nullptr && std::strchr(part, '\n') == nullptr;) {
+      part = std::fgets(more, sizeof more, listing_.get());
+    }
     char* rest = nullptr;
     const uintptr_t begin = std::strtoull(line, &rest, 16);
-    if (!at_start || *rest != '-') continue;
-    const uintptr_t end = std::strtoull(rest + 1, &rest, 16);
-    if (std::strncmp(rest, " r--s ", 6) == 0) mappings.push_back({begin, end});
+    if (*rest != '-') continue;
+    listed_until_ = std::strtoull(rest + 1, &rest, 16);
+    if (std::strncmp(rest, " r--s ", 6) == 0) mappings_.push_back({begin, listed_until_});
   }
-  return mappings;
 }
 
 void FilePages::release(const void* data, Index bytes) {
   constexpr Index kWorthTheLookUp = 128 << 10, kWorthTheCall = 16 << 10;
-  if (bytes < (mappings_ ? kWorthTheCall : kWorthTheLookUp)) return;
-  if (!mappings_) mappings_ = read_mappings();
+  if (bytes < (listed_until_ != 0 ? kWorthTheCall : kWorthTheLookUp)) return;
   const auto begin = reinterpret_cast<uintptr_t>(data);
-  for (const Mapping& mapping : *mappings_) {
+  read_mappings_past(begin);
+  for (const Mapping& mapping : mappings_) {
     if (begin < mapping.begin || begin + bytes > mapping.end) continue;
     const uintptr_t into_page = begin % sysconf(_SC_PAGESIZE);
     madvise(const_cast<char*>(static_cast<const char*>(data)) - into_page, into_page + bytes, MADV_DONTNEED);

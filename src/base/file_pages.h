@@ -1,7 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
+#include <cstdio>
+#include <memory>
 #include <vector>
 
 #include "base/index.h"
@@ -20,9 +21,14 @@ class FilePages {
   struct Mapping {
     uintptr_t begin, end;
   };
-  static std::vector<Mapping> read_mappings();
+  struct Close {
+    void operator()(std::FILE* file) const { std::fclose(file); }
+  };
+  void read_mappings_past(uintptr_t address);
 
-  std::optional<std::vector<Mapping>> mappings_;
+  std::unique_ptr<std::FILE, Close> listing_;
+  uintptr_t listed_until_ = 0;
+  std::vector<Mapping> mappings_;  // The shared, read-only ones.
 };
 
 }  // namespace slipstream

@@ -1,7 +1,9 @@
 #include "base/file_pages.h"
 
+#include <fcntl.h>
 #include <gtest/gtest.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
@@ -29,6 +31,34 @@ TEST(FilePages, ReleasingLosesNothing) {
   munmap(shared, kBytes);
   munmap(edited, kBytes);
   std::fclose(file);
+}
+
+bool is_mapped(const char* address) {
+  uint64_t entry = 0;
+  const int pagemap = open("/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
+  const auto page = static_cast<Index>(reinterpret_cast<uintptr_t>(address)) / sysconf(_SC_PAGESIZE);
+  const bool is_known = pread(pagemap, &entry, sizeof entry, page * 8) == sizeof entry;
+  close(pagemap);
+  return is_known && entry >> 63 != 0;
+}
+
+TEST(FilePages, MappingsAreFoundInAnyOrder) {
+  constexpr Index kBytes = 1 << 18;
+  std::FILE* file = std::tmpfile();
+  ASSERT_EQ(ftruncate(fileno(file), kBytes), 0);
+  char* mappings[3];
+  for (char*& mapping : mappings) {
+    mapping = static_cast<char*>(mmap(nullptr, kBytes, PROT_READ, MAP_SHARED | MAP_POPULATE, fileno(file), 0));
+  }
+  const bool can_tell = is_mapped(mappings[0]);
+  FilePages pages;
+  for (char* mapping : {mappings[1], mappings[0], mappings[2]}) {
+    pages.release(mapping, kBytes);
+    EXPECT_FALSE(is_mapped(mapping));
+  }
+  for (char* mapping : mappings) munmap(mapping, kBytes);
+  std::fclose(file);
+  if (!can_tell) GTEST_SKIP() << "this system does not show which pages are mapped";
 }
 
 }  // namespace

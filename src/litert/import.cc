@@ -35,6 +35,7 @@ class Importer {
         facts_(host.tensor_count()) {
     graph_.tensors.resize(facts_.size());
     from_shapes_.resize(facts_.size());
+    result_.reports.reserve(plan_.size());
   }
 
   ImportedSubgraph run(bool is_first_subgraph) {

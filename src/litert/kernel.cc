@@ -48,13 +48,14 @@ std::string reasons(const NodeReport& node) {
   return out;
 }
 
-void review_refusals(Host& host, const Application& application) {
+void review_refusals(Host& host, const Application& application, const std::vector<int>& seen) {
   constexpr int kMostNamed = 5;
   const Log& log = application.delegate->log();
   const SubgraphRecord& record = application.record;
   std::string named;
   int left = 0;
-  for (const NodeReport& node : application.imported.reports) {
+  for (const int index : seen) {
+    const NodeReport& node = record.nodes.at(index);
     if (node.refusals.empty()) continue;
     if (!node.backend.empty()) {
       if (log.wants(Severity::debug)) {
@@ -66,8 +67,8 @@ void review_refusals(Host& host, const Application& application) {
     if (calls_subgraphs(host.node(node.index))) continue;
     if (++left <= kMostNamed) named += text(' ', record.name_of(node.index), ": ", printable(reasons(node)), '.');
   }
-  log(Severity::info, "Took ", application.imported.claimed.size(), " of the ", application.imported.reports.size(),
-      " nodes of subgraph ", record.index, '.');
+  log(Severity::info, "Took ", application.imported.claimed.size(), " of the ", seen.size(), " nodes of subgraph ",
+      record.index, '.');
   if (left > 0 && application.delegate->options().require_full_delegation) {
     fail("There are unsupported operators in the model, and disable-tflite-runtime-fallback is set.", named,
          left > kMostNamed ? text(" And ", left - kMostNamed, " more.") : "");
@@ -119,8 +120,12 @@ void apply(Host& host, const std::shared_ptr<Delegate>& delegate) {
   SubgraphRecord& record = session->subgraphs.try_emplace(index, SubgraphRecord{index, host.address()}).first->second;
 
   Application application{delegate, session, record, import_subgraph(host, *session, is_first)};
-  for (const NodeReport& node : application.imported.reports) record.nodes[node.index] = node;
-  review_refusals(host, application);
+  std::vector<int> seen;
+  for (NodeReport& node : std::exchange(application.imported.reports, {})) {
+    seen.push_back(node.index);
+    record.nodes[seen.back()] = std::move(node);
+  }
+  review_refusals(host, application, seen);
   if (application.imported.claimed.empty()) return;
 
   escape_stale_memory_plan(host, application.imported.is_private);

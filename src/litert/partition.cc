@@ -63,6 +63,7 @@ Partition::Partition(std::shared_ptr<Delegate> delegate, std::shared_ptr<Session
   ++session_->live_partitions;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): the lock throws only if it is orphaned.
 Partition::~Partition() {
   const std::lock_guard lock(session_->mutex);
   try {

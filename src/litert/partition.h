@@ -17,7 +17,7 @@ class Partition final : private Operands {
  public:
   Partition(std::shared_ptr<Delegate> delegate, std::shared_ptr<Session> session, SubgraphRecord& record,
             PartitionGraph source);
-  ~Partition();
+  ~Partition();  // NOLINT(bugprone-exception-escape): see `abandon_if_orphaned`.
   Partition(const Partition&) = delete;
   Partition& operator=(const Partition&) = delete;
 

@@ -58,8 +58,7 @@ class VariableFlow {
 
 }  // namespace
 
-PartitionGraph cut_partition(const ImportedSubgraph& imported, std::span<const int> nodes,
-                             std::span<const int> outputs) {
+PartitionGraph cut_partition(ImportedSubgraph& imported, std::span<const int> nodes, std::span<const int> outputs) {
   const Graph& whole = imported.graph;
   PartitionGraph partition{{}, {nodes.begin(), nodes.end()}, {}, {}};
   std::sort(partition.nodes.begin(), partition.nodes.end(),
@@ -67,16 +66,17 @@ PartitionGraph cut_partition(const ImportedSubgraph& imported, std::span<const i
 
   VariableFlow flow(whole);
   std::vector<Node> ours;
+  ours.reserve(nodes.size());
   std::vector<int> written(outputs.begin(), outputs.end());
   for (const int index : partition.nodes) {
-    const ImportedNode& source = imported.nodes.at(index);
+    ImportedNode& source = imported.nodes.at(index);
     if (source.assigns) {
       flow.assign(source.variable, source.value);
     } else if (source.variable != nullptr) {
       flow.read(source.variable, source.value, index, ours);
     }
-    for (const Node& node : source.nodes) {
-      for (TensorId& id : ours.emplace_back(node).inputs) id = flow.resolved(id);
+    for (Node& node : std::exchange(source.nodes, {})) {
+      for (TensorId& id : ours.emplace_back(std::move(node)).inputs) id = flow.resolved(id);
     }
     for (const int result : source.results) {
       if (!imported.is_kept[result]) continue;

@@ -25,7 +25,7 @@ struct PartitionGraph {
 };
 
 // A variable's first read becomes an input and its last assignment an output, so no back end ever sees one.
-PartitionGraph cut_partition(const ImportedSubgraph& imported, std::span<const int> nodes,
-                             std::span<const int> outputs);
+// The nodes are moved out of `imported`.
+PartitionGraph cut_partition(ImportedSubgraph& imported, std::span<const int> nodes, std::span<const int> outputs);
 
 }  // namespace slipstream::litert

@@ -19,5 +19,7 @@ Excerpt cut_out(const Graph& whole, std::vector<Node> nodes, std::vector<TensorI
 
 // The outputs are the results that the rest of the graph needs. `nodes` is sorted.
 Excerpt cut_out(const Graph& whole, const Uses& uses, std::span<const NodeId> nodes);
+// The same, without copying the nodes, which are then lost to `whole`.
+Excerpt move_out(Graph& whole, const Uses& uses, std::span<const NodeId> nodes);
 
 }  // namespace slipstream

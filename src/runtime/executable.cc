@@ -89,7 +89,7 @@ Executable::Executable(Graph graph, Engine& engine) : engine_(engine) {
 
   stages_.reserve(staging.stages.size());
   for (const std::vector<NodeId>& nodes : staging.stages) {
-    Excerpt part = cut_out(graph, uses, nodes);
+    Excerpt part = move_out(graph, uses, nodes);
     std::vector<bool> decides_shape = inputs_that_decide_shapes(part.graph);
     stages_.push_back({std::move(part.graph), std::move(decides_shape), ports(part.inputs), ports(part.outputs),
                        PlanCache(nodes.size())});

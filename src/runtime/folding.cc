@@ -87,10 +87,10 @@ std::vector<NodeId> remove_needless_nodes(Graph& graph, const std::vector<bool>&
     }
   }
   std::reverse(kept.begin(), kept.end());
-  std::vector<Node> nodes;
-  nodes.reserve(kept.size());
-  for (const NodeId position : kept) nodes.push_back(std::move(graph.nodes[position]));
-  graph.nodes = std::move(nodes);
+  for (NodeId place = 0; place < std::ssize(kept); ++place) {
+    if (kept[place] != place) graph.nodes[place] = std::move(graph.nodes[kept[place]]);
+  }
+  graph.nodes.erase(graph.nodes.begin() + std::ssize(kept), graph.nodes.end());
   return kept;
 }
 

@@ -116,6 +116,7 @@ void free(void* memory) {
   __libc_free(memory);
 }
 
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's names are reserved.
 void* mmap(void* address, size_t size, int protection, int flags, int file, off_t offset) {
   if (IS_WATCHED()) {
     if (refuses()) {
@@ -149,3 +150,4 @@ FILE* fopen(const char* path, const char* mode) {
   }
   return ((__typeof__(fopen)*)dlsym(RTLD_NEXT, "fopen"))(path, mode);
 }
+// NOLINTEND(readability-inconsistent-declaration-parameter-name)
