@@ -16,7 +16,7 @@
 namespace slipstream {
 namespace {
 
-class Files : public testing::Test {
+class Files : public ::testing::Test {
  protected:
   using Contents = std::map<std::string, std::string>;
 
@@ -43,7 +43,7 @@ class Files : public testing::Test {
   }
 
  private:
-  std::string folder_ = testing::TempDir() + "slipstream-XXXXXX";
+  std::string folder_ = ::testing::TempDir() + "slipstream-XXXXXX";
 };
 
 TEST_F(Files, ReplacingFollowsLinksAndKeepsPermissions) {
