@@ -12,8 +12,8 @@ typedef int4 Sums;
 #define PARTS 1
 #define PADDING ((char4)((char)X_ZERO))
 
-INLINE Inputs load_inputs(Table p, Source x, int quad) { return as_char4(((global const int*)x)[quad] ^ X_FLIP); }
-INLINE Weights load_weights(Table p, Source w, int quad) { return as_char16(((global const int4*)w)[quad] ^ W_FLIP); }
+INLINE Inputs load_inputs(Table p, Source x, int at) { return as_char4(((global const int*)x)[at] ^ X_FLIP); }
+INLINE Weights load_weights(Table p, Source w, int at) { return as_char16(((global const int4*)w)[at] ^ W_FLIP); }
 
 // The device and its compiler must both know the extension.
 #if HAS_ARM_ACCUMULATING_DOT && defined(cl_arm_integer_dot_product_accumulate_int8)
@@ -48,8 +48,8 @@ typedef float4 Sums;
 #define PARTS 4
 #define PADDING ((float4)0.0f)
 
-INLINE Inputs load_inputs(Table p, Source x, int quad) { return load4(x, X_TYPE, true, 4 * quad, 4); }
-INLINE Weights load_weights(Table p, Source w, int quad) { return load4(w, W_TYPE, true, 4 * quad, 4); }
+INLINE Inputs load_inputs(Table p, Source x, int at) { return load4(x, X_TYPE, true, 4 * at, 4); }
+INLINE Weights load_weights(Table p, Source w, int at) { return load4(w, W_TYPE, true, 4 * at, 4); }
 INLINE Sums add_products(Inputs a, const Weights* b, Sums sums) {
   sums += a.x * b[0];
   sums += a.y * b[1];
@@ -73,7 +73,8 @@ INLINE void accumulate(Table p, Tile* tile, const Inputs* a, const Weights* b) {
     UNROLL for (int i = 0; i < TILE_ROWS; ++i) tile->of_inputs[i] = add_lanes(a[i], tile->of_inputs[i]);
   }
   if (SUMS_WEIGHTS) {
-    UNROLL for (int j = 0; j < TILE_QUADS; ++j) tile->of_weights[j] = add_products((char4)1, b + j, tile->of_weights[j]);
+    int4* sums = tile->of_weights;
+    UNROLL for (int j = 0; j < TILE_QUADS; ++j) sums[j] = add_products((char4)1, b + j, sums[j]);
   }
 #endif
 }
@@ -143,10 +144,11 @@ void run(TABLE, TARGET y, SOURCE x, SOURCE w, global const int4* matrices, globa
         slab_inputs[own_depth][(f * ITEMS + item) / SLAB] = value;
       }
       UNROLL for (int f = 0; f < (SLAB_WEIGHTS + ITEMS - 1) / ITEMS; ++f) {
-        const int at = f * ITEMS + item, part = depth * PARTS + at / SLAB_QUADS, quad = group_quad + at % SLAB_QUADS;
+        const int at = f * ITEMS + item, part = depth * PARTS + at / SLAB_QUADS;
+        const int own_quad = group_quad + at % SLAB_QUADS;
         Weights value = 0;
-        if (at < SLAB_WEIGHTS && part < DEPTH_QUADS * PARTS && quad < COLUMN_QUADS) {
-          value = load_weights(p, w, tap_weights + part * COLUMN_QUADS + quad);
+        if (at < SLAB_WEIGHTS && part < DEPTH_QUADS * PARTS && own_quad < COLUMN_QUADS) {
+          value = load_weights(p, w, tap_weights + part * COLUMN_QUADS + own_quad);
         }
         if (at < SLAB_WEIGHTS) slab_weights[at] = value;
       }
@@ -204,15 +206,15 @@ void run(TABLE, TARGET y, SOURCE x, SOURCE w, global const int4* matrices, globa
 #endif
 
   EACH_SUM {
-    const int quad = group_quad + j * lanes + lane;
-    if (first_row + i >= ROWS || quad >= COLUMN_QUADS) continue;
+    const int own_quad = group_quad + j * lanes + lane;
+    if (first_row + i >= ROWS || own_quad >= COLUMN_QUADS) continue;
     const int3 place = locate(p, first_row + i);
     const int row = matrix.z + place.x * OUT_IMAGE_STEP + place.y * OUT_LINE_STEP + place.z * OUT_STEP;
 #if INTEGER
-    const float4 value = requantize(columns + 3 * (matrix.y * COLUMN_QUADS + quad), tile.sums[i][j], FIXED_POINT);
+    const float4 value = requantize(columns + 3 * (matrix.y * COLUMN_QUADS + own_quad), tile.sums[i][j], FIXED_POINT);
 #else
     const float4 value = tile.sums[i][j];
 #endif
-    FINISH(value, row, matrix.w + 4 * quad, COLUMNS - 4 * quad);
+    FINISH(value, row, matrix.w + 4 * own_quad, COLUMNS - 4 * own_quad);
   }
 }

@@ -9,7 +9,8 @@ kernel void run(TABLE, TARGET y, SOURCE x, global const int4* samples, OPERANDS)
   const Place at = place_of(p, get_global_id(0));
   const uint out_line = (uint)at.row / OUT_WIDTH, image = out_line / OUT_HEIGHT;
   if (image >= IMAGES) return;
-  const int4 down = samples[out_line - image * OUT_HEIGHT], across = samples[OUT_HEIGHT + at.row - out_line * OUT_WIDTH];
+  const int4 down = samples[out_line - image * OUT_HEIGHT];
+  const int4 across = samples[OUT_HEIGHT + at.row - out_line * OUT_WIDTH];
 #define PIXEL(line, column) \
   load4(x, X_TYPE, ALIGNED, ((image * IN_HEIGHT + line) * IN_WIDTH + column) * CHANNELS + at.channel, at.count)
   const float4 upper = blend(PIXEL(down.x, across.x), PIXEL(down.x, across.y), across);
