@@ -32,6 +32,11 @@ void save(const Log& log, const std::string& path, const MakeContents& contents)
   }
 }
 
+bool is_wholly_claimed(const SubgraphRecord& record) {
+  return std::none_of(record.nodes.begin(), record.nodes.end(),
+                      [](const auto& node) { return node.second.backend.empty(); });
+}
+
 bool wants_trace(const Options& options) { return options.trace || options.timeline; }
 
 }  // namespace
@@ -44,7 +49,7 @@ Partition::Partition(std::shared_ptr<Delegate> delegate, std::shared_ptr<Session
       nodes_(std::move(source.nodes)),
       inputs_(std::move(source.inputs)),
       outputs_(std::move(source.outputs)),
-      executable_(std::in_place, std::move(source.graph), session_->engine),
+      executable_(std::in_place, std::move(source.graph), session_->engine, is_wholly_claimed(record)),
       input_shapes_(inputs_.size()),
       variable_bytes_(inputs_.size()),
       is_dynamic_(outputs_.size()),

@@ -16,13 +16,14 @@ namespace {
 class ShareCompiler {
  public:
   ShareCompiler(const Graph& imported, const Graph& graph, std::vector<NodeId> imported_position, Engine& engine,
-                std::span<const BackendRefusal> broken)
+                std::span<const BackendRefusal> broken, bool is_whole)
       : imported_(imported),
         graph_(graph),
         uses_(graph),
         imported_position_(std::move(imported_position)),
         engine_(engine),
-        broken_(broken) {}
+        broken_(broken),
+        is_whole_(is_whole) {}
 
   Compiled run() {
     std::vector<NodeId> nodes;
@@ -75,7 +76,7 @@ class ShareCompiler {
 
   Refusal why_declined(const Backend& backend, const std::vector<NodeId>& share, const Graph& excerpt) const {
     const auto* external = dynamic_cast<const ExternalBackend*>(&backend);
-    if (external == nullptr || share.size() == graph_.nodes.size()) return std::nullopt;
+    if (external == nullptr || (is_whole_ && share.size() == graph_.nodes.size())) return std::nullopt;
     Refusal reason = external->declines_island(excerpt);
     const auto has_next = [&](NodeId node) {
       return next_backend(node, backend_of_node_[node] + 1) < engine_.backends.listed.size();
@@ -103,6 +104,7 @@ class ShareCompiler {
   const std::vector<NodeId> imported_position_;
   Engine& engine_;
   const std::span<const BackendRefusal> broken_;
+  const bool is_whole_;
   std::vector<size_t> backend_of_node_;
   std::vector<Share> shares_;
   std::vector<Fallback> fallbacks_;
@@ -111,13 +113,13 @@ class ShareCompiler {
 }  // namespace
 
 Compiled compile(const Graph& imported, std::span<const Tensor> inputs, Engine& engine,
-                 std::span<const BackendRefusal> broken) {
+                 std::span<const BackendRefusal> broken, bool is_whole) {
   Graph graph = imported;
   for (size_t position = 0; position < inputs.size(); ++position) graph[graph.inputs[position]] = inputs[position];
   std::vector<bool> folded;
   for (Node& node : graph.nodes) folded.push_back(specialize_and_fold(graph, node, *engine.backends.evaluator));
   std::vector<NodeId> kept = remove_needless_nodes(graph, folded);
-  return ShareCompiler(imported, graph, std::move(kept), engine, broken).run();
+  return ShareCompiler(imported, graph, std::move(kept), engine, broken, is_whole).run();
 }
 
 }  // namespace slipstream

@@ -24,8 +24,9 @@ struct Compiled {
 };
 
 // `inputs` replace the imported graph's: they have their final shapes, and values if a shape depends on them.
-// The back ends in `broken` have failed in a run, and pass their shares on.
+// The back ends in `broken` have failed in a run, and pass their shares on. `is_whole` says that no other
+// stage and no node of the host's comes before or after the graph.
 Compiled compile(const Graph& imported, std::span<const Tensor> inputs, Engine& engine,
-                 std::span<const BackendRefusal> broken);
+                 std::span<const BackendRefusal> broken, bool is_whole);
 
 }  // namespace slipstream

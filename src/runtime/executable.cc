@@ -44,7 +44,7 @@ void append_bytes(std::string& key, const void* data, size_t bytes) {
 
 }  // namespace
 
-Executable::Executable(Graph graph, Engine& engine) : engine_(engine) {
+Executable::Executable(Graph graph, Engine& engine, bool is_whole) : engine_(engine), is_whole_(is_whole) {
   recognize_item_updates(graph);
   for (const Backend* backend : engine.backends.listed) {
     if (dynamic_cast<const ExternalBackend*>(backend) != nullptr) may_fail_in_run_ = true;
@@ -115,7 +115,8 @@ void Executable::select_plan(Stage& stage) {
     input.shape = port.shape;
     if (stage.decides_shape[position]) input.constant = Constant::copying(port.data, port.type, port.shape);
   }
-  stage.plan = stage.plans.insert(key_, compile(stage.graph, inputs, engine_, stage.broken));
+  stage.plan =
+      stage.plans.insert(key_, compile(stage.graph, inputs, engine_, stage.broken, is_whole_ && stages_.size() == 1));
   ++plans_built_;
 }
 

@@ -26,8 +26,8 @@ class Operands {
 class Executable {
  public:
   // Nodes are as imported. Unlike a back end's share, the graph may list an input, a constant or one tensor twice
-  // among its outputs. The engine must outlive this.
-  Executable(Graph graph, Engine& engine);
+  // among its outputs. The engine must outlive this. Unless `is_whole`, the host runs other nodes around these.
+  Executable(Graph graph, Engine& engine, bool is_whole = true);
 
   // Plans what can be planned without data. After a failure, `run` must wait for a call that succeeds.
   void reshape(std::span<const Dims> input_shapes);
@@ -72,6 +72,7 @@ class Executable {
   void replan_without(Stage& stage, BackendRefusal failure);
 
   Engine& engine_;
+  bool is_whole_;
   std::deque<Port> ports_;
   std::vector<Port*> inputs_, outputs_;
   std::vector<size_t> copied_outputs_;

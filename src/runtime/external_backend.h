@@ -15,7 +15,7 @@ class ExternalBackend : public Backend {
   virtual Refusal unavailable() const = 0;
 
   // Why a specialised share should go to the next back end, although this one could run it. Asked only of a share that
-  // is not the whole graph, and that the later back ends can take.
+  // is not the whole of the host's graph, and that the later back ends can take.
   virtual Refusal declines_island(const Graph& /*share*/) const { return std::nullopt; }
 };
 

@@ -11,8 +11,8 @@ from gpu.checks import assert_same, expected_outputs, run_checked
 from gpu.worker import Worker
 from slipstream.tools.engine import OPTIMISED, Engine, Job
 from slipstream.tools.files import read_inputs
-from support import random_values
-from support.graphs import floats, two_layers
+from support import ModelBuilder, random_values
+from support.graphs import floats, through_host, two_layers
 
 UNIFIED_MEMORY, MOST_ALLOCATION, COMPILER_AVAILABLE = 0x1035, 0x1010, 0x1028
 MAKERS = {
@@ -113,6 +113,13 @@ def test_other_nodes_and_small_islands_run_on_the_cpu_in_the_same_partition(pocl
     assert "too little work" in run.refusals[1] and "move on" not in run.log
     # With nowhere else to go, an island stays.
     assert pocl.run(model, [inputs], backends="GpuAcc").backends == ["GpuAcc", None, "GpuAcc", None, "GpuAcc"]
+
+
+def test_a_small_partition_between_the_hosts_nodes_runs_on_the_cpu(pocl, rng):
+    model = ModelBuilder()
+    g = model.main
+    g.output(g.op("NEG", [through_host(g, g.input([2, 2]), 2)]))
+    assert pocl.run(model, [[floats(rng, 2, 2)]]).backends == [None, None, "CpuRef"]
 
 
 def test_resizing_uploads_no_weight_again(pocl, rng):

@@ -22,12 +22,13 @@ def chosen_variants(run):
 def test_a_second_start_with_the_cache_compiles_nothing(start_pocl, tmp_path):
     path = tmp_path / "programs"
     path.touch()  # As Arm NN demands.
-    with start_pocl() as first:
+    generic = {"POCL_WORK_GROUP_SPECIALIZATION": "0"}  # Or PoCL would still make code for each size of group.
+    with start_pocl(**generic) as first:
         log = run_checked(first, *models.classifier(), cached_network_filepath=path, save_cached_network=True).log
         assert compilations(first) > 0 and "ignores" not in log
     saved = path.stat()
     for saves in (False, True):
-        with start_pocl(POCL_CACHE_DIR=str(tmp_path / "empty")) as second:
+        with start_pocl(POCL_CACHE_DIR=str(tmp_path / "empty"), **generic) as second:
             run_checked(second, *models.classifier(), cached_network_filepath=path, save_cached_network=saves)
             assert compilations(second) == 0
     assert path.stat().st_ino == saved.st_ino

@@ -48,6 +48,8 @@ Schedule lower(const Graph& graph, const Target& target, WeightCache& weights) {
     const Node& node = graph.nodes[id];
     const Family* family = family_of(node);
     require(family != nullptr, "it has no kernel for operator ", node.op.index());
+    require(graph.output(node).count() <= kMostElements, "a tensor of shape ", graph.output(node).shape,
+            " is too large for its kernels");
     builder.take(id);
     builder.count_macs(macs_of(graph, node), is_quantized(graph.output(node)) ? Arithmetic::int8 : Arithmetic::f32);
     if (graph.output(node).count() > 0) {

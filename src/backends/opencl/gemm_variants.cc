@@ -42,9 +42,7 @@ Tiling grouped(const GemmSize& size, Index rows, Index quads, Index items, Index
   return {rows, quads, {x, items / x, 1}};
 }
 
-Tiling split_tiling(const GemmSize& size, Index split) {
-  return {std::min<Index>(size.rows, 4) == 4 ? 4 : 1, 1, {8, 1, split}};
-}
+Tiling split_tiling(const GemmSize& size, Index split) { return {size.rows >= 4 ? 4 : 1, 1, {8, 1, split}}; }
 
 Index items_of(const GemmSize& size, Index rows, Index quads) {
   return size.matrices * ceil_div(size.rows, rows) * ceil_div(size.column_quads, quads);

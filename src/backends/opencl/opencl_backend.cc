@@ -58,7 +58,7 @@ class OpenClBackend final : public ExternalBackend {
     for (const std::vector<TensorId>* ports : {&share.inputs, &share.outputs}) {
       for (const TensorId id : *ports) gain -= kElementMacs * static_cast<double>(share[id].count());
     }
-    return gain > 0 ? Refusal{} : "too little work lies between other back ends' nodes to pay for the copies";
+    return gain > 0 ? Refusal{} : "too little work lies between other nodes to pay for the copies";
   }
 
   Program compile(Graph share, const CompileContext& context) const override {

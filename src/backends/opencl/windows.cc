@@ -132,7 +132,6 @@ ResizeSample sample_at(const ops::Resize& op, Index position, Index from, Index 
 
 void lower_resize(Builder& builder, const Node& node, const ops::Resize& op) {
   const Dims &x = builder.graph.input(node).shape, &y = builder.graph.output(node).shape;
-  require(elements(y) <= kMostElements, "an image of shape ", y, " is too large for its kernels");
   std::vector<ResizeSample> samples;
   std::vector<CopyAxis> axes = strided_axes(y, dense_strides(x));
   for (const int axis : {1, 2}) {
