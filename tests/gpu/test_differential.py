@@ -7,7 +7,9 @@ from differential.documented import GPU
 from support import assert_close
 
 # The forms of a documented operator that GpuAcc may leave to the next back end.
-EXCUSES = ("not constant", "not one constant list", "with several scales", "on i16", "too little work", "this form")
+EXCUSES = ("not constant", "not one constant list", "with several scales", "on int16", "too little work")
+MIXED_SCALES = {"MAXIMUM": ("no kernel for this operator",), "MINIMUM": ("no kernel for this operator",)}
+SELDOM_CONSTANT = ("GATHER", "PADV2")
 
 
 def checker(worker, excuses=EXCUSES, **options):
@@ -24,14 +26,11 @@ def checker(worker, excuses=EXCUSES, **options):
     return check
 
 
-def explore_operator(check, operator, kind):
-    entry = REGISTRY[operator]
-    assert "GpuAcc" in explore(lambda case: entry.build(case, operator), kind, entry.examples, operator, check)
-
-
 @pytest.mark.parametrize(("operator", "kind"), [(name, kind) for name, kinds in GPU.items() for kind in kinds])
 def test_operator(pocl, operator, kind):
-    explore_operator(checker(pocl), operator, kind)
+    entry, check = REGISTRY[operator], checker(pocl, EXCUSES + MIXED_SCALES.get(operator, ()))
+    examples = entry.examples * (5 if operator in SELDOM_CONSTANT else 1)
+    assert "GpuAcc" in explore(lambda case: entry.build(case, operator), kind, examples, operator, check)
 
 
 @pytest.mark.parametrize("kind", ["float32", "q-uint8", "q-int8", "dynamic-int8", "dynamic-int4"])
