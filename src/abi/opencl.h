@@ -115,6 +115,7 @@ SLIPSTREAM_OPENCL_CONSTANTS(SLIPSTREAM_DECLARE)
   X(clReleaseEvent, Status(Event))
 
 struct Functions {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is a declarator.
 #define SLIPSTREAM_DECLARE(name, ...) std::add_pointer_t<__VA_ARGS__> name;
   SLIPSTREAM_OPENCL_FUNCTIONS(SLIPSTREAM_DECLARE)
 #undef SLIPSTREAM_DECLARE

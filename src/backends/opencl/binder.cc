@@ -77,7 +77,7 @@ std::optional<BoundLaunch> Binder::try_bind(const Request& request, const Varian
   // An argument that is not read gets the table, since drivers differ over null buffers.
   cl::Uint position = 0;
   const auto set = [&](cl::Memory buffer) {
-    check(api.clSetKernelArg(bound.kernel.get(), position++, sizeof(cl::Memory), &buffer), "set a kernel's argument");
+    check(api.clSetKernelArg(bound.kernel.get(), position++, sizeof(void*), &buffer), "set a kernel's argument");
   };
   set(request.table.get());
   for (const ValueId id : launch.buffers) set(id == kNoValue ? request.table.get() : request.memory[id].get());

@@ -39,6 +39,7 @@ CopyAxis padded_axis(Index filled_from, Index extent, Index from_stride) {
 
 std::vector<CopyAxis> strided_axes(const Dims& shape, const Dims& from_strides) {
   std::vector<CopyAxis> axes;
+  axes.reserve(shape.size());
   for (int axis = 0; axis < shape.size(); ++axis) axes.push_back({shape[axis], from_strides[axis]});
   return axes;
 }
