@@ -68,15 +68,24 @@ SLIPSTREAM_INLINE void multiply_last_panel(const GemmCall& call, const auto& row
   }
 }
 
+#if defined(SLIPSTREAM_ISA_PORTABLE) || defined(SLIPSTREAM_ISA_EMULATED512)
+constexpr bool kCompilesForms = false;  // Their products are slow enough to hide the epilogue, and slow to compile.
+#else
+constexpr bool kCompilesForms = true;
+#endif
+
 // In a short product, deciding what to do with a tile takes a tenth of its time. So the common epilogues get loops of
 // their own.
 template <class Weights>
 constexpr auto common_forms() {
-  if constexpr (std::is_base_of_v<HalfWeights, Weights> || std::is_base_of_v<NibbleWeights, Weights>) {
+  if constexpr (!kCompilesForms || std::is_base_of_v<HalfWeights, Weights> ||
+                std::is_base_of_v<NibbleWeights, Weights>) {
     return Forms<>{};
   } else if constexpr (std::is_base_of_v<FloatWeights, Weights>) {
     return Forms<kRawSums, kToFloats, kToFloats | kRaises, kToFloats | kClamps, kToFloats | kSlopes,
                  kToFloats | kAddsFirst, kToFloats | kAddsFirst | kRaises, kToFloats | kAddsFirst | kSlopes>{};
+  } else if constexpr (std::is_base_of_v<PairWeights<int16_t>, Weights> && kHasByteDot) {
+    return Forms<kRawSums>{};
   } else if constexpr (std::is_base_of_v<PairWeights<int16_t>, Weights>) {
     return Forms<kRawSums, kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates,
                  kScales | kBiases | kToFloats>{};
