@@ -74,6 +74,7 @@ using Flags = uint64_t;
   X(kProfilingStart, CL_PROFILING_COMMAND_START, 0x1282)            \
   X(kProfilingEnd, CL_PROFILING_COMMAND_END, 0x1283)
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is a declarator.
 #define SLIPSTREAM_DECLARE(name, theirs, value) constexpr auto name = value;
 SLIPSTREAM_OPENCL_CONSTANTS(SLIPSTREAM_DECLARE)
 #undef SLIPSTREAM_DECLARE
@@ -115,7 +116,6 @@ SLIPSTREAM_OPENCL_CONSTANTS(SLIPSTREAM_DECLARE)
   X(clReleaseEvent, Status(Event))
 
 struct Functions {
-// NOLINTNEXTLINE(bugprone-macro-parentheses): `name` is a declarator.
 #define SLIPSTREAM_DECLARE(name, ...) std::add_pointer_t<__VA_ARGS__> name;
   SLIPSTREAM_OPENCL_FUNCTIONS(SLIPSTREAM_DECLARE)
 #undef SLIPSTREAM_DECLARE
