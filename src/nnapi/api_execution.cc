@@ -125,11 +125,11 @@ int compute(Execution& execution) {
       throw Failure(nn::op_failed, error.what());
     }
     if (!fits) throw Failure(nn::output_insufficient_size, "an output does not fit its memory");
-    for (const auto& region : execution.written_regions) {
-      if (region->operand) region->is_initialized = true;
-    }
     if (execution.is_timed) execution.nanoseconds = std::chrono::nanoseconds(Clock::now() - begin).count();
   });
+  for (const auto& region : execution.written_regions) {
+    if (region->operand) region->is_initialized = execution.result == nn::no_error;
+  }
   execution.phase = Execution::completed;
   return execution.result;
 }

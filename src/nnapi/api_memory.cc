@@ -57,6 +57,7 @@ int ANeuralNetworksMemory_createFromFd(size_t size, int protection, int fd, size
     *memory = nullptr;
     struct stat file = {};
     require(size > 0 && fstat(fd, &file) == 0, "the size is 0, or the file is not open");
+    require((protection & ~(PROT_READ | PROT_WRITE)) == 0, "memory can only be mapped for reading and writing");
     // Touching a mapping beyond the end of its file would end the process.
     const auto available = static_cast<size_t>(file.st_size);
     require(!S_ISREG(file.st_mode) || (offset <= available && size <= available - offset), "the file is too short");
@@ -95,7 +96,10 @@ int ANeuralNetworksMemory_copy(const ANeuralNetworksMemory* source, const ANeura
     expect_present(source, target);
     const Region& from = *source->region;
     Region& to = *target->region;
-    require(from.is_initialized && from.is_readable && to.is_writable, "the memory cannot be read or written");
+    const bool has_value = from.is_initialized;
+    if (to.operand && &to != &from) to.is_initialized = false;  // As a failure must leave it.
+    require(has_value && from.is_readable && to.is_writable, "the memory cannot be read or written");
+    require(!from.operand || !to.operand || from.operand->dims == to.operand->dims, "the shapes differ");
     require(from.size == to.size, "the sizes differ");
     std::memmove(to.data, from.data, from.size);
     to.is_initialized = true;

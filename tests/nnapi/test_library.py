@@ -279,3 +279,39 @@ def test_memory():
     assert os.pread(files[1], X.nbytes, 0) == (2 * X).tobytes()
     for file in files:
         os.close(file)
+
+
+def described_output(compilation, shape):
+    description = make("MemoryDesc_create")
+    assert call("MemoryDesc_addOutputRole", description, compilation, 0, c_float(1)) == OK
+    assert call("MemoryDesc_setDimensions", description, *listed(shape)) == OK
+    assert call("MemoryDesc_finish", description) == OK
+    return make("Memory_createFromDesc", description)
+
+
+def test_described_memory_holds_no_value_after_a_failure():
+    model = doubling(open_shape=True)
+    compilation = model.compiled()
+    first, second, turned = (described_output(compilation, shape) for shape in ([2, 3], [2, 3], [3, 2]))
+
+    def compute(x):
+        execution = make("Execution_create", compilation)
+        assert call("Execution_setInput", execution, 0, byref(operand_type(x)), *memory_of(x)) == OK
+        assert call("Execution_setOutputFromMemory", execution, 0, None, first, 0, 0) == OK
+        return call("Execution_compute", execution)
+
+    assert compute(X) == call("Memory_copy", first, second) == OK
+    assert call("Memory_copy", first, turned) == BAD_DATA
+    assert compute(X.reshape(3, 2)) == OP_FAILED
+    assert call("Memory_copy", first, second) == BAD_DATA
+    assert compute(X) == OK
+    assert call("Memory_copy", second, first) == BAD_DATA
+
+
+def test_an_operand_past_the_limits_is_not_supported():
+    model = Model(LOGICAL_NOT, np.broadcast_to(np.True_, (1 << 16, 1 << 15)))
+    assert model.added == call("Model_finish", model.handle) == OK
+    supported, device = ctypes.c_bool(True), make("_getDevice", 0)
+    assert call("Model_getSupportedOperationsForDevices", model.handle, byref(device), 1, byref(supported)) == OK
+    assert not supported
+    assert call("Compilation_finish", make("Compilation_create", model.handle)) == BAD_DATA
