@@ -15,7 +15,7 @@ export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))
 unexport SLIPSTREAM_LIBRARY PYTHONPATH
 
 .PHONY: build demo test test-long test-arm test-arm-quick build-arm build-clang lint format bench bench-arm
-.PHONY: test-avx512 test-sanitizers wheel test-wheel clean configure
+.PHONY: test-avx512 test-sanitizers fuzz wheel test-wheel clean configure
 .NOTPARALLEL:
 
 # Builds the library and installs the package into .venv/.
@@ -65,6 +65,20 @@ build-arm:
 test-arm test-arm-quick: build build-arm
 	@scripts/setup.sh test arm_python
 	$(PYTHON) -m pytest --numprocesses=$(JOBS) --quiet tests/emulated/test_arm.py $(if $(filter test-arm,$@),--long)
+
+# Each of TARGETS (all of them) for FUZZ_SECONDS. What they learn stays in build/fuzz/, and so does a failing input.
+FUZZ_SECONDS ?= 600
+FUZZER = $(FIXED_ADDRESSES) build/sanitize/slipstream_fuzzer
+fuzz:
+	@scripts/setup.sh build test sanitizers
+	cmake --preset sanitize --log-level=WARNING
+	cmake --build --preset sanitize --target slipstream_fuzzer slipstream_fuzz_tests
+	$(FIXED_ADDRESSES) build/sanitize/slipstream_fuzz_tests --gtest_brief=1
+	for target in $(or $(TARGETS),$$($(FUZZER))); do \
+	  mkdir -p build/fuzz/$$target && $(FUZZER) --target=$$target build/fuzz/$$target -max_total_time=$(FUZZ_SECONDS) \
+	    -max_len=512 -len_control=0 -entropic_scale_per_exec_time=1 -timeout=60 -print_funcs=0 -print_final_stats=1 \
+	    -artifact_prefix=build/fuzz/$$target- || exit 1; \
+	done
 
 # The AVX-512 and AVX-VNNI kernels, under Bochs. TESTS=path/slipstream_tests runs that program and builds nothing.
 test-avx512: $(if $(TESTS),,configure)

@@ -12,6 +12,7 @@ endif()
 
 file(GLOB support_sources CONFIGURE_DEPENDS src/testing/*.cc)
 file(GLOB_RECURSE test_sources CONFIGURE_DEPENDS src/*_test.cc)
+list(FILTER test_sources EXCLUDE REGEX "/src/fuzz/")
 file(GLOB_RECURSE benchmark_sources CONFIGURE_DEPENDS src/*_benchmark.cc)
 # Test bodies spend their time in the library, and optimising them takes longer than running them.
 set_source_files_properties(${test_sources} PROPERTIES COMPILE_OPTIONS -O0)

@@ -107,7 +107,7 @@ def test_faulty_shapes_or_data_fail_the_call(new_host_target, rng, cause):
     model = ModelBuilder()
     model.main.output(FAILING[cause](model.main))
     options = {"backends": ",".join(dict.fromkeys([new_host_target.backend, "CpuRef"]))}
-    with pytest.raises(RuntimeError, match=cause):
+    with pytest.raises(RuntimeError, match=rf"node 0 \([A-Z].*{cause}"):
         run_slipstream(model, [random_inputs(model, rng)], new_host_target, options)
 
 
