@@ -41,8 +41,8 @@ class Maker {
 
   // Floats are within `spread` of 0, and narrow integers anywhere in their range.
   int random(ModelTensor::Role role, const Encoding& encoding, const Dims& shape, float spread = 1);
-  int operand(const Encoding& encoding, const Dims& shape);  // An earlier tensor, a constant or an input.
-  int indices(const Dims& shape, Index end);                 // Below `end`, given now or at run time.
+  int operand(const Encoding& encoding, const Dims& wanted);  // An earlier tensor, a constant or an input.
+  int indices(const Dims& shape, Index end);                  // Below `end`, given now or at run time.
   int integers(const Dims& values, const Dims& shape);
   int integers(const Dims& values) { return integers(values, {values.size()}); }
   int integer(Index value) { return integers({value}, {}); }
@@ -59,7 +59,7 @@ class Maker {
   int reshaped(int id, const Dims& shape) { return add("RESHAPE", {id, integers(shape)}); }
   int transposed(int id, const Dims& permutation) { return add("TRANSPOSE", {id, integers(permutation)}); }
   // The same real numbers in another type.
-  int converted(int id, DType type);
+  int converted(int id, DType wanted);
 
   Choices& choices;
   const Index most_elements;  // Of one tensor.

@@ -29,7 +29,6 @@ std::string_view usual_ranks(Code code) {
     case lsh_projection:
       return "221";
     case rnn:
-      return "22212";
     case svdf:
       return "22212";
     case unidirectional_sequence_rnn:
