@@ -20,8 +20,8 @@ IMAGE = (1, 4, 4, 8)
 Form = Callable[[GraphBuilder, Tensor, int], Tensor]
 
 
-def image(g: GraphBuilder, name: str, *inputs: Tensor, **options: object) -> Tensor:
-    result: Tensor = g.op(name, inputs, g.tensor(IMAGE), **options)
+def image(g: GraphBuilder, name: str, *inputs: Tensor) -> Tensor:
+    result: Tensor = g.op(name, inputs, g.tensor(IMAGE))
     return result
 
 
