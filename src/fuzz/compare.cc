@@ -208,11 +208,12 @@ Outcome compare_back_ends(const Model& model, bool is_tame, const RunOptions& fu
     verify_explained(*outcome);
   if (!is_tame) return usual;
 
-  // Integers that came from floats may differ, and so may be a divisor of 0 or a bad index for only one.
-  const bool makes_integers = std::any_of(model.nodes.begin(), model.nodes.end(), [](const ModelNode& node) {
-    return is_among(node.name, {"CAST", "ARG_MAX", "ARG_MIN", "TOPK_V2", "BITCAST", "MaxUnpooling2D"});
+  // Quantised numbers and integers from floats may differ, and so may be a divisor of 0 or a bad index for only one.
+  const bool may_fail_alone = std::any_of(model.nodes.begin(), model.nodes.end(), [](const ModelNode& node) {
+    return is_among(node.name,
+                    {"CAST", "ARG_MAX", "ARG_MIN", "TOPK_V2", "BITCAST", "MaxUnpooling2D", "FLOOR_DIV", "FLOOR_MOD"});
   });
-  if (!makes_integers) {
+  if (!may_fail_alone) {
     verify(!has_fault(reference) || !unfused.error.empty(), "only CpuRef fails: ", reference.error);
     verify(!reference.error.empty() || !has_fault(unfused), "only CpuAcc fails: ", unfused.error);
     verify(!unfused.error.empty() || !has_fault(usual), "only fused nodes fail: ", usual.error);
