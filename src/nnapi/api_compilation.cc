@@ -71,8 +71,7 @@ int ANeuralNetworksCompilation_setTimeout(ANeuralNetworksCompilation* compilatio
 int ANeuralNetworksCompilation_finish(ANeuralNetworksCompilation* compilation) {
   return guarded([&] {
     expect_unfinished(compilation);
-    compilation->is_finished = true;
-    compilation->runner = std::make_shared<Runner>(compilation->model);
+    finish(compilation->is_finished, [&] { compilation->runner = std::make_shared<Runner>(compilation->model); });
   });
 }
 

@@ -20,7 +20,6 @@ struct Execution {
 
   const ANeuralNetworksCompilation compilation;
   std::vector<Argument> inputs, outputs;
-  std::vector<std::shared_ptr<Region>> read_regions, written_regions;
   bool is_timed = false;
 
   std::atomic<Phase> phase = preparing;
@@ -39,7 +38,13 @@ struct ANeuralNetworksBurst {
 };
 
 struct ANeuralNetworksEvent {
-  std::shared_future<int> result;
+  int wait() const {
+    if (const std::shared_future<void> own = work; own.valid()) own.wait();
+    return execution->result;
+  }
+
+  std::shared_ptr<Execution> execution;
+  std::shared_future<void> work = {};  // None if the work was done at once.
 };
 
 namespace {
@@ -93,7 +98,7 @@ void set_memory(ANeuralNetworksExecution* handle, bool is_output, int32_t index,
   Execution& execution = open_execution(handle);
   const Region& region = *memory->region;
   require(is_output ? region.is_writable : region.is_readable, "the memory was not mapped for this use");
-  Argument argument{.data = region.at(offset, length), .length = length};
+  Argument argument{.data = region.at(offset, length), .length = length, .region = memory->region};
   if (region.operand) {
     const Role role{execution.compilation.runner.get(), is_output, static_cast<size_t>(index)};
     require(std::find(region.roles.begin(), region.roles.end(), role) != region.roles.end(),
@@ -103,7 +108,6 @@ void set_memory(ANeuralNetworksExecution* handle, bool is_output, int32_t index,
     argument.dims = region.operand->dims;
   }
   set_argument(execution, is_output, index, type, std::move(argument));
-  (is_output ? execution.written_regions : execution.read_regions).push_back(memory->region);
 }
 
 void start(ANeuralNetworksExecution* handle) {
@@ -119,7 +123,9 @@ int compute(Execution& execution) {
   execution.result = guarded([&] {
     bool fits = false;
     try {
-      for (const auto& region : execution.read_regions) require(region->is_initialized, "an input holds no value yet");
+      for (const Argument& input : execution.inputs) {
+        require(!input.region || input.region->is_initialized, "an input holds no value yet");
+      }
       fits = execution.compilation.runner->run(execution.inputs, execution.outputs);
     } catch (const Error& error) {
       throw Failure(nn::op_failed, error.what());
@@ -127,22 +133,20 @@ int compute(Execution& execution) {
     if (!fits) throw Failure(nn::output_insufficient_size, "an output does not fit its memory");
     if (execution.is_timed) execution.nanoseconds = std::chrono::nanoseconds(Clock::now() - begin).count();
   });
-  for (const auto& region : execution.written_regions) {
-    if (region->operand) region->is_initialized = execution.result == nn::no_error;
+  for (const Argument& output : execution.outputs) {
+    if (output.region && output.region->operand) output.region->is_initialized = execution.result == nn::no_error;
   }
   execution.phase = Execution::completed;
   return execution.result;
 }
 
 // Where no thread can be had, the work is done at once.
-std::shared_future<int> launch(const std::shared_ptr<Execution>& execution) {
+std::shared_future<void> launch(const std::shared_ptr<Execution>& execution) {
   try {
-    return std::async(std::launch::async, [execution] { return compute(*execution); });
+    return std::async(std::launch::async, [execution] { compute(*execution); });
   } catch (const std::exception&) {
-    const int result = compute(*execution);
-    std::promise<int> done;
-    done.set_value(result);
-    return done.get_future();
+    compute(*execution);
+    return {};
   }
 }
 
@@ -248,11 +252,12 @@ int ANeuralNetworksExecution_startComputeWithDependencies(ANeuralNetworksExecuti
     if (nanoseconds > 0) expect_explicit_device(open_execution(execution));
     for (uint32_t i = 0; i < count; ++i) {
       expect_present(dependencies[i]);
-      if (dependencies[i]->result.get() != nn::no_error) throw Failure(nn::op_failed, "a dependency failed");
+      if (dependencies[i]->wait() != nn::no_error) throw Failure(nn::op_failed, "a dependency failed");
     }
-    auto made = std::make_unique<ANeuralNetworksEvent>();
+    expect_present(execution);
+    auto made = std::make_unique<ANeuralNetworksEvent>(ANeuralNetworksEvent{execution->execution});
     start(execution);
-    made->result = launch(execution->execution);
+    made->work = launch(execution->execution);
     *event = made.release();
   });
 }
@@ -291,7 +296,7 @@ int ANeuralNetworksBurst_create(ANeuralNetworksCompilation* compilation, ANeural
 void ANeuralNetworksBurst_free(ANeuralNetworksBurst* burst) { delete burst; }
 
 int ANeuralNetworksEvent_wait(ANeuralNetworksEvent* event) {
-  return event == nullptr ? nn::unexpected_null : std::shared_future(event->result).get();
+  return event == nullptr ? nn::unexpected_null : event->wait();
 }
 
 // The future's destructor waits for the work.

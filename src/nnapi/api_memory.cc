@@ -111,6 +111,7 @@ void ANeuralNetworksMemory_free(ANeuralNetworksMemory* memory) { delete memory; 
 int ANeuralNetworksMemoryDesc_create(ANeuralNetworksMemoryDesc** description) {
   return guarded([&] {
     expect_present(description);
+    *description = nullptr;
     *description = new ANeuralNetworksMemoryDesc;
   });
 }

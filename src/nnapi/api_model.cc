@@ -28,7 +28,6 @@ nn::Operand& constant_at(ANeuralNetworksModel* handle, int32_t index, size_t len
   require(operand.has_known_size(), "the shape of a constant must be fully known");
   require(length == static_cast<size_t>(operand.bytes()), "operand ", index, " has ", operand.bytes(), " bytes, not ",
           length);
-  operand.is_omitted = false;
   return operand;
 }
 
@@ -105,6 +104,7 @@ extern "C" {
 int ANeuralNetworksModel_create(ANeuralNetworksModel** model) {
   return guarded([&] {
     expect_present(model);
+    *model = nullptr;
     *model = new ANeuralNetworksModel{std::make_shared<OrderedModel>()};
   });
 }
@@ -126,9 +126,12 @@ int ANeuralNetworksModel_setOperandValue(ANeuralNetworksModel* model, int32_t in
   return guarded([&] {
     if (length > 0) expect_present(value);
     nn::Operand& operand = value == nullptr ? operand_at(model, index) : constant_at(model, index, length);
+    if (value != nullptr && length <= nn::kMostCopiedBytes) {
+      operand.copy_value(value, length);
+    } else {
+      operand.value = value;
+    }
     operand.is_omitted = value == nullptr;
-    operand.value = value;
-    if (value != nullptr && length <= nn::kMostCopiedBytes) operand.copy_value(value, length);
   });
 }
 
@@ -142,6 +145,7 @@ int ANeuralNetworksModel_setOperandValueFromMemory(ANeuralNetworksModel* model, 
     nn::Operand& operand = constant_at(model, index, length);
     operand.value = value;
     operand.owner = region.owner;
+    operand.is_omitted = false;
   });
 }
 
@@ -200,8 +204,7 @@ int ANeuralNetworksModel_relaxComputationFloat32toFloat16(ANeuralNetworksModel* 
 int ANeuralNetworksModel_finish(ANeuralNetworksModel* model) {
   return guarded([&] {
     OrderedModel& open = open_model(model);
-    model->is_finished = true;
-    open.order = running_order(open);
+    finish(model->is_finished, [&] { open.order = running_order(open); });
     model->is_valid = true;
   });
 }

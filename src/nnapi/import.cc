@@ -62,6 +62,11 @@ void check_parameters_are_constant(const nn::Model& model, const nn::Operation& 
 
 }  // namespace
 
+bool agrees(const nn::Extents& known, const Dims& shape) {
+  const auto fits = [](uint32_t extent, Index actual) { return extent == 0 || extent == actual; };
+  return known.empty() || std::equal(known.begin(), known.end(), shape.begin(), shape.end(), fits);
+}
+
 Imported import_model(const nn::Model& model, std::span<const size_t> order, const InputShapes& shapes) {
   Import import(model);
   for (size_t position = 0; position < shapes.size(); ++position) {
@@ -98,6 +103,7 @@ std::vector<std::string> find_obstacles(const nn::Model& model, std::span<const 
       nn::check_operation(model, operation);
       check_limits(model, operation);
       check_parameters_are_constant(model, operation);
+      check_states(model, operation);
       const auto is_known = [&](nn::OperandId id) { return import.knows(id); };
       if (std::all_of(operation.inputs.begin(), operation.inputs.end(), is_known)) import.add(operation);
     } catch (const Error& error) {
@@ -167,12 +173,8 @@ TensorId Import::in(size_t position) {
 }
 
 TensorId Import::state(size_t position) {
-  const nn::OperandId id = operation_->inputs[position];
-  require(declared(position).type == nn::Type::tensor_float32, "a state must be float32");
-  require(declared(position).value != nullptr || contains(model_.inputs, id),
-          "a state must be a constant or an input of the model");
   const Dims extents = shape(in(position));
-  result_.states.push_back(id);
+  result_.states.push_back(operation_->inputs[position]);
   return state_tensors_.emplace_back(result_.graph.add({.shape = extents, .is_state = true}));
 }
 
@@ -265,11 +267,8 @@ TensorId Import::converted(TensorId x, const Tensor& like) {
 void Import::give(TensorId y, size_t position) {
   if (shape(y).empty()) y = apply(ops::Reshape{{1}}, {y});
   const nn::OperandId id = operation_->outputs[position];
-  const nn::Extents& wanted = model_.operands[id].dims;
-  const Dims found = shape(y);
-  const auto fits = [](uint32_t extent, Index actual) { return extent == 0 || extent == actual; };
-  require(wanted.empty() || std::equal(wanted.begin(), wanted.end(), found.begin(), found.end(), fits), "output ",
-          position, " has the shape ", found, ", not the one that was declared");
+  require(agrees(model_.operands[id].dims, shape(y)), "output ", position, " has the shape ", shape(y),
+          ", not the one that was declared");
   tensors_[id] = y;
 }
 

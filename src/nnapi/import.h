@@ -29,6 +29,9 @@ Imported import_model(const nn::Model& model, std::span<const size_t> order, con
 // For each operation, why it cannot be run; empty if it can. Operations whose shapes are still open get fewer checks.
 std::vector<std::string> find_obstacles(const nn::Model& model, std::span<const size_t> order);
 
+// Whether a shape has the rank and the extents that are known.
+bool agrees(const nn::Extents& known, const Dims& shape);
+
 // What a rule builds the nodes of one operation with. Shapes are always known, and float16 is computed as float32.
 class Import {
  public:
@@ -106,5 +109,8 @@ std::span<const Rule> arithmetic_rules();
 std::span<const Rule> window_rules();
 std::span<const Rule> movement_rules();
 std::span<const Rule> recurrent_rules();
+
+// Throws if the operation has a state that cannot be updated in place. It needs no shapes.
+void check_states(const nn::Model& model, const nn::Operation& operation);
 
 }  // namespace slipstream::nnapi

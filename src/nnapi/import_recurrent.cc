@@ -1,4 +1,6 @@
 // LSTM, RNN and SVDF. A state tensor holds the new value once the graph has run, so it serves as that output.
+#include <algorithm>
+
 #include "nnapi/import.h"
 
 namespace slipstream::nnapi {
@@ -110,11 +112,44 @@ void rnn(Import& m) {
   if (m.output_count() == 2) m.give(state, is_sequence ? 1 : 0);
 }
 
+TensorId activated(Import& m, TensorId x, size_t position) {
+  if (m.integer(position) == nn::fused_tanh) return m.apply(ops::Unary{ops::Unary::tanh}, {x});
+  if (m.integer(position) == nn::fused_sigmoid) return m.apply(ops::Unary{ops::Unary::logistic}, {x});
+  return m.integer(position) == nn::fused_none ? x : m.apply(m.activation(position), {x});
+}
+
+// This is not the graph's Svdf, whose state lies as LiteRT's does. Here each filter's history ends with a free place,
+// which takes the new feature, and it moves up after the step.
 void svdf(Import& m) {
-  const TensorId state = m.state(4);
-  m.give(m.apply(ops::Svdf{m.positive(5), cell_activation(m, 6)}, {m.in(0), m.in(1), m.in(2), m.optional_in(3), state}),
-         1);
-  m.give(state, 0);
+  const Dims x = m.shape(m.in(0)), time = m.shape(m.in(2));
+  require(x.size() == 2 && time.size() == 2, "the input and the time weights must have 2 axes");
+  require(elements(x) > 0 && elements(time) > 0, "the input or the time weights are empty");
+  const Index batch = x[0], filters = time[0], memory = time[1], rank = m.positive(5), units = filters / rank;
+  require(filters % rank == 0, filters, " filters cannot be grouped by a rank of ", rank);
+  require(m.shape(m.in(1)) == Dims{filters, x[1]} && m.shape(m.in(4)) == Dims{batch, filters * memory},
+          "the weights and the state do not fit each other");
+  const auto reshaped = [&](TensorId id, const Dims& shape) { return m.apply(ops::Reshape{shape}, {id}); };
+
+  std::vector<uint8_t> is_free(memory);
+  is_free.back() = 1;
+  const TensorId features = m.apply(ops::FullyConnected{}, {m.in(0), m.in(1), kNoTensor});
+  const TensorId history =
+      m.apply(ops::Select{},
+              {m.constant(DType::boolean, {memory}, is_free.data()), reshaped(features, {batch, filters, 1}),
+               reshaped(m.in(4), {batch, filters, memory})},
+              m.result());
+  const TensorId longer = m.apply(ops::Pad{.before = {0, 0, 0}, .after = {0, 0, 1}}, {history, kNoTensor});
+  const TensorId moved = m.apply(ops::Slice{}, {longer, m.integers({0, 0, 1}), m.integers({batch, filters, memory})});
+  m.give(reshaped(moved, {batch, filters * memory}), 0);
+
+  const TensorId weighted = m.apply(ops::Binary{ops::Binary::mul}, {history, m.in(2)});
+  TensorId y =
+      m.apply(ops::Reduce{ops::Reduce::sum}, {reshaped(weighted, {batch, units, rank * memory}), m.integers({2})});
+  if (const TensorId bias = m.optional_in(3); bias != kNoTensor) {
+    require(m.shape(bias) == Dims{units}, "the bias does not fit the units");
+    y = m.apply(ops::Binary{ops::Binary::add}, {y, bias});
+  }
+  m.give(activated(m, y, 6), 1);
 }
 
 constexpr Rule kRecurrentRules[] = {
@@ -129,5 +164,18 @@ constexpr Rule kRecurrentRules[] = {
 }  // namespace
 
 std::span<const Rule> recurrent_rules() { return kRecurrentRules; }
+
+void check_states(const nn::Model& model, const nn::Operation& operation) {
+  const auto check = [&](size_t first, size_t count) {
+    for (const nn::OperandId id : std::span(operation.inputs).subspan(first, count)) {
+      require(model.operands[id].type == nn::Type::tensor_float32, "a state must be float32");
+      require(model.operands[id].value != nullptr || std::count(model.inputs.begin(), model.inputs.end(), id) > 0,
+              "a state must be a constant or an input of the model");
+    }
+  };
+  if (operation.code == Code::rnn || operation.code == Code::unidirectional_sequence_rnn) check(4, 1);
+  if (operation.code == Code::lstm || operation.code == Code::unidirectional_sequence_lstm) check(18, 2);
+  if (operation.code == Code::bidirectional_sequence_lstm) check(35, 4);
+}
 
 }  // namespace slipstream::nnapi

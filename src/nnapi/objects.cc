@@ -1,6 +1,6 @@
 #include "nnapi/objects.h"
 
-#include <new>
+#include "base/float_mode.h"
 
 namespace slipstream::nnapi {
 namespace {
@@ -8,6 +8,8 @@ namespace {
 void log_cause(const char* function, const char* cause) noexcept {
   try {
     log_from_environment()(Severity::error, function, ": ", cause);
+  } catch (const std::bad_alloc&) {
+    return;  // The code still tells the caller.
   } catch (const std::exception& error) {
     std::fprintf(stderr, "Slipstream: %s\n", error.what());  // The options themselves are at fault.
   }
@@ -19,9 +21,11 @@ void expect_state(bool holds, const char* otherwise) {
   if (!holds) throw Failure(nn::bad_state, otherwise);
 }
 
-int result_of_exception(const char* function) noexcept {
+int run_guarded(void (*call)(const void* body), const void* body, const char* function) noexcept {
+  const PlainFloatMode mode;
   try {
-    throw;
+    call(body);
+    return nn::no_error;
   } catch (const std::bad_alloc&) {
     return nn::out_of_memory;
   } catch (const std::exception& error) {

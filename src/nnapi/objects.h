@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <new>
 #include <optional>
 
 #include "nnapi/api.h"
@@ -25,16 +26,23 @@ void expect_present(Pointers... pointers) {
   if ((!pointers || ...)) throw Failure(nn::unexpected_null, "an argument is null");
 }
 
-// Logs the exception in flight and gives its code.
-int result_of_exception(const char* function) noexcept;
+int run_guarded(void (*call)(const void* body), const void* body, const char* function) noexcept;
 
+// Runs `body` in the plain floating-point mode. An exception is logged and becomes a result code.
 template <class Body>
 int guarded(const Body& body, const char* function = __builtin_FUNCTION()) noexcept {
+  return run_guarded([](const void* erased) { (*static_cast<const Body*>(erased))(); }, &body, function);
+}
+
+// A model or a compilation that was found wrong stays finished. One that ran out of memory can be finished again.
+template <class Work>
+void finish(bool& is_finished, const Work& work) {
+  is_finished = true;
   try {
-    body();
-    return nn::no_error;
-  } catch (...) {
-    return result_of_exception(function);
+    work();
+  } catch (const std::bad_alloc&) {
+    is_finished = false;
+    throw;
   }
 }
 

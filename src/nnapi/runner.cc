@@ -113,6 +113,7 @@ bool Runner::run(const std::vector<Argument>& inputs, std::vector<Argument>& out
     const Dims& shape = executable_->output_shape(position);
     const nn::Type type = model.operands[model.outputs[position]].type;
     const Index bytes = elements(shape) * nn::element_bytes(type);
+    require(agrees(output.dims, shape), "output ", position, " has the shape ", shape, ", not the one that was given");
     output.dims.assign(shape.begin(), shape.end());
     all_fit = all_fit && (output.data == nullptr || static_cast<size_t>(bytes) <= output.length);
     addresses.add_output(output.data, bytes, output.data == nullptr || is_misaligned(output.data, type));

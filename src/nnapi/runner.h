@@ -15,13 +15,15 @@ struct OrderedModel : nn::Model {
   std::vector<size_t> order;  // See import_model.
 };
 
+struct Region;
+
 // An input or output of one execution.
 struct Argument {
   bool is_set = false;
   std::byte* data = nullptr;  // Null if it is omitted.
   size_t length = 0;
   nn::Extents dims = {};
-  std::shared_ptr<const void> owner = nullptr;
+  std::shared_ptr<Region> region = nullptr;  // If it lies in a memory object.
 };
 
 // What SLIPSTREAM_OPTIONS asks for.
@@ -32,7 +34,7 @@ class Runner {
   // Plans at once if the inputs' shapes are known. Throws if an operation cannot be run.
   explicit Runner(std::shared_ptr<const OrderedModel> model);
 
-  // Sets the outputs' `dims`. If one does not fit its memory, it computes nothing and returns false.
+  // Completes the outputs' `dims`. If one does not fit its memory, it computes nothing and returns false.
   // Calls from several threads take turns.
   bool run(const std::vector<Argument>& inputs, std::vector<Argument>& outputs);
 

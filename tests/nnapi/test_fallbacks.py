@@ -100,14 +100,23 @@ def test_each_call_fails_in_turn(mock, rng, without):
     assert library["live_objects"] == 0
 
 
-def test_state_carries_over_when_the_library_fails_in_mid_stream(mock, rng):
-    model = recurrent.lstm_model(rng, recurrent.Cell(), "time", "float32")
+def svdf_model(rng):
+    model = ModelBuilder()
+    g = model.main
+    weights = [g.constant(floats(rng, *shape)) for shape in ([6, 7], [6, 4], [3])]
+    g.output(g.op("SVDF", [g.input([2, 7]), *weights, g.tensor([2, 24], variable=True)], rank=2))
+    return model
+
+
+@pytest.mark.parametrize(("cell", "successor"), [("LSTM", "CpuAcc"), ("SVDF", "CpuRef")])
+def test_state_carries_over_when_the_library_fails_in_mid_stream(mock, rng, cell, successor):
+    model = svdf_model(rng) if cell == "SVDF" else recurrent.lstm_model(rng, recurrent.Cell(), "time", "float32")
     calls = [random_inputs(model, rng) for _ in range(3)]
     library = mock()
     assert library.run(model, calls[:2])[0] == ["Nnapi"]
     library["calls"], library["fail_at"] = 0, library["calls"] - 1
     backends, reasons = library.run(model, calls)
-    assert backends == ["CpuAcc"] and "failed to run" in reasons
+    assert backends == [successor] and "failed to run" in reasons
 
 
 def test_a_failure_with_no_back_end_left_is_an_error_that_passes(mock, rng):

@@ -13,7 +13,7 @@ import slipstream
 
 OK, UNEXPECTED_NULL, BAD_DATA, OP_FAILED, BAD_STATE, UNMAPPABLE, INSUFFICIENT_SIZE = 0, 3, 4, 5, 6, 7, 8
 ADD, AVERAGE_POOL_2D, CONV_2D, LOGISTIC, RESIZE_BILINEAR, SOFTMAX, ARGMAX, CAST = 0, 1, 3, 14, 23, 25, 39, 45
-GATHER, LOGICAL_NOT, ROI_ALIGN, SPLIT, TOPK_V2, ELU = 51, 62, 81, 87, 90, 98
+RNN, SVDF, GATHER, LOGICAL_NOT, ROI_ALIGN, SPLIT, TOPK_V2, ELU = 24, 27, 51, 62, 81, 87, 90, 98
 SHAPE_EX, ZEROS_LIKE_EX, MATRIX_BAND_PART_EX = 50026, 50031, 50036
 SCALARS = {float: (0, np.float32), int: (1, np.int32), bool: (6, np.bool_)}
 TENSORS = {"float32": 3, "int32": 4, "uint8": 5, "float16": 8, "bool": 9, "int8": 14}
@@ -59,16 +59,17 @@ def memory_of(array):
 class Model:
     """One operation. Its first operand is the model's input, and the others are constants."""
 
-    def __init__(self, code, x, *constants, like=None, open_shape=False):
+    def __init__(self, code, x, *constants, like=None, open_shape=False, results=1):
         self.handle, self.x, self.like = make("Model_create"), x, x if like is None else like
         self.constants = [np.array(c, SCALARS[type(c)][1]) if type(c) in SCALARS else c for c in constants]
         types = [operand_type(x, [0] * x.ndim if open_shape else None)]
         types += [OperandType(SCALARS[type(c)][0]) if type(c) in SCALARS else operand_type(c) for c in constants]
-        for described in [*types, operand_type(self.like, [])]:
+        for described in types + [operand_type(self.like, [])] * results:
             assert call("Model_addOperand", self.handle, byref(described)) == OK
         for index, value in enumerate(self.constants, 1):
             assert call("Model_setOperandValue", self.handle, index, *memory_of(value)) == OK
-        adder, result = "Model_addOperationEx" if code > 50000 else "Model_addOperation", listed([len(types)])
+        adder = "Model_addOperationEx" if code > 50000 else "Model_addOperation"
+        result = listed(range(len(types), len(types) + results))
         self.added = call(adder, self.handle, code, *listed(range(len(types))), *result)
         assert call("Model_identifyInputsAndOutputs", self.handle, *listed([0]), *result) == OK
 
@@ -190,6 +191,40 @@ def test_what_cannot_run_is_unsupported(arguments):
     assert call("Compilation_finish", make("Compilation_create", model.handle)) == BAD_DATA
 
 
+def test_a_state_that_cannot_run_is_unsupported_before_the_shapes_are_known():
+    x, square = X.astype(np.float16), np.ones([3, 3], np.float16)
+    model = Model(RNN, x, square, square, square[0], x, 0, open_shape=True, results=2)
+    assert model.added == call("Model_finish", model.handle) == OK
+    assert call("Compilation_finish", make("Compilation_create", model.handle)) == BAD_DATA
+
+
+@pytest.mark.parametrize("memory", [1, 3])
+@pytest.mark.parametrize(("activation", "function"), [(0, lambda y: y), (1, lambda y: y.clip(0)), (4, np.tanh)])
+def test_svdf_has_androids_layout_of_the_state(rng, memory, activation, function):
+    """The last place of each history is free for the new feature, and the history moves up after the step."""
+    shapes = ([4, 3], [4, memory], [2], [2, 4, memory])
+    features, time, bias, history = (rng.uniform(-1, 1, shape).astype(np.float32) for shape in shapes)
+    model = Model(SVDF, X, features, time, bias, history.reshape(2, -1), 2, activation, results=2)
+    state, y = np.empty_like(history), np.empty([2, 2], np.float32)
+    execution = prepared(model.compiled(), X, state)
+    assert call("Execution_setOutput", execution, 1, None, *memory_of(y)) == call("Execution_compute", execution) == OK
+    history[..., -1] = X @ features.T
+    np.testing.assert_allclose(y, function((history * time).reshape(2, 2, -1).sum(axis=2) + bias), atol=1e-5)
+    np.testing.assert_allclose(state, np.pad(history[..., 1:], [(0, 0), (0, 0), (0, 1)]), atol=1e-6)
+
+
+def test_the_callers_rounding_mode_is_neither_used_nor_changed():
+    """The scaled width is just below 3, and would reach it if it were rounded upwards."""
+    libm, upward = ctypes.CDLL("libm.so.6"), {"x86_64": 0x800, "aarch64": 0x400000}[os.uname().machine]
+    model = Model(RESIZE_BILINEAR, np.ones([1, 1, 3, 1], np.float32), 0.99999994, 1.0, False)
+    libm.fesetround(upward)
+    try:
+        shape, mode = model.run().shape, libm.fegetround()
+    finally:
+        libm.fesetround(0)
+    assert (shape, mode) == ((1, 1, 2, 1), upward)
+
+
 def test_calls_out_of_order():
     model, handle, y = doubling(), c_void_p(), np.empty_like(X)
     assert call("Compilation_create", model.handle, byref(handle)) == BAD_STATE
@@ -234,6 +269,16 @@ def test_shapes_that_come_with_the_execution():
         assert call("Execution_compute", execution) == result
         assert output_shape(execution, result) == list(x.shape)
         assert result != OK or np.array_equal(y[: x.size], (x + X[0]).ravel())
+
+
+def test_an_output_must_have_the_shape_that_comes_with_the_execution():
+    model, y = doubling(), np.empty_like(X)
+    compilation = model.compiled()
+    for shape, result in (([2, 3], OK), ([0, 3], OK), ([3, 2], OP_FAILED), ([6], OP_FAILED)):
+        execution = make("Execution_create", compilation)
+        assert call("Execution_setInput", execution, 0, None, *memory_of(X)) == OK
+        assert call("Execution_setOutput", execution, 0, byref(operand_type(y, shape)), *memory_of(y)) == OK
+        assert call("Execution_compute", execution) == result
 
 
 def test_asynchronous_and_burst_executions():

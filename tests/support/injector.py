@@ -28,6 +28,10 @@ def build(folder):
 
 
 def watch(library):
+    return watch_owner_of(library.library.slipstream_version)
+
+
+def watch_owner_of(function):
     process = ctypes.CDLL(None)
-    assert process.injector_watch(library.library.slipstream_version)
+    assert process.injector_watch(function)
     return Injector.in_dll(process, "injector")

@@ -86,13 +86,29 @@ void express(Lowering& l, const Rnn& op) {
   emit_sequence(l, Code::unidirectional_sequence_rnn, op.sequence, inputs, {l.out(), new_state});
 }
 
+// Moves each filter's history by one place, towards its start or its end, and fills up with a zero.
+void emit_shift(Lowering& l, OperandId x, bool towards_start, OperandId y) {
+  const Index memory = l.input(Svdf::time_weights).shape[1], first = towards_start ? 1 : 0;
+  const Dims rows = {elements(l.shape(x)) / memory, memory};
+  const Dims margins = {0, 0, 1 - first, first};
+  const OperandId longer =
+      l.apply(Code::pad, {l.reshaped(x, rows), l.integers(margins, {2, 2})}, {rows[0], memory + 1});
+  emit_slice(l, longer, {{0, first}, {1, 1}, rows}, y);
+}
+
+// NNAPI moves the histories up after a step, and LiteRT before it. The state is kept as LiteRT has it, so that another
+// back end can carry on. Its oldest place, which no step reads, becomes 0.
 void express(Lowering& l, const Svdf& op) {
   const OperandId activation = cell_activation(l, op.activation);
-  const auto [old_state, new_state] = l.state(Svdf::state, {l.input().shape[0], l.input(Svdf::time_weights).count()});
+  const Dims shape = {l.input().shape[0], l.input(Svdf::time_weights).count()};
+  const auto [old_state, new_state] = l.state(Svdf::state, shape);
+  const OperandId before = l.float_temporary(shape), after = l.float_temporary(shape);
+  emit_shift(l, old_state, true, before);
   l.emit(Code::svdf,
-         {l.in(), l.real_in(Svdf::feature_weights), l.real_in(Svdf::time_weights), l.real_in(Svdf::bias), old_state,
+         {l.in(), l.real_in(Svdf::feature_weights), l.real_in(Svdf::time_weights), l.real_in(Svdf::bias), before,
           l.integer(op.rank), activation},
-         {new_state, l.out()});
+         {after, l.out()});
+  emit_shift(l, after, false, new_state);
 }
 
 constexpr Rule kRecurrentRules[] = {rule<Lstm, express>(), rule<Rnn, express>(), rule<Svdf, express>()};
