@@ -46,6 +46,10 @@ def counts(spy, names):
     return {name: ctypes.c_int.in_dll(ctypes.CDLL(spy), f"spy_count_{name}").value for name in names}
 
 
+def build_options(spy):
+    return (ctypes.c_char * 256).in_dll(ctypes.CDLL(spy), "spy_build_options").value.decode()
+
+
 def fail_call(spy, name, after):
     """Returns whether the failure that was arranged before this one has happened."""
     library = ctypes.CDLL(spy)

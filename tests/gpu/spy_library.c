@@ -5,6 +5,7 @@
 //   SPY_EXTENSIONS=names        replaces the device's extensions
 //   SPY_PRELUDE=text            goes before the source of each program
 //   SPY_SHORTFALL=bytes         buffers that kernels may write are this much too short
+//   SPY_STOP=number             this launch, counted from 0, does nothing, and only its event tells
 #include <dlfcn.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -17,6 +18,7 @@ typedef Word Function(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word
 
 enum {
   kOutOfResources = -5,
+  kCommandFailed = -14,
   kReadWrite = 1,
   kDeviceType = 0x1000,
   kDeviceName = 0x102B,
@@ -27,6 +29,9 @@ enum {
 
 char spy_failing[64];  // This function fails once, after so many calls.
 int spy_calls_before_failure;
+char spy_build_options[256];  // The latest.
+
+static Word stopped_event;
 
 static Word forward(const char* name, const Word* a) {
   Function* real = (Function*)dlsym(dlopen(getenv("SPY_LIBRARY"), RTLD_NOW), name);
@@ -68,6 +73,27 @@ static Word shorten(const char* name, Word* a) {
   return forward(name, a);
 }
 
+static Word note_options(const char* name, Word* a) {
+  snprintf(spy_build_options, sizeof spy_build_options, "%s", (const char*)a[3]);
+  return forward(name, a);
+}
+
+static Word launch(const char* name, Word* a) {
+  static int launches;
+  const char* stop = getenv("SPY_STOP");
+  if (stop == NULL || launches++ != atoi(stop)) return forward(name, a);
+  const Word status = forward("clEnqueueMarkerWithWaitList", (Word[10]){a[0], 0, 0, a[8]});
+  if (a[8] != 0) stopped_event = *(Word*)a[8];
+  return status;
+}
+
+static Word wait_for(const char* name, Word* a) {
+  for (uint32_t i = 0; i < (uint32_t)a[0]; ++i) {
+    if (((const Word*)a[1])[i] == stopped_event) return kCommandFailed;
+  }
+  return forward(name, a);
+}
+
 // `status` is the position of the argument that takes the status, if the function returns an object.
 #define SPY(name, status, action)                                                             \
   int spy_count_##name;                                                                       \
@@ -90,13 +116,13 @@ SPY(clGetPlatformIDs, kNoStatus, forward)
 SPY(clGetDeviceIDs, kNoStatus, forward)
 SPY(clCreateContext, 5, forward)
 SPY(clCreateProgramWithSource, 4, add_prelude)
-SPY(clBuildProgram, kNoStatus, forward)
+SPY(clBuildProgram, kNoStatus, note_options)
 SPY(clCreateCommandQueue, 3, forward)
 SPY(clCreateBuffer, 4, shorten)
 SPY(clCreateKernel, 2, forward)
 SPY(clGetKernelWorkGroupInfo, kNoStatus, forward)
 SPY(clSetKernelArg, kNoStatus, forward)
-SPY(clEnqueueNDRangeKernel, kNoStatus, forward)
+SPY(clEnqueueNDRangeKernel, kNoStatus, launch)
 SPY(clEnqueueReadBuffer, kNoStatus, forward)
 SPY(clEnqueueWriteBuffer, kNoStatus, forward)
 SPY(clEnqueueMapBuffer, 9, forward)
@@ -108,7 +134,7 @@ SPY(clGetDeviceInfo, kNoStatus, describe_device)
 SPY(clCreateProgramWithBinary, 6, forward)
 SPY(clGetProgramInfo, kNoStatus, forward)
 SPY(clGetProgramBuildInfo, kNoStatus, forward)
-SPY(clWaitForEvents, kNoStatus, forward)
+SPY(clWaitForEvents, kNoStatus, wait_for)
 SPY(clGetEventProfilingInfo, kNoStatus, forward)
 SPY(clReleaseContext, kNoStatus, forward)
 SPY(clReleaseCommandQueue, kNoStatus, forward)

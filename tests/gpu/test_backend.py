@@ -14,7 +14,8 @@ from slipstream.tools.files import read_inputs
 from support import ModelBuilder, random_values
 from support.graphs import floats, through_host, two_layers
 
-UNIFIED_MEMORY, MOST_ALLOCATION, COMPILER_AVAILABLE = 0x1035, 0x1010, 0x1028
+UNIFIED_MEMORY, MOST_ALLOCATION, COMPILER_AVAILABLE, FLOAT_CONFIG = 0x1035, 0x1010, 0x1028, 0x101B
+INFINITIES, ROUNDS_TO_NEAREST, EXACT_DIVISION = 2, 4, 128
 MAKERS = {
     "clCreateCommandQueue": "clReleaseCommandQueue",
     "clCreateBuffer": "clReleaseMemObject",
@@ -63,6 +64,7 @@ def test_a_call_is_an_upload_its_launches_and_a_download(start_pocl, is_shared):
     model, inputs = models.classifier()
     expected = dict.fromkeys([*MAKERS, "clSetKernelArg", "clBuildProgram"], 0) | {
         "clEnqueueNDRangeKernel": 4,
+        "clReleaseEvent": 4,
         "clEnqueueMapBuffer": 2 * is_shared,
         "clEnqueueWriteBuffer": 1 - is_shared,
         "clEnqueueReadBuffer": 1 - is_shared,
@@ -97,6 +99,24 @@ def test_any_failure_of_the_driver_moves_the_work_on_and_leaks_nothing(start_ocl
         for maker, releaser in MAKERS.items():
             refused = 0 if is_shared else 7 if maker == "clCreateBuffer" else 1
             assert before[maker] < after[maker] == after[releaser] + refused
+
+
+def test_a_kernel_that_the_driver_stops_gives_no_stale_result(start_oclgrind, spy):
+    with start_oclgrind(SPY_STOP="1") as worker:
+        assert "stopped by the driver" in run_checked(worker, *models.classifier(), "CpuRef").log
+        assert set(worker.call("counts", spy, ["clEnqueueNDRangeKernel", "clReleaseEvent"]).values()) == {4}
+
+
+def test_floats_are_as_exact_as_the_device_allows(start_oclgrind, spy):
+    n = models.network("float32")
+    model, inputs = models.finished(n, n.binary("DIV", n.c.random([4], 1, 2), n.c.random([4], 1, 2)))
+    for exact in (0, EXACT_DIVISION):
+        with start_oclgrind(SPY_INFO=f"{FLOAT_CONFIG}={INFINITIES | ROUNDS_TO_NEAREST | exact}") as worker:
+            run_checked(worker, model, inputs)
+            assert ("correctly-rounded-divide" in worker.call("build_options", spy)) == bool(exact)
+    for config in (INFINITIES, ROUNDS_TO_NEAREST):
+        with start_oclgrind(SPY_INFO=f"{FLOAT_CONFIG}={config}") as worker:
+            assert "(no IEEE floats)" in run_checked(worker, model, inputs, "CpuRef").log
 
 
 def test_a_buffer_above_the_devices_limit_moves_the_work_on(start_pocl):

@@ -131,3 +131,10 @@ def test_halves_are_stored_but_not_summed(oclgrind, pocl):
     g.output(g.op("FULLY_CONNECTED", [ones, g.constant(np.ones((1, 5000), np.float32)), None], g.tensor([1, 1])))
     g.output(g.op("SUM", [ones, g.constant([1])], g.tensor([1])))
     run_checked(pocl, model, [np.full((1, 5000), -1, np.float32)], atol=0, reduce_fp32_to_fp16=True)
+
+
+def test_padding_an_empty_tensor_reads_nothing_stray(oclgrind):
+    model = ModelBuilder()
+    g = model.main
+    g.output(g.op("PAD", [g.input([2, 0]), g.constant([[0, 0], [1, 2]])], g.tensor([2, 3])))
+    run_cleanly(oclgrind, model, [np.ones((2, 0), np.float32)])

@@ -9,12 +9,6 @@
 namespace slipstream::opencl {
 namespace {
 
-void enqueue_launch(const BoundLaunch& launch, const Device& device, cl::Queue queue, cl::Event* event) {
-  check(device.api.clEnqueueNDRangeKernel(queue, launch.kernel.get(), 3, nullptr, launch.items.data(),
-                                          launch.group.data(), 0, nullptr, event),
-        "start a kernel");
-}
-
 // Launches that have the same key take about the same time in each variant.
 std::string tuning_key(const Launch& launch, std::span<const Value> values) {
   std::string key = text(launch.kernel, ' ', checksum(launch.parameters.defines()));
@@ -24,14 +18,17 @@ std::string tuning_key(const Launch& launch, std::span<const Value> values) {
 
 }  // namespace
 
-void BoundLaunch::enqueue(const Device& device, cl::Queue queue) const {
-  enqueue_launch(*this, device, queue, nullptr);
+cl::Event BoundLaunch::enqueue(const Device& device, cl::Queue queue) const {
+  cl::Event event = nullptr;
+  check(device.api.clEnqueueNDRangeKernel(queue, kernel.get(), 3, nullptr, items.data(), group.data(), 0, nullptr,
+                                          &event),
+        "start a kernel");
+  return event;
 }
 
 double BoundLaunch::run_timed(const Device& device, cl::Queue queue) const {
   const cl::Functions& api = device.api;
-  cl::Event event = nullptr;
-  enqueue_launch(*this, device, queue, &event);
+  cl::Event event = enqueue(device, queue);
   const ScopeExit release([&] { api.clReleaseEvent(event); });
   check(api.clWaitForEvents(1, &event), "run a kernel");
   uint64_t start = 0, end = 0;

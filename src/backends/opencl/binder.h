@@ -15,7 +15,8 @@ struct BoundLaunch {
   Memory table;
   std::array<size_t, 3> items, group;
 
-  void enqueue(const Device& device, cl::Queue queue) const;
+  // The caller releases the event.
+  [[nodiscard]] cl::Event enqueue(const Device& device, cl::Queue queue) const;
   // Waits for it, and returns the seconds that the device counted. The queue must have timers.
   double run_timed(const Device& device, cl::Queue queue) const;
 };

@@ -46,10 +46,15 @@ Candidate examine(const cl::Functions& api, cl::Platform platform, cl::Device id
     return api.clGetPlatformInfo(platform, cl::kPlatformVersion, size, data, needed);
   });
   const Index type = number(cl::kDeviceType, cl::Flags{});
+  const Index floats = number(cl::kDeviceFloatConfig, cl::Flags{});
   DeviceFacts facts{
       .name = printable(words(cl::kDeviceName)),
       .vendor = words(cl::kDeviceVendor),
       .versions = text(platform_version, '\n', words(cl::kDeviceVersion), '\n', words(cl::kDriverVersion)),
+      // By default 6 / 3 may fall short of 2, and a FLOOR after it would give 1.
+      .build_options = (floats & cl::kFloatExactDivision) != 0
+                           ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt"
+                           : "-cl-std=CL1.2 -w",
       .is_gpu = (type & cl::kDeviceTypeGpu) != 0,
       .is_cpu = (type & cl::kDeviceTypeCpu) != 0 && (type & cl::kDeviceTypeGpu) == 0,
       .shares_memory = number(cl::kDeviceUnifiedMemory, cl::Uint{}) != 0,
@@ -69,10 +74,13 @@ Candidate examine(const cl::Functions& api, cl::Platform platform, cl::Device id
 
   const std::string language = words(cl::kDeviceLanguageVersion);
   const bool is_old = language.starts_with("OpenCL C 1.0") || language.starts_with("OpenCL C 1.1") || language.empty();
+  // The embedded profile demands neither.
+  const bool has_ieee_floats = (floats & cl::kFloatInfinities) != 0 && (floats & cl::kFloatRoundsToNearest) != 0;
   const char* flaw = number(cl::kDeviceAvailable, cl::Uint{}) == 0           ? "not available"
                      : number(cl::kDeviceCompilerAvailable, cl::Uint{}) == 0 ? "no compiler"
                      : number(cl::kDeviceLittleEndian, cl::Uint{}) == 0      ? "big-endian"
                      : is_old                                                ? "older than OpenCL 1.2"
+                     : !has_ieee_floats                                      ? "no IEEE floats"
                                                                              : nullptr;
   return {platform, id, std::move(facts), flaw};
 }
@@ -147,12 +155,14 @@ Device::Device(const cl::Functions& api, cl::Platform platform, cl::Device id, D
 Memory Device::make_buffer(cl::Flags flags, Index bytes, const void* data) const {
   require(bytes <= facts.most_buffer_bytes, "a buffer of ", bytes, " bytes exceeds the device's limit of ",
           facts.most_buffer_bytes);
-  return make_owned("allocate a buffer", api.clReleaseMemObject, api.clCreateBuffer, context_.get(), flags,
-                    std::max<Index>(bytes, 1), const_cast<void*>(data));
+  return make_owned("allocate a buffer", api.clReleaseMemObject, api.clCreateBuffer, context_.get(), flags, bytes,
+                    const_cast<void*>(data));
 }
 
+// OpenCL has no empty buffers, and a copy that only fills still reads the first element of its source.
 Memory Device::allocate(Index bytes, bool for_mapping) const {
-  return make_buffer(cl::kMemoryReadWrite | (for_mapping ? cl::kMemoryHostAccessible : 0), bytes, nullptr);
+  return make_buffer(cl::kMemoryReadWrite | (for_mapping ? cl::kMemoryHostAccessible : 0),
+                     std::max<Index>(bytes, sizeof(float)), nullptr);
 }
 
 Memory Device::upload(const void* data, Index bytes) const {
@@ -166,7 +176,7 @@ Owned<cl::Queue> Device::make_queue(bool with_timers) const {
 
 void Device::build(cl::Program program) const {
   const std::lock_guard lock(mutex_);
-  const cl::Status status = api.clBuildProgram(program, 1, &id, "-cl-std=CL1.2 -w", nullptr, nullptr);
+  const cl::Status status = api.clBuildProgram(program, 1, &id, facts.build_options, nullptr, nullptr);
   if (status == cl::kSuccess) return;
   const std::string log = query_text([&](size_t size, void* data, size_t* needed) {
     return api.clGetProgramBuildInfo(program, id, cl::kProgramBuildLog, size, data, needed);

@@ -16,6 +16,7 @@ using Memory = Owned<cl::Memory>;
 struct DeviceFacts {
   std::string name, vendor;
   std::string versions;  // Of the platform, the device and the driver.
+  const char* build_options = "";
   bool is_gpu = false, is_cpu = false;
   bool shares_memory = false;     // With the host, so that mapping a buffer copies nothing.
   bool has_local_memory = false;  // Of its own, and not just a part of the cache.

@@ -59,6 +59,7 @@ void check(cl::Status status, const char* what) {
   const char* meaning = status == cl::kAllocationFailure ? ", out of device memory"
                         : status == cl::kOutOfResources  ? ", out of resources"
                         : status == cl::kOutOfHostMemory ? ", out of memory"
+                        : status == cl::kCommandFailed   ? ", stopped by the driver"
                                                          : "";
   fail("OpenCL could not ", what, " (error ", status, meaning, ')');
 }

@@ -63,16 +63,20 @@ class Pipeline {
       inputs_.push_back({memory_[id].get(), static_cast<size_t>(schedule.values[id].bytes)});
     for (const ValueId id : schedule.outputs)
       outputs_.push_back({memory_[id].get(), static_cast<size_t>(schedule.values[id].bytes)});
+    size_t launches = 0;
     for (const Task& task : schedule.tasks) {
+      launches += task.launches.size();
       std::vector<BoundLaunch>& bound = tasks_.emplace_back();
       for (const Launch& launch : task.launches) bound.push_back(binder.bind(launch, schedule.values, memory_));
     }
+    events_.reserve(launches);
   }
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
   ~Pipeline() { drain(); }
 
   void upload(const Frame& frame) {
+    release_events();  // Of a run that was given up between two steps.
     for (size_t position = 0; position < inputs_.size(); ++position) {
       const Port& port = inputs_[position];
       if (port.bytes == 0) continue;
@@ -94,7 +98,7 @@ class Pipeline {
       if (timing_ == Timing::device) {
         seconds += launch.run_timed(device_, queue_.get());
       } else {
-        launch.enqueue(device_, queue_.get());
+        events_.push_back(launch.enqueue(device_, queue_.get()));
       }
     }
     if (timing_ == Timing::host) check(device_.api.clFinish(queue_.get()), "run a kernel");
@@ -117,10 +121,15 @@ class Pipeline {
     }
     // Leaves the driver idle between calls, as a fork or an exit should find it.
     check(device_.api.clFinish(queue_.get()), "finish its work");
+    // If a kernel was stopped, as by a watchdog, only its event need say so: the calls above may bring stale results.
+    if (!events_.empty()) check(device_.api.clWaitForEvents(events_.size(), events_.data()), "run a kernel");
+    release_events();
   }
 
-  void drain() const {
-    if (driver_is_lost() == nullptr) device_.api.clFinish(queue_.get());
+  void drain() {
+    if (driver_is_lost() != nullptr) return;
+    device_.api.clFinish(queue_.get());
+    release_events();
   }
 
  private:
@@ -128,6 +137,11 @@ class Pipeline {
     cl::Memory memory;
     size_t bytes;
   };
+
+  void release_events() {
+    for (cl::Event event : events_) device_.api.clReleaseEvent(event);
+    events_.clear();
+  }
 
   template <class Action>
   void with_mapping(const Port& port, cl::Flags flags, Action action) {
@@ -146,6 +160,7 @@ class Pipeline {
   std::vector<Memory> memory_;
   std::vector<Port> inputs_, outputs_;
   std::vector<std::vector<BoundLaunch>> tasks_;
+  std::vector<cl::Event> events_;  // Of the kernels that this run has queued.
 };
 
 template <class Action>

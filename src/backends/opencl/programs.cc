@@ -23,7 +23,7 @@ std::string assemble(std::string_view kernel, const std::string& defines) {
 }  // namespace
 
 std::string identity_of(const Device& device) {
-  std::string sources;
+  std::string sources = device.facts.build_options;  // A binary must be built with those of its source.
   for (const SourceFile& file : source_files()) sources += file.text;
   return text(device.facts.vendor, '\n', device.facts.name, '\n', device.facts.versions, '\n', checksum(sources));
 }
