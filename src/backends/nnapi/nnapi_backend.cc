@@ -5,29 +5,12 @@
 #include <utility>
 
 #include "backends/nnapi/lowering.h"
+#include "graph/macs.h"
 #include "graph/shapes.h"
 #include "runtime/excerpt.h"
 
 namespace slipstream::nnapi_backend {
 namespace {
-
-Index macs_of(const Graph& graph, const Node& node) {
-  const Index results = graph.output(node).count();
-  const auto per_result = [&](int axis) { return graph.input(node, 1).count() / graph.input(node, 1).shape[axis]; };
-  if (node.is<ops::Conv2D>() || node.is<ops::FullyConnected>()) return results * per_result(0);
-  if (node.is<ops::DepthwiseConv2D>()) return results * per_result(3);
-  if (node.is<ops::TransposeConv2D>()) return graph.input(node).count() * per_result(3);
-  if (const auto* product = node.as<ops::MatMul>()) {
-    const Dims& a = graph.input(node).shape;
-    return results * a[a.size() - (product->transpose_a ? 2 : 1)];
-  }
-  if (!node.is<ops::Lstm>() && !node.is<ops::Rnn>() && !node.is<ops::Svdf>()) return 0;
-  Index weights = 0;
-  for (const TensorId id : node.inputs) {
-    if (id != kNoTensor && graph[id].constant && graph[id].shape.size() == 2) weights += graph[id].count();
-  }
-  return results / graph.output(node).shape.back() * weights;
-}
 
 // One call of a compiled model. New states go to scratch first, since NNAPI's inputs and outputs must not overlap.
 class Call {

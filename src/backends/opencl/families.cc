@@ -4,6 +4,7 @@
 
 #include "backends/opencl/copy.h"
 #include "base/error.h"
+#include "graph/macs.h"
 #include "graph/quantized.h"
 
 namespace slipstream::opencl {
@@ -21,24 +22,6 @@ const Family* family_of(const Node& node) {
     if (family->has(node)) return family;
   }
   return nullptr;
-}
-
-Index macs_of(const Graph& graph, const Node& node) {
-  const Index results = graph.output(node).count();
-  if (results == 0) return 0;
-  const auto weights_per = [&](int axis) { return graph.input(node, 1).count() / graph.input(node, 1).shape[axis]; };
-  if (is_one_of<ops::Conv2D, ops::FullyConnected>(node)) return checked_multiply(results, weights_per(0));
-  if (node.is<ops::DepthwiseConv2D>()) return checked_multiply(results, weights_per(3));
-  if (node.is<ops::TransposeConv2D>()) return checked_multiply(graph.input(node).count(), weights_per(3));
-  if (const auto* product = node.as<ops::MatMul>()) {
-    const Dims& a = graph.input(node).shape;
-    return checked_multiply(results, a[a.size() - (product->transpose_a ? 2 : 1)]);
-  }
-  if (const auto* attention = node.as<ops::Attention>()) {
-    const Index keys = graph.input(node, 1).shape[attention->key == ops::Attention::heads_first ? 2 : 1];
-    return checked_multiply(graph.input(node).count() + results, keys);
-  }
-  return 0;
 }
 
 Schedule lower(const Graph& graph, const Target& target, WeightCache& weights) {

@@ -29,9 +29,6 @@ std::string no_kernel_for(const Tensor& tensor);
 // Null if the operator belongs to none.
 const Family* family_of(const Node& node);
 
-// Multiply-accumulates of a specialised node.
-Index macs_of(const Graph& graph, const Node& node);
-
 // Turns a simplified graph into launches.
 Schedule lower(const Graph& graph, const Target& target, WeightCache& weights);
 

@@ -5,6 +5,7 @@
 
 #include "backends/opencl/families.h"
 #include "backends/opencl/pipeline.h"
+#include "graph/macs.h"
 #include "graph/passes.h"
 
 namespace slipstream::opencl {
