@@ -34,8 +34,11 @@ endif()
 # The runtime leaks at each unloading, hence nodelete.
 function(slipstream_library name export_list)
   set(exports ${PROJECT_SOURCE_DIR}/cmake/${export_list})
-  add_library(${name} SHARED)
-  target_link_libraries(${name} PRIVATE slipstream_engine ${ARGN} Threads::Threads ${CMAKE_DL_LIBS})
+  # The back ends that few models reach come last, so that their pages need not be read in with the others.
+  set(objects $<TARGET_OBJECTS:slipstream_engine>)
+  set(rare "backends[_/](nnapi|opencl|reference)")
+  add_library(${name} SHARED $<FILTER:${objects},EXCLUDE,${rare}> $<FILTER:${objects},INCLUDE,${rare}>)
+  target_link_libraries(${name} PRIVATE ${ARGN} Threads::Threads ${CMAKE_DL_LIBS})
   target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc
     LINKER:-z,nodelete LINKER:-z,defs LINKER:--gc-sections LINKER:--version-script=${exports})
   set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports})
