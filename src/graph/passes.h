@@ -1,8 +1,9 @@
 // Rewrites of a specialised graph that any back end can use. Each keeps the results, every integer rounding included,
-// takes time linear in the graph, makes no new weights and drops the nodes that nothing reads any more.
+// takes time linear in the graph and drops the nodes that nothing reads any more.
 #pragma once
 
 #include <functional>
+#include <string>
 
 #include "graph/graph.h"
 
@@ -51,14 +52,18 @@ void fold_clamps(Graph& graph);
 // A pointwise convolution runs before an enlargement, on fewer pixels.
 void delay_upsampling(Graph& graph);
 
-// Some input channels of a pointwise float filter, as a filter of their own. The back end remembers these between
-// plans.
-using ChannelsOf = std::function<ConstantPtr(const Tensor& filter, Index first, Index count)>;
-ConstantPtr copy_channels(const Tensor& filter, Index first, Index count);
+// The next two make new weights, so they are no part of `simplify`. The back end keeps those from plan to plan: given a
+// constant and a key, it returns what `make` made of them the first time.
+using Remember = std::function<ConstantPtr(const ConstantPtr& source, const std::string& key,
+                                           const std::function<ConstantPtr()>& make)>;
 
 // Channels that are the same in every pixel, as after the global pooling of a pyramid, pass through a pointwise
-// convolution once, and are added to the rest. Not part of `simplify`, since it needs the back end's help.
-void split_uniform_channels(Graph& graph, const ChannelsOf& channels_of);
+// convolution once, and are added to the rest.
+void split_uniform_channels(Graph& graph, const Remember& remember);
+
+// Channels to which a convolution gives only zero weights, as training leaves many, are not computed by the convolution
+// and the depthwise one before it.
+void drop_ignored_channels(Graph& graph, const Remember& remember);
 
 }  // namespace passes
 }  // namespace slipstream

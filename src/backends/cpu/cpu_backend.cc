@@ -16,9 +16,9 @@ constexpr const cpu::Family* kFamilies[] = {
     &cpu::kMatMulFamily,
     &cpu::kResizeFamily,
     &cpu::kUnpoolFamily,
+    &cpu::kGatherFamily,
     &cpu::kReduceFamily,
     &cpu::kArgReduceFamily,
-    &cpu::kGatherFamily,
     &cpu::kRecurrentFamily,
     &cpu::kSignalFamily,
     &cpu::kDetectionFamily,
@@ -60,11 +60,11 @@ class CpuBackend : public Backend {
 
   Program compile(Graph share, const CompileContext& context) const override {
     simplify(share);
-    passes::split_uniform_channels(share, [&](const Tensor& filter, Index first, Index count) {
-      return *context.weights.get<ConstantPtr>(filter.constant,
-                                               text("channels ", first, '+', count, " of ", filter.shape),
-                                               [&] { return passes::copy_channels(filter, first, count); });
-    });
+    const passes::Remember remember = [&](const ConstantPtr& source, const std::string& key, const auto& make) {
+      return *context.weights.get<ConstantPtr>(source, key, make);
+    };
+    passes::split_uniform_channels(share, remember);
+    passes::drop_ignored_channels(share, remember);
     context.weights.expect(weight_bytes(share));
     cpu::Builder builder(std::move(share), kernels_, options_, context);
     for (const cpu::Family* family : kFamilies) {

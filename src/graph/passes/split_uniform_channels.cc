@@ -1,7 +1,7 @@
+#include <numeric>
 #include <utility>
 
-#include "graph/passes.h"
-#include "graph/passes/rewriter.h"
+#include "graph/passes/channels.h"
 #include "graph/passes/windows.h"
 
 namespace slipstream::passes {
@@ -17,7 +17,7 @@ TensorId single_pixel_behind(const Rewriter& graph, TensorId id) {
   return graph.shape(node->inputs[0]) == Dims{image[0], 1, 1, image[3]} ? node->inputs[0] : kNoTensor;
 }
 
-bool split_convolution(Rewriter& graph, const Node& node, const ChannelsOf& channels_of) {
+bool split_convolution(Rewriter& graph, const Node& node, const Remember& remember) {
   const auto* op = node.as<ops::Conv2D>();
   if (op == nullptr || !is_pointwise(op->window)) return false;
   const Tensor filter = graph[node.inputs[1]];
@@ -39,9 +39,9 @@ bool split_convolution(Rewriter& graph, const Node& node, const ChannelsOf& chan
 
   const auto convolve = [&](TensorId x, Index first, TensorId bias) {
     Dims result = graph.shape(x);
-    const Index count = std::exchange(result[3], filter.shape[0]);
-    const ConstantPtr values = channels_of(filter, first, count);
-    const TensorId weights = graph.add({DType::f32, {filter.shape[0], 1, 1, count}, {}, values});
+    std::vector<Index> channels(std::exchange(result[3], filter.shape[0]));
+    std::iota(channels.begin(), channels.end(), first);
+    const TensorId weights = take_channels(graph, node.inputs[1], 3, channels, remember);
     return graph.emit(ops::Conv2D{op->window}, {x, weights, bias}, output, result);
   };
   const TensorId offsets = convolve(pixel, is_first ? 0 : shape[3], node.inputs[2]);
@@ -53,19 +53,9 @@ bool split_convolution(Rewriter& graph, const Node& node, const ChannelsOf& chan
 
 }  // namespace
 
-ConstantPtr copy_channels(const Tensor& filter, Index first, Index count) {
-  const Index outputs = filter.shape[0];
-  Buffer values(byte_size(DType::f32, outputs * count));
-  for (Index output = 0; output < outputs; ++output) {
-    widen_to_float(filter.constant->stored(), output * filter.shape[3] + first, count,
-                   values.as<float>() + output * count);
-  }
-  return Constant::owning(std::move(values), DType::f32, {outputs, 1, 1, count});
-}
-
-void split_uniform_channels(Graph& graph, const ChannelsOf& channels_of) {
+void split_uniform_channels(Graph& graph, const Remember& remember) {
   rewrite_if_any<ops::Concat>(
-      graph, [&](Rewriter& rewriter, const Node& node) { return split_convolution(rewriter, node, channels_of); });
+      graph, [&](Rewriter& rewriter, const Node& node) { return split_convolution(rewriter, node, remember); });
 }
 
 }  // namespace slipstream::passes

@@ -1,0 +1,52 @@
+#include "graph/passes/channels.h"
+
+#include <cstring>
+
+#include "base/error.h"
+
+namespace slipstream::passes {
+namespace {
+
+ConstantPtr copy_channels(const Tensor& whole, const Dims& shape, int axis, const std::vector<Index>& positions) {
+  const bool is_half = whole.constant->stored().type == DType::f16;
+  const DType type = is_half ? DType::f16 : whole.type;
+  const auto* from = static_cast<const std::byte*>(is_half ? whole.constant->stored().data : whole.constant->data());
+  const Index run = byte_size(type, elements(shape, axis + 1, shape.size())), count = std::ssize(positions);
+  Buffer values(byte_size(type, elements(shape)));
+  std::byte* to = values.data();
+  for (Index outer = elements(shape, 0, axis); outer > 0; --outer, from += whole.shape[axis] * run) {
+    for (Index first = 0, end = 0; first < count; first = end) {
+      for (end = first + 1; end < count && positions[end] == positions[end - 1] + 1;) ++end;
+      std::memcpy(to, from + positions[first] * run, (end - first) * run);
+      to += (end - first) * run;
+    }
+  }
+  const ConstantPtr copy = Constant::owning(std::move(values), type, shape);
+  return type != whole.type ? Constant::widening(copy, shape, {}) : copy;
+}
+
+Quantization take_scales(const Quantization& whole, int axis, const std::vector<Index>& positions) {
+  if (!whole.varying || whole.varying->axis != axis) return whole;
+  VaryingScales taken{.scales = {}, .zero_points = {}, .axis = axis};
+  for (const Index position : positions) {
+    taken.scales.push_back(whole.scale_at(position));
+    if (!whole.varying->zero_points.empty()) taken.zero_points.push_back(whole.zero_point_at(position));
+  }
+  return {whole.scale_at(positions[0]), whole.zero_point_at(positions[0]),
+          std::make_shared<VaryingScales>(std::move(taken))};
+}
+
+}  // namespace
+
+TensorId take_channels(Rewriter& graph, TensorId constant, int axis, const std::vector<Index>& positions,
+                       const Remember& remember) {
+  const Tensor whole = graph[constant];
+  Dims shape = whole.shape;
+  shape[axis] = std::ssize(positions);
+  std::string key = text("channels of ", whole.shape, " along ", axis, ' ');
+  key.append(reinterpret_cast<const char*>(positions.data()), positions.size() * sizeof(Index));
+  return graph.add({whole.type, shape, take_scales(whole.quantization, axis, positions),
+                    remember(whole.constant, key, [&] { return copy_channels(whole, shape, axis, positions); })});
+}
+
+}  // namespace slipstream::passes
