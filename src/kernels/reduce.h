@@ -24,6 +24,8 @@ struct ReduceKernels {
   // The same for a sum of 8-bit squares.
   void (*column_squares)(const QuantizedSquares& squares, Storage type, const void* x, Index rows, Index columns,
                          Index stride, bool resume, float* y);
+  // y = the sum of the table's picked rows, over `divisor`. Each pick must be within the table.
+  void (*picked_rows)(const float* table, Index columns, const int32_t* picks, Index count, float divisor, float* y);
   // The first place of the least or greatest value of each row or column. A NaN wins only in the first place.
   void (*place_in_rows)(Fold fold, Storage type, const void* x, Index rows, Index columns, int32_t* y);
   void (*place_in_columns)(Fold fold, Storage type, const void* x, Index rows, Index columns, Index stride, int32_t* y);

@@ -7,6 +7,7 @@
 #include "backends/cpu/tasks.h"
 #include "base/error.h"
 #include "kernels/movement.h"
+#include "kernels/reduce.h"
 
 namespace slipstream::cpu {
 namespace {
@@ -16,6 +17,14 @@ Index checked_index(Index index, Index extent) {
   if (index < 0 || index >= extent)
     fail("index ", Index{index}, " is out of range for an axis of extent ", Index{extent});
   return index;
+}
+
+// Without a branch for each, since nearly always all are in range.
+void check_indices(const int32_t* indices, Index count, Index extent) {
+  const auto last = static_cast<int32_t>(extent - 1);
+  uint32_t signs = 0;
+  for (Index i = 0; i < count; ++i) signs |= indices[i] | (static_cast<uint32_t>(last) - indices[i]);
+  for (Index i = 0; i < count && signs >> 31 != 0; ++i) checked_index(indices[i], extent);
 }
 
 // All three lookups: the table is [batches, repeats, extents..., run], the indices are [batches, picks, one per
@@ -151,6 +160,39 @@ void build_lookup(Builder& builder, NodeId id) {
   builder.emit({id}, std::move(step));
 }
 
+// A bag of embeddings: rows of a float table that are only summed or averaged, and so need not be copied.
+bool build_bag(Builder& builder, NodeId id) {
+  const Node& node = builder.node(id);
+  const Tensor &table = builder.graph.input(node), &rows = builder.graph.output(node);
+  const NodeId reader = builder.free_reader(node.outputs[0]);
+  const auto* reduce = reader != kNoNode ? builder.node(reader).as<ops::Reduce>() : nullptr;
+  if (reduce == nullptr || (reduce->kind != ops::Reduce::sum && reduce->kind != ops::Reduce::mean)) return false;
+  const Lookup lookup = lookup_of(builder.graph, node);
+  const int axis = rows.shape.size() - 2;
+  if (!table.constant || table.constant->stored().type != DType::f32 ||
+      builder.graph.output(builder.node(reader)).type != DType::f32 || lookup.index_type != DType::i32 ||
+      lookup.extents.size() != 1 || lookup.runs() != lookup.picks || rows.count() == 0 || axis < 0 ||
+      reduce->axes != 1U << axis || lookup.run != rows.shape.back() || lookup.picks % rows.shape[axis] != 0) {
+    return false;
+  }
+  const Index size = rows.shape[axis], bags = lookup.picks / size, columns = lookup.run, extent = lookup.extents[0];
+  const Index tasks = task_count(builder.threads, bags, rows.bytes() / 16);
+  const float divisor = reduce->kind == ops::Reduce::mean ? static_cast<float>(size) : 1;
+  Step step{.kernel = "gather + reduce", .inputs = {node.inputs[1]}, .outputs = builder.node(reader).outputs};
+  step.run = [=, constant = table.constant, sum = builder.kernels.reduce->picked_rows](const Frame& frame) {
+    const auto* picks = frame.in<int32_t>(0);
+    check_indices(picks, bags * size, extent);
+    frame.pool->parallel_for(tasks, [&](Index task, int /*thread*/) {
+      const Range range = part_of(bags, task, tasks);
+      for (Index bag = range.begin; bag < range.end; ++bag) {
+        sum(constant->as<float>(), columns, picks + bag * size, size, divisor, frame.out<float>() + bag * columns);
+      }
+    });
+  };
+  builder.emit({id, reader}, std::move(step));
+  return true;
+}
+
 void build_one_hot(Builder& builder, NodeId id) {
   const Node& node = builder.node(id);
   const Tensor &indices = builder.graph.input(node), &output = builder.graph.output(node);
@@ -182,7 +224,7 @@ bool accepts_indexing(const Graph& graph, const Node& node) {
 }
 
 void build_indexing(Builder& builder, NodeId id) {
-  if (is_lookup(builder.node(id))) build_lookup(builder, id);
+  if (is_lookup(builder.node(id)) && !build_bag(builder, id)) build_lookup(builder, id);
   if (builder.node(id).is<ops::OneHot>()) build_one_hot(builder, id);
 }
 

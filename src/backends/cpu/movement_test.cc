@@ -111,6 +111,28 @@ TEST(Lookup, NarrowTablesAreWidenedRowByRow) {
   }
 }
 
+TEST(Lookup, BagsAreSummedInPlace) {
+  for (unsigned seed = 0; seed < 30; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph t(seed);
+    const Index size = t.pick(2, 40), columns = t.one_of<Index>({2, 7, 16, 45, 300});
+    const TensorId rows =
+        t.add(ops::Gather{}, {t.constant(f32, {9, columns}), t.input(i32, {t.pick(2, 30), size}, {}, {0, 8})});
+    const int32_t axis = seed % 5 == 0 ? 2 * static_cast<int32_t>(t.pick(0, 1)) : 1;
+    t.add(ops::Reduce{t.one_of({ops::Reduce::sum, ops::Reduce::mean})}, {rows, t.integers({axis})});
+    EXPECT_EQ(expect_matches_reference(t, {.absolute = 2e-5}), axis == 1 ? "gather + reduce\n" : "gather\nreduce\n");
+  }
+}
+
+TEST(Lookup, BagsRejectIndicesOutOfRange) {
+  for (const double index : {-2147483648.0, -1.0, 4.0, 2147483647.0}) {
+    TestGraph t(1);
+    const TensorId rows = t.add(ops::Gather{}, {t.constant(f32, {4, 3}), t.input(i32, {5}, {}, {index, index})});
+    t.add(ops::Reduce{ops::Reduce::sum}, {rows, t.integers({0})});
+    EXPECT_THROW(run_guarded(*make_cpu_backend({}), t.finished(), t.input_values, 1), Error);
+  }
+}
+
 TEST(Lookup, RejectsIndicesOutOfRange) {
   for (const int32_t index : {-1, 4}) {
     TestGraph t(1);

@@ -182,8 +182,35 @@ void place_in_columns(Fold fold, Storage type, const void* x, Index rows, Index 
   });
 }
 
+// Several sums take turns, so that none waits for itself.
+template <int kVectors, class... Count>
+SLIPSTREAM_INLINE void sum_picked(const float* table, Index columns, const int32_t* picks, Index count, float divisor,
+                                  float* y, Count... rest) {
+  constexpr int kWays = 4;
+  F32 sums[kWays][kVectors] = {};
+  const auto add = [&](int way, Index pick) SLIPSTREAM_INLINE_LAMBDA {
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[way][v] +=
+        load(table + picks[pick] * columns + v * kLanes, rest...);
+  };
+  Index pick = 0;
+  for (; pick + kWays <= count; pick += kWays) {
+    SLIPSTREAM_UNROLL for (int way = 0; way < kWays; ++way) add(way, pick + way);
+  }
+  for (; pick < count; ++pick) add(0, pick);
+  SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v)
+      store(y + v * kLanes, (sums[0][v] + sums[1][v] + (sums[2][v] + sums[3][v])) / divisor, rest...);
+}
+
+void picked_rows(const float* table, Index columns, const int32_t* picks, Index count, float divisor, float* y) {
+  Index i = 0;
+  for (; i + 2 * kLanes <= columns; i += 2 * kLanes) sum_picked<2>(table + i, columns, picks, count, divisor, y + i);
+  for (; i < columns; i += kLanes)
+    sum_picked<1>(table + i, columns, picks, count, divisor, y + i, least<Index>(columns - i, kLanes));
+}
+
 }  // namespace
 
-extern const ReduceKernels reduce_kernels = {rows, columns, column_squares, place_in_rows, place_in_columns};
+extern const ReduceKernels reduce_kernels = {rows,        columns,       column_squares,
+                                             picked_rows, place_in_rows, place_in_columns};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA
