@@ -71,8 +71,8 @@ struct DepthwiseKernels {
   // For rows of one tap at stride 1, into which any window can be taken apart, and any number of channels.
   DepthwiseKernel general;
   void (*one_pixel)(const PixelCall& call);
-  // At stride 1 or 2. Null unless the epilogue is of a common kind.
-  ThreeByThreeKernels (*three_by_three)(Index stride, const Epilogue& epilogue, Index channels);
+  // At stride 1 or 2. Null unless the epilogue is of a common kind. Long lines do not stay in the cache.
+  ThreeByThreeKernels (*three_by_three)(Index stride, const Epilogue& epilogue, Index channels, bool long_lines);
 };
 
 }  // namespace slipstream::kernels

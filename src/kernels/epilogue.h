@@ -11,7 +11,8 @@ constexpr Index kColumnSlack = 16;
 struct Epilogue {
   const float* scale = nullptr;
   const float* bias = nullptr;
-  Index residual_columns = 0;    // How many leading columns have a float residual added.
+  Index residual_columns = 0;  // How many leading columns have a float residual added.
+  float residual_weight = 1;
   const float* slope = nullptr;  // Multiplies negative values.
   float min = -__builtin_inff();
   float max = __builtin_inff();

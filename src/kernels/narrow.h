@@ -1,4 +1,4 @@
-// Float convolutions with too few outputs to fill a vector. The lanes run along the window instead.
+// Float convolutions with too few outputs to fill a vector. The lanes run along the window or the line instead.
 #pragma once
 
 #include "kernels/epilogue.h"
@@ -17,9 +17,30 @@ struct WindowDots {
   Index y_step;  // In floats.
 };
 
+// Floats that are added to the start of each block. Up to a vector past them is read, and ignored.
+struct SummedRun {
+  const std::byte* first;  // For the first block.
+  Index length;
+};
+
+struct RunSums {
+  const SummedRun* runs;
+  Index run_count;
+  Index step;  // From one block's run to the next's, in bytes.
+  Index blocks;
+  Index length;          // Of a block, in floats.
+  const float* initial;  // Of a block, with slack.
+};
+
+// The epilogue of dense pixels takes this many vectors at a time.
+constexpr int kDenseVectors = 4;
+
 struct NarrowKernels {
   void (*dots)(const WindowDots& dots, const std::byte* x, float* y);
-  // Applies the epilogue to dense pixels. Its arrays must cover `period` sums, a whole number of vectors and of pixels.
+  // Lays the blocks side by side, and may write up to a vector past them.
+  void (*sum_runs)(const RunSums& sums, float* y);
+  // Applies the epilogue to dense pixels. Its arrays must cover `period` sums: whole pixels, and a multiple of
+  // kDenseVectors vectors.
   void (*finish)(const float* sums, Index count, Index period, const Epilogue& epilogue, const std::byte* residual,
                  std::byte* out);
 };

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/cpu/cpu_backend.h"
+#include "backends/cpu/tables.h"
 #include "base/file_pages.h"
 #include "graph/graph.h"
 #include "kernels/gemm.h"
@@ -34,6 +35,7 @@ class Builder {
   const int threads;
   // Held by the last chain that was made, and filled in by the next.
   std::shared_ptr<NextWeights> next_weights;
+  std::shared_ptr<Tables> next_tables;
 
   const Node& node(NodeId id) const { return graph.nodes[id]; }
   bool is_taken(NodeId id) const { return taken_[id]; }

@@ -92,6 +92,26 @@ void copy(const void* from, Index from_step, Index rows, Index bytes, void* to, 
   });
 }
 
+// Takes whole groups of four vectors if the bounds are those of the bytes, and returns how many values that was.
+template <class T>
+SLIPSTREAM_INLINE Index encode_saturating([[maybe_unused]] const float* in, [[maybe_unused]] float multiplier,
+                                          [[maybe_unused]] Bounds bounds, [[maybe_unused]] int32_t zero,
+                                          [[maybe_unused]] Index count, [[maybe_unused]] T* out) {
+  Index i = 0;
+#ifdef SLIPSTREAM_PACKS_BYTES
+  if constexpr (sizeof(T) == 1) {
+    if (bounds.min != static_cast<float>((std::is_signed_v<T> ? -128 : 0) - zero)) return 0;
+    for (; i + kVectorBytes <= count; i += kVectorBytes) {
+      I32 four[4];
+      SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) four[v] =
+          round_to_int(at_most(load(in + i + v * kLanes) * multiplier, splat(bounds.max)));
+      store_raw(out + i, pack_bytes<T>(four, I16{} + static_cast<int16_t>(zero)));
+    }
+  }
+#endif
+  return i;
+}
+
 void encode(const float* from, float multiplier, Bounds bounds, int32_t zero, bool rounds, Index rows, Index columns,
             Storage storage, void* to, Index to_step) {
   if (storage == Storage::f32 && !rounds) return copy(from, 4 * columns, rows, 4 * columns, to, to_step);
@@ -103,11 +123,13 @@ void encode(const float* from, float multiplier, Bounds bounds, int32_t zero, bo
             count, [=](Index i, auto... rest) { store(out + i, round_even(scaled(load(in + i, rest...))), rest...); });
       } else if constexpr (std::is_integral_v<T> && sizeof(T) < 4) {
         const auto whole = [=](F32 x) { return round_to_int(scaled(x)) + zero; };
-        for (; count >= 2 * kLanes; count -= 2 * kLanes, in += 2 * kLanes, out += 2 * kLanes) {
-          store_narrowed(out, whole(load(in)), whole(load(in + kLanes)));
+        Index done = encode_saturating(in, multiplier, bounds, zero, count, out);
+        for (; done + 2 * kLanes <= count; done += 2 * kLanes) {
+          store_narrowed(out + done, whole(load(in + done)), whole(load(in + done + kLanes)));
         }
-        for_each_vector(count,
-                        [=](Index i, auto... rest) { store_ints(out + i, whole(load(in + i, rest...)), rest...); });
+        for_each_vector(count - done, [=](Index i, auto... rest) {
+          store_ints(out + done + i, whole(load(in + done + i, rest...)), rest...);
+        });
       }
     });
   });

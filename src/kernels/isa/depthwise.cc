@@ -178,7 +178,8 @@ DepthwiseKernel sliding(Index taps, Index stride) {
 
 }  // namespace
 
-ThreeByThreeKernels three_by_three(Index stride, const Epilogue& epilogue, Index channels);  // In depthwise_three.cc.
+// In depthwise_three.cc.
+ThreeByThreeKernels three_by_three(Index stride, const Epilogue& epilogue, Index channels, bool long_lines);
 
 extern const DepthwiseKernels depthwise_kernels = {
     .sliding = sliding, .general = convolve_any, .one_pixel = convolve_pixel, .three_by_three = three_by_three};

@@ -105,18 +105,23 @@ SLIPSTREAM_INLINE void store_bytes_of(auto& tile, const Epilogue& epilogue, cons
   store_tile<uint8_t>(tile, rows, column, epilogue.offset, count...);
 }
 
-template <int kRows, int kVectors>
-SLIPSTREAM_INLINE void add_residual(F32 (&tile)[kRows][kVectors], const auto& rows, Index column, Index available) {
+template <Form kForm, int kRows, int kVectors>
+SLIPSTREAM_INLINE void add_residual(F32 (&tile)[kRows][kVectors], const Epilogue& epilogue, const auto& rows,
+                                    Index column, Index available) {
+  const F32 weight = splat(epilogue.residual_weight);
+  const auto add = [=](F32& sum, F32 x) SLIPSTREAM_INLINE_LAMBDA {
+    sum = (kForm & kWeighsResidual) != 0 ? fma(x, weight, sum) : sum + x;
+  };
   const auto addresses = offset_by(rows.residual, 4 * column);
   const auto start = [&](int r) { return reinterpret_cast<const float*>(addresses[r]); };
   if (available >= kVectors * kLanes) {
-    SLIPSTREAM_EACH_IN_TILE tile[r][v] += load(start(r) + v * kLanes);
+    SLIPSTREAM_EACH_IN_TILE add(tile[r][v], load(start(r) + v * kLanes));
     return;
   }
   SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
     const Index count = least<Index>(available - v * kLanes, kLanes);
     if (count <= 0) break;
-    SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) tile[r][v] += load(start(r) + v * kLanes, count);
+    SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) add(tile[r][v], load(start(r) + v * kLanes, count));
   }
 }
 
@@ -135,7 +140,8 @@ SLIPSTREAM_INLINE void finish(F32 (&tile)[kRows][kVectors], const Epilogue& epil
     SLIPSTREAM_EACH_IN_TILE tile[r][v] += load(bias + column + v * kLanes);
   }
   const Index residuals = kForm == kAnyForm ? epilogue.residual_columns - column : kVectors * kLanes;
-  if (does(kForm, kAddsFirst, residuals > 0 && !epilogue.residual_is_last)) add_residual(tile, rows, column, residuals);
+  if (does(kForm, kAddsFirst, residuals > 0 && !epilogue.residual_is_last))
+    add_residual<kForm>(tile, epilogue, rows, column, residuals);
   if (const float* slope = epilogue.slope; does(kForm, kSlopes, slope != nullptr)) {
     SLIPSTREAM_EACH_IN_TILE tile[r][v] = prelu(tile[r][v], load(slope + column + v * kLanes));
   }
@@ -146,7 +152,8 @@ SLIPSTREAM_INLINE void finish(F32 (&tile)[kRows][kVectors], const Epilogue& epil
     SLIPSTREAM_EACH_IN_TILE tile[r][v] = at_most(tile[r][v], splat(epilogue.max));
   }
   if (does(kForm, kToFloats, epilogue.storage == Storage::f32)) {
-    if (does(kForm, kAddsLast, epilogue.residual_is_last && residuals > 0)) add_residual(tile, rows, column, residuals);
+    if (does(kForm, kAddsLast, epilogue.residual_is_last && residuals > 0))
+      add_residual<kForm>(tile, epilogue, rows, column, residuals);
     if (does(kForm, kRounds, epilogue.rounds)) {
       SLIPSTREAM_EACH_IN_TILE tile[r][v] = round_even(tile[r][v]);
     }

@@ -87,10 +87,13 @@ constexpr auto common_forms() {
   } else if constexpr (std::is_base_of_v<PairWeights<int16_t>, Weights> && kHasByteDot) {
     return Forms<kRawSums>{};
   } else if constexpr (std::is_base_of_v<PairWeights<int16_t>, Weights>) {
-    return Forms<kRawSums, kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates,
-                 kScales | kBiases | kToFloats>{};
+    return Forms<kRawSums, kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates, kDequantizes,
+                 kDequantizes | kClamps>{};
   } else if constexpr (std::is_base_of_v<QuadWeights, Weights> || kIsGuarded<Weights>) {
-    return Forms<kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates, kScales | kBiases | kToFloats>{};
+    return Forms<kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates, kDequantizes, kDequantizes | kClamps,
+                 kDequantizes | kAddsFirst>{};
+  } else if constexpr (std::is_base_of_v<PairWeights<int8_t>, Weights> && !kHasByteDot) {
+    return Forms<kDequantizes | kClamps>{};
   } else {
     return Forms<>{};
   }

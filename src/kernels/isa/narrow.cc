@@ -62,6 +62,31 @@ void window_dots(const WindowDots& given, const std::byte* x, float* y) {
   }
 }
 
+template <int kBlocks>
+SLIPSTREAM_INLINE void sum_blocks(const RunSums& call, Index block, Index column, float* y) {
+  F32 sums[kBlocks];
+  SLIPSTREAM_UNROLL for (F32& sum : sums) sum = load(call.initial + column);
+  for (const SummedRun *run = call.runs, *end = run + call.run_count; run != end; ++run) {
+    if (run->length <= column) continue;
+    const I32 wanted = lane_numbers() < static_cast<int32_t>(least<Index>(run->length - column, kLanes));
+    const std::byte* from = run->first + block * call.step + 4 * column;
+    SLIPSTREAM_UNROLL for (int i = 0; i < kBlocks; ++i) sums[i] +=
+        as<F32>(load_raw<I32>(from + i * call.step) & wanted);
+  }
+  SLIPSTREAM_UNROLL for (int i = 0; i < kBlocks; ++i) store(y + (block + i) * call.length + column, sums[i]);
+}
+
+void sum_runs(const RunSums& given, float* y) {
+  constexpr int kBlocks = 8;
+  const RunSums call = given;
+  // A block's last vector runs into the next block's first, so that is stored later.
+  for (Index column = round_up(call.length, kLanes) - kLanes; column >= 0; column -= kLanes) {
+    Index block = 0;
+    for (; block + kBlocks <= call.blocks; block += kBlocks) sum_blocks<kBlocks>(call, block, column, y);
+    for (; block < call.blocks; ++block) sum_blocks<1>(call, block, column, y);
+  }
+}
+
 void finish_dense(const float* sums, Index count, Index period, const Epilogue& given, const std::byte* residual,
                   std::byte* out) {
   Epilogue epilogue = given;
@@ -71,15 +96,21 @@ void finish_dense(const float* sums, Index count, Index period, const Epilogue& 
     rows.out[0] = out + first * size_of(epilogue.storage);
     rows.residual[0] = residual != nullptr ? residual + 4 * first : nullptr;
     epilogue.residual_columns = residual != nullptr ? length : 0;
-    for_each_vector(length, [&](Index i, auto... rest) {
-      F32 tile[1][1] = {{load(sums + first + i, rest...)}};
-      finish(tile, epilogue, rows, i, rest...);
-    });
+    Index i = 0;
+    for (; i + kDenseVectors * kLanes <= length; i += kDenseVectors * kLanes) {
+      F32 tile[1][kDenseVectors];
+      SLIPSTREAM_UNROLL for (int v = 0; v < kDenseVectors; ++v) tile[0][v] = load(sums + first + i + v * kLanes);
+      finish(tile, epilogue, rows, i);
+    }
+    for (; i < length; i += kLanes) {
+      const F32 last = load(sums + first + i, least<Index>(length - i, kLanes));
+      finish_column<1>(&last, 1, epilogue, rows, i, length - i);
+    }
   }
 }
 
 }  // namespace
 
-extern const NarrowKernels narrow_kernels = {window_dots, finish_dense};
+extern const NarrowKernels narrow_kernels = {window_dots, sum_runs, finish_dense};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

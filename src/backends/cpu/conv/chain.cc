@@ -123,35 +123,45 @@ void choose_schedule(Chain& chain, int threads, double overlap) {
   chain.divides_layers = cycles_layer_by_layer(chain) < cycles_by_lines(chain, units, sharers, overlap);
   // A task that is taken from another thread starts afresh, so it must be taller than the overlap.
   const auto least_lines = std::max(chain.band, static_cast<Index>(2 * overlap * static_cast<double>(height)));
-  const Index most_tasks = std::clamp<Index>(chain.batch * cycles / helpers / kLeastTaskCycles, 1, kMostTasksPerThread);
+  const Index most_tasks = tasks_per_sharer(chain.batch * cycles, helpers, kLeastTaskCycles, kMostTasksPerThread);
   chain.tasks = sharers * std::clamp<Index>(chain.batch * height / (least_lines * sharers), 1, most_tasks);
   chain.resumes = chain.tasks > sharers;
 }
 
-// Sizes each buffer for the most lines that a band can need, and returns where the last ends.
-Index place_buffers(Chain& chain, Index offset) {
+// Gives each buffer room for the most lines that a band can need.
+void size_buffers(Chain& chain) {
   const Index height = chain.last().out.height;
-  for (Index first = 0; first < height && !chain.divides_layers && chain.links.size() > 1;
-       first += chain.line_multiple) {
+  chain.links.back().all_lines = {0, height};
+  for (size_t i = 1; i < chain.links.size(); ++i) {
+    const Layer& layer = *chain.links[i].layer;
+    chain.links[i - 1].all_lines = {-layer.demand.zeros.top, layer.in.height + layer.demand.zeros.bottom};
+    if (chain.divides_layers) chain.links[i].lines = chain.links[i - 1].all_lines.size();
+  }
+  if (chain.divides_layers || chain.links.size() == 1) return;
+  for (Index first = 0; first < height; first += chain.line_multiple) {
     Progress start = {};
     find_fresh_lines(chain, {first, std::min(height, first + chain.band)}, start.buffered_until, start.fresh);
     for (size_t i = 1; i < chain.links.size(); ++i) {
       chain.links[i].lines = std::max(chain.links[i].lines, start.fresh[i - 1].size());
     }
   }
-  chain.links.back().all_lines = {0, height};
+}
+
+// With a cache line to spare, for layers that read past a pixel.
+Index buffer_bytes(const Link& link) {
+  return round_up(checked_add(checked_multiply(link.lines, link.layer->input.line_step), kCacheLine), kCacheLine);
+}
+
+// Returns where the last buffer ends.
+Index place_buffers(Chain& chain, Index offset) {
   // A buffer that keeps nothing from band to band is dead after its reader, so two places serve all such, and stay hot.
   const auto is_passing = [&](size_t i) { return i > 0 && !chain.divides_layers && !chain.links[i].keeps_lines; };
-  const auto bytes_of = [](const Link& link) {
-    return checked_add(checked_multiply(link.lines, link.layer->input.line_step), 2 * kCacheLine - 1) / kCacheLine *
-           kCacheLine;
-  };
   std::vector<int> place(chain.links.size());
   Index passing_bytes[2] = {};
   for (size_t i = 1; i < chain.links.size(); ++i) {
     if (!is_passing(i)) continue;
     place[i] = is_passing(i - 1) ? 1 - place[i - 1] : 0;
-    passing_bytes[place[i]] = std::max(passing_bytes[place[i]], bytes_of(chain.links[i]));
+    passing_bytes[place[i]] = std::max(passing_bytes[place[i]], buffer_bytes(chain.links[i]));
   }
   const Index passing[2] = {offset, checked_add(offset, passing_bytes[0])};
   offset = checked_add(passing[1], passing_bytes[1]);
@@ -159,11 +169,9 @@ Index place_buffers(Chain& chain, Index offset) {
   for (size_t i = 1; i < chain.links.size(); ++i) {
     Link& link = chain.links[i];
     const Layer& layer = *link.layer;
-    if (chain.divides_layers) link.lines = layer.demand.zeros.top + layer.in.height + layer.demand.zeros.bottom;
     link.offset = is_passing(i) ? passing[place[i]] : offset;
     link.origin = offset + layer.demand.zeros.left * layer.input.step + layer.demand.zeros.top * layer.input.line_step;
-    chain.links[i - 1].all_lines = {-layer.demand.zeros.top, layer.in.height + layer.demand.zeros.bottom};
-    if (!is_passing(i)) offset = checked_add(offset, bytes_of(link));
+    if (!is_passing(i)) offset = checked_add(offset, buffer_bytes(link));
   }
   return offset;
 }
@@ -197,7 +205,9 @@ Step make_chain_step(Builder& builder, std::vector<LayerPtr> layers, Index batch
                                              builder.kernels.convert, batch,
                                              destination.first_channel * size_of(destination.format.storage)});
   choose_schedule(*chain, builder.threads, repeated);
+  size_buffers(*chain);
   announce_weights(builder, *chain);
+  announce_tables(builder, *chain);
 
   Step step;
   Index most_macs = 0, layer_scratch = 0;

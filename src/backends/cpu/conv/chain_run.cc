@@ -161,6 +161,7 @@ void find_fresh_lines(const Chain& chain, Range band, Index* buffered_until, Ran
 }
 
 void run_chain(const Chain& chain, const Frame& frame) {
+  fetch_next_tables(chain);
   if (chain.bounds_parts > 0) find_scales(chain, frame);
   if (chain.divides_layers) {
     for (Index image = 0; image < chain.batch; ++image) run_layer_by_layer(chain, frame, image);

@@ -113,8 +113,10 @@ class DepthwiseLayer : public Layer {
                                       : builder.kernels;
     lanes_ = table.lanes;
     kernels_ = table.depthwise;
-    // At stride 1, a dilated window is a plain one over every so-manyth pixel.
-    const bool slides = out.channels >= lanes_ && (x_.dilation == 1 || x_.stride == 1) && x_.before < x_.span() &&
+    // At stride 1, a dilated window is a plain one over every so-manyth pixel. One row of taps is too little work for a
+    // sweep over a few pixels.
+    const bool has_long_phases = x_.dilation == 1 || (x_.stride == 1 && (y_.size > 1 || out.width >= 4 * x_.dilation));
+    const bool slides = out.channels >= lanes_ && has_long_phases && x_.before < x_.span() &&
                         (out.width - 1) * x_.stride - x_.before < in.width && x_.dilation <= in.width;
     kernel_ = slides ? table.depthwise->sliding(x_.size, x_.stride) : nullptr;
     sliding_ = kernel_ != nullptr;
@@ -133,6 +135,7 @@ class DepthwiseLayer : public Layer {
 
     name = text("depthwise ", y_.size, 'x', x_.size, finishing_.name);
     demand.keeps_lines = true;
+    // For the kernel that makes two lines at once. Whether it serves is known only later, and others lose nothing.
     if (sliding_ && y_.size == 3 && x_.size == 3) band_lines = 2 * y_.dilation;
     own_format = format_of(builder.graph[finishing_.result]);
     macs = conv.macs();
@@ -151,7 +154,8 @@ class DepthwiseLayer : public Layer {
       }
       if (y_.size == 3 && x_.size == 3 &&
           std::all_of(sweeps_.begin(), sweeps_.end(), [&](const Sweep& sweep) { return has_middle_columns(sweep); })) {
-        three_by_three_ = kernels_->three_by_three(x_.stride, epilogue_, out.channels);
+        const bool long_lines = sweeps_.front().count >= 64 && sweeps_.front().count * input.step >= 32 << 10;
+        three_by_three_ = kernels_->three_by_three(x_.stride, epilogue_, out.channels, long_lines);
       }
     } else if (merged_ > 1) {  // Only where every tap of every pixel exists.
       const Index first = std::min(x_.before, out.width);
@@ -163,6 +167,10 @@ class DepthwiseLayer : public Layer {
     } else {
       add_sweep(0, out.width, 1, x_.stride, 1);
     }
+    tables.add(this);
+    tables.add(weights_.get());
+    tables.add_arrays(sweeps_, *weights_, initial_, finishing_.scale, finishing_.slope);
+    for (const Sweep& sweep : sweeps_) tables.add_arrays(sweep.runs);
   }
 
   void run(const LayerCall& call) const override {

@@ -171,6 +171,10 @@ class ChainBuilder {
     } else if (suits_narrow_layer(builder_, conv, finishing)) {
       push(make_narrow_layer(builder_, conv, std::move(finishing)));
       stage_ = Stage::closed;
+    } else if (suits_spreading(builder_, conv, finishing)) {
+      layers_.push_back(make_tap_product_layer(builder_, conv));
+      push(make_spread_layer(builder_, conv, std::move(finishing)));
+      stage_ = Stage::closed;
     } else if (suits_winograd(builder_, conv)) {
       push(make_winograd_layer(builder_, conv, std::move(finishing)));
       stage_ = Stage::closed;

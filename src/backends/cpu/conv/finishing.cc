@@ -52,7 +52,7 @@ class Absorber {
     const TensorId other = node.inputs[first ? 1 : 0];
     std::vector<float> values = channel_values(graph_[other], finishing_.channels);
     if (binary->kind == ops::Binary::prelu) return first && set_slope(std::move(values));
-    if (finishing_.has_residual()) return false;
+    if (finishing_.has_residual()) return reweigh(binary->kind, other) && tighten(binary->activation);
     const bool taken = values.empty() ? binary->kind == ops::Binary::add && add_residual(other, id)
                                       : apply_by_channel(binary->kind, values, first);
     return taken && tighten(binary->activation);
@@ -101,6 +101,20 @@ class Absorber {
     return true;
   }
 
+  // Scaling a sum that includes the residual, or adding the residual again, only changes the weights of the two.
+  bool reweigh(ops::Binary::Kind kind, TensorId other) {
+    float& weight = finishing_.residual_weight;
+    if (kind == ops::Binary::add && other == finishing_.residual_tensor) {
+      weight += 1;
+      return true;
+    }
+    if (kind != ops::Binary::mul || graph_[other].count() != 1) return false;
+    const std::vector<float> factors = channel_values(graph_[other], finishing_.channels);
+    if (factors.empty() || !std::isnormal(weight * factors[0]) || !apply_by_channel(kind, factors, true)) return false;
+    weight *= factors[0];
+    return true;
+  }
+
   // Zeros appended to the channels add nothing, so such a Pad need not run.
   bool only_appends_channels(const Node& node) const {
     const auto* pad = node.as<ops::Pad>();
@@ -114,6 +128,7 @@ class Absorber {
   bool add_residual(TensorId residual, NodeId adder) {
     if (graph_[residual].type != DType::f32 || graph_[residual].count() != graph_[finishing_.result].count())
       return false;
+    finishing_.residual_tensor = residual;
     finishing_.residual_channels = finishing_.channels;
     const NodeId producer = builder_.uses.producer[residual];
     if (producer != kNoNode && !builder_.is_taken(producer) && builder_.uses.only_reader(residual) == adder &&
@@ -155,6 +170,7 @@ kernels::Epilogue Finishing::epilogue(Format format, Index first_channel) const 
       .scale = from(scale),
       .bias = from(bias),
       .residual_columns = std::max<Index>(0, residual_channels - first_channel),
+      .residual_weight = residual_weight,
       .slope = from(slope),
       .min = bounds.min,
       .max = bounds.max,

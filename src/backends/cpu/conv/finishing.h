@@ -34,11 +34,17 @@ struct Finishing {
   bool rounds = false;
   bool fits_integers = false;  // Scaling is all that it does before clamping, and leaves values within 32 bits.
   SideOperand residual_operand;
+  TensorId residual_tensor = kNoTensor;
   Index residual_channels = 0;
+  float residual_weight = 1;
   bool residual_is_last = false;
   std::string name;  // Of what was absorbed, as " + add + prelu".
 
   bool has_residual() const { return residual_operand.position >= 0; }
+  // True too if there is none.
+  bool has_dense_residual() const {
+    return !has_residual() || (residual_channels == channels && residual_operand.producer == nullptr);
+  }
   kernels::Epilogue epilogue(Format format, Index first_channel = 0) const;
   // The residual's first pixel of this image, if there is one.
   kernels::Walk residual(const LayerCall& call, const Extent& extent) const;
@@ -56,7 +62,7 @@ Finishing finishing_for(const Graph& graph, const Convolution& conv, bool dequan
 Finishing finishing_for(const Graph& graph, TensorId result, ops::Clamp activation);
 
 // Takes over the float nodes after `result` that an epilogue can apply: scaling and shifting by channel, adding a
-// residual (also one padded with channels), PReLU and clamping.
+// residual (also one padded with channels, or as in x + k (x + y)), PReLU and clamping.
 void absorb_followers(const Builder& builder, Finishing& finishing, ChainMembers& members);
 
 }  // namespace slipstream::cpu

@@ -28,11 +28,10 @@ class GemmLayer : public Layer {
     own_format = format_of(builder.graph[finishing_.result]);
     choose_input_format(builder.graph[conv.input]);
 
-    const bool whole_residual = !finishing_.has_residual() || (finishing_.residual_channels == out.channels &&
-                                                               finishing_.residual_operand.producer == nullptr);
     const Index lane_macs = conv.macs() / out.channels * round_up(out.channels, builder.kernels.lanes);
-    const std::vector<Product> products = split_into_products(conv, builder.kernels.lanes, gemm_.panel_columns,
-                                                              whole_residual && lane_macs >= kLeastMacsToMerge);
+    const std::vector<Product> products =
+        split_into_products(conv, builder.kernels.lanes, gemm_.panel_columns,
+                            finishing_.has_dense_residual() && lane_macs >= kLeastMacsToMerge);
     const Index merged = products.front().x.merged;
     finishing_.repeat(merged);
     needs_dense_output = merged > 1;
@@ -98,7 +97,11 @@ class GemmLayer : public Layer {
       // Lines that follow each other without a gap are one long line, over which tiles need not be cut.
       pass.is_one_line = call.activations.line_step == x.count * call.activations.step && y.out_step == 1 &&
                          x.count * x.out_step == out.width;
+      tables.add(pass.matrix.get());
+      tables.add_arrays(pass.initial, pass.segments, pass.matrix->sums, pass.matrix->extremes);
     }
+    tables.add(this);
+    tables.add_arrays(passes_, finishing_.scale, finishing_.bias, finishing_.slope);
   }
 
   void run(const LayerCall& call) const override {

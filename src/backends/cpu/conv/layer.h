@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "backends/cpu/format.h"
+#include "backends/cpu/tables.h"
 #include "backends/cpu/tasks.h"
 #include "kernels/gemm.h"
 #include "runtime/step.h"
@@ -96,6 +97,8 @@ class Layer {
   Index weight_bytes = 0;
   Index scratch_bytes = 0;
   kernels::Upcoming first_weights;  // For the layer before it to fetch.
+
+  Tables tables;
 
   Plane input, output;
 

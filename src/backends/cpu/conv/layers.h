@@ -20,6 +20,11 @@ LayerPtr make_line_winograd_layer(const Builder& builder, const Convolution& con
 bool suits_narrow_layer(const Builder& builder, const Convolution& conv, const Finishing& finishing);
 LayerPtr make_narrow_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 
+// For float transposed convolutions with few outputs. The second layer follows the first.
+bool suits_spreading(const Builder& builder, const Convolution& conv, const Finishing& finishing);
+LayerPtr make_tap_product_layer(const Builder& builder, const Convolution& conv);
+LayerPtr make_spread_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
+
 // The first makes as many channels as the output has, for a depth multiplier.
 LayerPtr make_channel_repeater(const Convolution& conv);
 LayerPtr make_depthwise_layer(const Builder& builder, const Convolution& conv, Finishing finishing);

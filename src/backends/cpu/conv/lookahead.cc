@@ -8,6 +8,9 @@ namespace slipstream::cpu {
 namespace {
 
 constexpr Index kLargeImageBytes = 1 << 20, kMostBorderBytes = 32 << 10;
+// The processor foresees the rest of a long table. A short chain would notice the cost when all is in the cache.
+constexpr Index kMostTableBytes = 1 << 10, kLeastCyclesToFetch = 6000;
+constexpr size_t kMostTables = 64;
 
 // Those of the lines that the image has.
 kernels::Upcoming input_lines(const Chain& chain, const std::byte* input, Range lines) {
@@ -27,6 +30,26 @@ void announce_weights(Builder& builder, Chain& chain) {
       *builder.next_weights = {layer.first_weights, chain.divides_layers && layer.splits_channels};
     link.next_weights = builder.next_weights = std::make_shared<NextWeights>();
   }
+}
+
+void announce_tables(Builder& builder, Chain& chain) {
+  Index cycles = 0;
+  for (const Link& link : chain.links) cycles += link.layer->cycles;
+  if (Tables* all = builder.next_tables.get()) {
+    all->add(&chain);
+    all->add_arrays(chain.links);
+    for (const Link& link : chain.links) {
+      all->spans.insert(all->spans.end(), link.layer->tables.spans.begin(), link.layer->tables.spans.end());
+    }
+    all->spans.resize(std::min(all->spans.size(), kMostTables));
+  }
+  chain.next_tables = builder.next_tables = cycles >= kLeastCyclesToFetch ? std::make_shared<Tables>() : nullptr;
+}
+
+void fetch_next_tables(const Chain& chain) {
+  if (!chain.next_tables) return;
+  for (const auto& [from, end] : chain.next_tables->spans)
+    fetch_for_reading(from, std::min<Index>(end - from, kMostTableBytes));
 }
 
 kernels::Upcoming weights_after(const Link& link, Index part, Index parts) {

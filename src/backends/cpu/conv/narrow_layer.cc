@@ -20,7 +20,7 @@ class NarrowLayer : public Layer {
         initial_(finishing_.initial_floats()) {
     in = conv.in;
     out = conv.out;
-    finishing_.repeat(kRepeats * lanes_);
+    finishing_.repeat(kernels::kDenseVectors * lanes_);
     const auto* filter = builder.graph[conv.filter].constant->as<float>();
     for (Index channel = 0; channel < out.channels; ++channel) {
       for (Index tap = 0; tap < y_.size * x_.size; ++tap) {
@@ -72,7 +72,7 @@ class NarrowLayer : public Layer {
                        .y_step = out.channels},
                       window, sums + channel);
       }
-      kernels_.finish(sums, count * out.channels, kRepeats * lanes_ * out.channels, epilogue,
+      kernels_.finish(sums, count * out.channels, kernels::kDenseVectors * lanes_ * out.channels, epilogue,
                       residual.first + y * residual.line_step + x * residual.step,
                       call.out + y * output.line_step + x * output.step);
     }
@@ -80,7 +80,6 @@ class NarrowLayer : public Layer {
 
  private:
   static constexpr Index kMostPixels = 256;  // Whose windows stay in the cache from one channel to the next.
-  static constexpr Index kRepeats = 4;
 
   const kernels::NarrowKernels& kernels_;
   Index lanes_;
@@ -97,11 +96,10 @@ bool suits_narrow_layer(const Builder& builder, const Convolution& conv, const F
   const Index lanes = builder.kernels.lanes;
   // Under a long window, a matrix product over several neighbouring pixels wastes little, and reuses what it loads.
   constexpr Index kMostTapsOfAllChannels = 16;
-  const bool has_dense_residual = !finishing.has_residual() || (finishing.residual_channels == conv.out.channels &&
-                                                                finishing.residual_operand.producer == nullptr);
   return conv.numerics == Numerics::real && conv.groups == 1 && !conv.transposed && 2 * conv.out.channels < lanes &&
          conv.x.size * conv.out.channels <= kMostTapsOfAllChannels &&
-         2 * joined_taps(conv.x) * conv.in.channels >= lanes && conv.out.width >= 2 * lanes && has_dense_residual;
+         2 * joined_taps(conv.x) * conv.in.channels >= lanes && conv.out.width >= 2 * lanes &&
+         finishing.has_dense_residual();
 }
 
 LayerPtr make_narrow_layer(const Builder& builder, const Convolution& conv, Finishing finishing) {

@@ -59,18 +59,20 @@ std::vector<ProductAxis> phases(const Slide& slide, Index outputs) {
 
 }  // namespace
 
+// A narrow panel reuses its activations less, which costs about half a vector.
+double line_cost(const Convolution& conv, const ProductAxis& x, Index lanes, Index panel_columns) {
+  const Index used = x.merged * conv.group_outputs(), columns = round_up(used, lanes);
+  const double vectors =
+      static_cast<double>(columns) / static_cast<double>(lanes) + (columns % panel_columns != 0 ? 0.5 : 0);
+  const double partial_store = columns != used ? 24 : 0;
+  return static_cast<double>(x.count) *
+         (vectors * static_cast<double>(x.taps * conv.group_inputs() + 4) + partial_store);
+}
+
 std::vector<Product> split_into_products(const Convolution& conv, Index lanes, Index panel_columns, bool may_merge) {
-  // In vector multiplications per line. A narrow panel reuses its activations less, which costs about half a vector.
   const auto cost = [&](const std::vector<ProductAxis>& axes) {
     double total = 0;
-    for (const ProductAxis& axis : axes) {
-      const Index columns = round_up(axis.merged * conv.group_outputs(), lanes);
-      const double vectors =
-          static_cast<double>(columns) / static_cast<double>(lanes) + (columns % panel_columns != 0 ? 0.5 : 0);
-      const Index partial_store = columns != axis.merged * conv.group_outputs() ? 24 : 0;
-      total += static_cast<double>(axis.count) * (vectors * static_cast<double>(axis.taps * conv.group_inputs() + 4) +
-                                                  static_cast<double>(partial_store));
-    }
+    for (const ProductAxis& axis : axes) total += line_cost(conv, axis, lanes, panel_columns);
     return total;
   };
   std::vector<ProductAxis> across =

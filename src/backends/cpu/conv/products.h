@@ -38,6 +38,9 @@ struct Product {
   Index group;
 };
 
+// In vector multiplications, for one line of output and one row of taps.
+double line_cost(const Convolution& conv, const ProductAxis& x, Index lanes, Index panel_columns);
+
 // A plain convolution is one product, a grouped one has one per group, and a transposed one has one per phase of its
 // stride, so that it multiplies no zeros.
 //

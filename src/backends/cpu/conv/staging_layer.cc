@@ -13,6 +13,7 @@ class StagingLayer : public Layer {
       : convert_(*kernels.convert), to_(to) {
     in = out = extent;
     demand.format = from;
+    tables.add(this);
     cycles = extent.pixels() * extent.channels / kernels.lanes * (to.dynamic == Dynamic::no ? 1 : 3);
   }
 

@@ -1,0 +1,167 @@
+#include <cstring>
+
+#include "testing/test_net.h"
+
+namespace slipstream::testing {
+namespace {
+
+TEST(Chain, ExpandDepthwiseProjectIsOneStep) {
+  for_each_case(8, [](Net& net) {
+    if (is_dynamic(net) || net.types.activations == DType::i16) return;
+    const TensorId x = net.image({net.pick(1, 2), net.one_of<Index>({5, 9, 33, 61}), net.pick(5, 40), net.pick(3, 20)});
+    TensorId y = net.conv(x, net.one_of<Index>({7, 24, 52, 128}), net.one_of<Index>({1, 1, 2}), net.pick(1, 2));
+    const ops::Pool pool{ops::Pool::max, {.size = {3, 3, 1}, .stride = {2, 2, 1}, .padding = Padding::same}};
+    y = net.pick(0, 3) == 0 ? net.add(pool, {y}) : net.depthwise(y, net.one_of<Index>({3, 5}), net.pick(1, 2));
+    net.conv(y, net.pick(3, 40), 1);
+    const std::string kernels = expect_matches_reference(net, net.tolerance(3));
+    EXPECT_EQ(std::count(kernels.begin(), kernels.end(), '\n'), 1) << kernels;
+  });
+}
+
+TEST(Chain, AbsorbsResidualsAndActivations) {
+  for_each_case(10, [](Net& net) {
+    if (is_dynamic(net)) return;
+    const Index channels = net.pick(5, 40);
+    const TensorId x = net.image({net.pick(1, 2), net.pick(3, 30), net.pick(3, 30), channels});
+    TensorId y = net.pick(0, 1) == 0 ? net.depthwise(x, 3) : net.conv(x, channels, net.one_of<Index>({1, 3}));
+    const auto by_channel = [&] {
+      return net.constant(net.types.activations, {channels}, net.quantization(net.types.activations, 1));
+    };
+    Tolerance tolerance = net.tolerance(kWinogradGrowth);
+    if (net.types.is_float()) {
+      y = net.add(ops::Binary{ops::Binary::add},
+                  {net.add(ops::Binary{ops::Binary::mul}, {by_channel(), y}), by_channel()});
+      y = net.add(ops::Binary{ops::Binary::prelu}, {net.add(ops::Binary{ops::Binary::add}, {x, y}), by_channel()});
+      net.add(ops::Binary{ops::Binary::mul}, {y, net.add(ops::Unary{ops::Unary::logistic}, {y})});
+    } else {
+      net.pick(0, 1) == 0 ? net.layer(ops::Unary{ops::Unary::hard_swish}, {y})
+                          : net.layer(ops::Binary{ops::Binary::add}, {x, y});
+      tolerance.steps += 2 * tolerance.steps + 1;  // Its own rounding, and what it makes of a step in its input.
+    }
+    const std::string kernels = expect_matches_reference(net, tolerance);
+    EXPECT_EQ(std::count(kernels.begin(), kernels.end(), '\n'), 1) << kernels;
+  });
+}
+
+TEST(Chain, FixedPointRoundingIsExact) {
+  for_each_case(10, [](Net& net) {
+    if (net.types.is_float() || net.types.activations == DType::i16) return;
+    const Index channels = net.pick(5, 40);
+    const TensorId x = net.image({net.pick(1, 2), net.pick(3, 30), net.pick(3, 30), channels});
+    TensorId y =
+        net.layer(ops::Unary{ops::Unary::hard_swish}, {net.conv(x, net.pick(1, 50), net.one_of<Index>({1, 3}))});
+    y = net.conv(net.depthwise(y, 3), channels, 1);
+    y = net.layer(ops::Binary{net.one_of({ops::Binary::add, ops::Binary::sub}), net.activation()}, {x, y});
+    net.layer(ops::Convert{}, {net.layer(ops::Binary{ops::Binary::mul, net.activation()}, {y, x})});
+    EXPECT_TRUE(mentions(expect_matches_reference(net, {}, {.rounding = Rounding::fixed_point}), "rescale"));
+  });
+}
+
+TEST(Chain, AddsAResidualAfterTheActivation) {
+  Net net(1, kAllTypes[0]);
+  const TensorId x = net.image({2, 9, 11, 21});
+  net.add(ops::Binary{ops::Binary::add},
+          {x, net.add(ops::Unary{ops::Unary::leaky_relu, 0.2F}, {net.convolve(x, ops::Conv2D{}, {21, 1, 1, 21})})});
+  EXPECT_EQ(expect_matches_reference(net, net.tolerance()), "conv 1x1 f32 + prelu + add\n");
+}
+
+TEST(Chain, LargeImagesPassThroughSeveralResidualBlocksAtOnce) {
+  for (unsigned seed = 0; seed < 4; ++seed) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[0]);
+    const Index channels = net.one_of<Index>({20, 24});
+    const TensorId first = net.conv(net.image({net.pick(1, 2), net.pick(500, 520), net.pick(60, 70), 2}), channels, 1);
+    TensorId x = first;
+    for (int block = 0; block < 2; ++block) {
+      const TensorId branch = net.depthwise(x, net.one_of<Index>({3, 5}));
+      x = net.add(ops::Binary{ops::Binary::add}, {x, block == 0 ? net.conv(branch, channels, 1) : branch});
+    }
+    net.add(ops::Binary{ops::Binary::sub}, {x, first});
+    const std::string kernels = expect_matches_reference(net, net.tolerance(4));
+    EXPECT_EQ(std::count(kernels.begin(), kernels.end(), '\n'), 1) << kernels;
+  }
+}
+
+TEST(Chain, LargeImagesGoOnThroughWindowsThatDoNotOverlap) {
+  for (unsigned seed = 0; seed < 6; ++seed) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[0]);
+    TensorId x = net.conv(net.image({1, net.pick(1000, 1010), net.pick(60, 64), 2}), 12, 1);
+    const Index stride = net.pick(2, 3), size = net.pick(2, stride);
+    x = seed % 3 == 0 ? net.conv(x, 9, size, stride)
+                      : net.convolve(x, ops::TransposeConv2D{Net::same(stride), net.activation()}, {3, size, size, 12});
+    net.depthwise(x, 3);
+    const std::string kernels = expect_matches_reference(net, net.tolerance(4));
+    EXPECT_EQ(std::count(kernels.begin(), kernels.end(), '\n'), 1) << kernels;
+  }
+}
+
+TEST(Chain, WritesIntoConcatenationAndSkipsChannelPad) {
+  for (unsigned seed = 0; seed < 20; seed += case_stride()) {
+    Net net(seed, kAllTypes[0]);
+    const Index channels = net.pick(2, 30), extra = net.pick(1, 20);
+    const TensorId x = net.image({net.pick(1, 2), net.pick(2, 30), net.pick(2, 60), channels});
+    const TensorId padded =
+        net.add(ops::Pad{}, {x, kNoTensor, net.integers({0, 0, 0, 0, 0, 0, 0, static_cast<int32_t>(extra)}, {4, 2})});
+    const TensorId wide = net.convolve(x, ops::Conv2D{Net::same(1)}, {channels + extra, 1, 1, channels});
+    net.add(ops::Concat{3}, {net.conv(x, net.pick(1, 3), 5), net.add(ops::Binary{ops::Binary::add}, {padded, wide}),
+                             net.depthwise(x, 3)});
+    const std::string kernels = expect_matches_reference(net, net.tolerance());
+    EXPECT_EQ(std::count(kernels.begin(), kernels.end(), '\n'), 3) << kernels;
+  }
+}
+
+TEST(Chain, AbsorbsAScaledResidualBlock) {
+  for (unsigned seed = 0; seed < 12; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[0]);
+    const Index channels = seed % 4 == 0 ? 48 : net.pick(5, 40), size = net.one_of<Index>({1, 3});
+    const TensorId x = net.image({1, net.pick(3, 6), seed % 4 == 0 ? 180 : net.pick(3, 30), channels});
+    TensorId y = seed % 2 == 0 ? net.convolve(x, ops::DepthwiseConv2D{Net::same(1)}, {1, 3, 3, channels})
+                               : net.convolve(x, ops::Conv2D{Net::same(1)}, {channels, size, size, channels});
+    y = net.add(ops::Binary{ops::Binary::mul},
+                {net.constant(DType::f32, {1}), net.add(ops::Binary{ops::Binary::add}, {x, y})});
+    if (seed % 3 != 2) net.add(ops::Binary{ops::Binary::add, seed % 3 == 0 ? ops::Clamp{} : ops::Clamp{0}}, {x, y});
+    const std::string kernels = expect_matches_reference(net, net.tolerance(kWinogradGrowth));
+    EXPECT_TRUE(kernels.ends_with(" + add\n") && !mentions(kernels, "elementwise")) << kernels;
+  }
+}
+
+// Gives two in three of the filter's input channels only zero weights.
+void ignore_channels(Tensor& filter) {
+  const Constant::Stored stored = filter.constant->stored();
+  const Index width = byte_size(stored.type);
+  Buffer values(filter.count() * width);
+  std::memcpy(values.data(), stored.data, values.size());
+  for (Index i = 0; i < filter.count(); ++i) {
+    if (i % filter.shape[3] % 3 != 1) std::memset(values.data() + i * width, filter.quantization.zero_point, width);
+  }
+  filter.constant = Constant::owning(std::move(values), stored.type, filter.shape);
+  if (stored.type != filter.type) filter.constant = Constant::widening(filter.constant, filter.shape, {});
+}
+
+Index planned_macs(const Net& net) {
+  WeightCache weights;
+  Index macs = 0;
+  for (const Step& step : make_cpu_backend({})->compile(net.finished(), {weights, 1}).steps) macs += step.macs;
+  return macs;
+}
+
+TEST(Chain, SkipsChannelsThatNoWeightReads) {
+  for_each_case(6, [](Net& net) {
+    if (net.types.weights == DType::i4 || net.types.activations == DType::i16) return;
+    TensorId y =
+        net.conv(net.image({net.pick(1, 2), net.pick(3, 9), net.pick(3, 9), net.pick(3, 9)}), net.pick(30, 50), 1);
+    if (!is_dynamic(net) && net.pick(0, 2) > 0) y = net.depthwise(y, 3, net.pick(1, 2));
+    const bool is_shared = net.pick(0, 3) == 0;
+    if (is_shared) net.conv(y, 5, 1);
+    net.conv(y, net.pick(3, 20), net.one_of<Index>({1, 2}));
+    const Index all = planned_macs(net);
+    ignore_channels(net.graph[net.graph.nodes.back().inputs[1]]);
+    expect_matches_reference(net, net.tolerance(3));
+    EXPECT_EQ(3 * planned_macs(net) < 2 * all, !is_shared && !is_dynamic(net));
+  });
+}
+
+}  // namespace
+}  // namespace slipstream::testing

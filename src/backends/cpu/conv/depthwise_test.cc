@@ -1,0 +1,87 @@
+#include "testing/test_net.h"
+
+namespace slipstream::testing {
+namespace {
+
+// CpuAcc leaves a dynamic-range input in float here, so it lacks the reference's half step of error in each term.
+Tolerance depthwise_tolerance(const Net& net) {
+  Tolerance tolerance = net.tolerance();
+  if (is_dynamic(net)) tolerance.absolute += 2 * std::sqrt(static_cast<double>(net.most_terms)) / 254;
+  return tolerance;
+}
+
+TEST(Convolution, Depthwise) {
+  for_each_case(30, [](Net& net) {
+    const Index inputs = net.one_of<Index>({1, 3, 5, 8, 12, 16, 40, 128}), height = net.pick(1, 20),
+                width = net.pick(1, 30);
+    const ops::Window window = net.any_window(height, width, true);
+    net.convolve(net.image({net.pick(1, 2), height, width, inputs}), ops::DepthwiseConv2D{window, net.activation()},
+                 {1, window.size[0], window.size[1], inputs * net.one_of<Index>({1, 1, 1, 2, 3})});
+    expect_matches_reference(net, depthwise_tolerance(net));
+  });
+}
+
+TEST(Convolution, DepthwiseThreeByThree) {
+  for_each_case(16, [](Net& net) {
+    const Index channels = net.pick(16, 40), stride = net.pick(1, 2), dilation = stride == 1 ? net.pick(1, 3) : 1;
+    const Index height = net.pick(1, 20), width = net.pick(1, 20);
+    const bool fits = std::min(height, width) > 2 * dilation;
+    const ops::Window window{.stride = {net.one_of<Index>({stride, stride, 3}), stride, 1},
+                             .dilation = {net.one_of<Index>({dilation, fits ? 1 : 2}), dilation, 1},
+                             .padding = fits ? net.one_of({Padding::same, Padding::valid}) : Padding::same};
+    const bool followed = net.types.is_float() && net.pick(0, 1) == 1;
+    TensorId y =
+        net.convolve(net.image({net.pick(1, 2), height, width, channels}),
+                     ops::DepthwiseConv2D{window, followed ? ops::Clamp{} : net.activation()}, {1, 3, 3, channels});
+    if (followed && net.pick(0, 1) == 1)
+      y = net.add(ops::Binary{ops::Binary::prelu}, {y, net.constant(DType::f32, {channels})});
+    if (followed && net.pick(0, 2) > 0)
+      net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    expect_matches_reference(net, depthwise_tolerance(net));
+  });
+}
+
+TEST(Convolution, DepthwiseToOnePixel) {
+  for_each_case(6, [](Net& net) {
+    const Index taps = net.pick(2, 23), dilation = net.pick(1, 3), channels = net.pick(2, 80);
+    const Index span = (taps - 1) * dilation + 1;
+    const bool tall = net.pick(0, 1) == 1;
+    const ops::Window window{.dilation = {dilation, dilation, 1}};
+    const TensorId x = net.image({net.pick(1, 3), tall ? span : 1, tall ? 1 : span, channels});
+    net.convolve(x, ops::DepthwiseConv2D{window, net.activation()}, {1, tall ? taps : 1, tall ? 1 : taps, channels});
+    EXPECT_NE(expect_matches_reference(net, depthwise_tolerance(net)).find("to one pixel"), std::string::npos);
+  });
+}
+
+TEST(Pool, AnyWindow) {
+  for_each_case(12, [](Net& net) {
+    const Index height = net.pick(1, 20), width = net.pick(1, 30);
+    ops::Pool pool{net.one_of({ops::Pool::max, ops::Pool::average}), net.any_window(height, width, false),
+                   net.activation()};
+    if (net.types.is_float() && net.pick(0, 3) == 0) pool.kind = ops::Pool::l2;
+    if (net.pick(0, 4) == 0) pool.window = {.size = {height, width, 1}};
+    net.add(pool, {net.image({net.pick(1, 2), height, width, net.pick(1, 70)})});
+    const std::string kernels = expect_matches_reference(net, {2e-6, 0, net.types.activations == DType::i16 ? 1 : 0});
+    EXPECT_TRUE(mentions(kernels, "pool") || height * width == 1 || pool.window.size[0] * pool.window.size[1] == 1 ||
+                pool.window.size[0] == height)
+        << kernels;
+  });
+}
+
+TEST(Convolution, DepthwiseOnLongLines) {
+  for (unsigned seed = 0; seed < 12; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[0]);
+    const Index channels = net.one_of<Index>({48, 64});
+    const ops::Window window{.padding = net.one_of({Padding::same, Padding::valid})};
+    TensorId y = net.convolve(net.image({1, net.pick(3, 6), net.pick(180, 185), channels}),
+                              ops::DepthwiseConv2D{window, seed % 4 == 0 ? net.activation() : ops::Clamp{}},
+                              {1, 3, 3, channels});
+    if (seed % 2 == 1) y = net.add(ops::Binary{ops::Binary::prelu}, {y, net.constant(DType::f32, {channels})});
+    if (seed % 4 >= 2) net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    EXPECT_TRUE(mentions(expect_matches_reference(net, net.tolerance()), "depthwise 3x3"));
+  }
+}
+
+}  // namespace
+}  // namespace slipstream::testing
