@@ -43,6 +43,20 @@ TEST(Chain, AbsorbsResidualsAndActivations) {
   });
 }
 
+TEST(Chain, StartsWithThePicturesNormalization) {
+  for (unsigned seed = 0; seed < 20; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[0]);
+    const Index channels = net.pick(1, 4);
+    TensorId x = net.image({net.pick(1, 2), net.pick(3, 70), net.pick(3, 70), channels});
+    x = net.add(ops::Binary{ops::Binary::mul}, {net.constant(DType::f32, {1}), x});
+    x = net.add(ops::Binary{ops::Binary::sub}, {x, net.constant(DType::f32, {net.one_of<Index>({1, channels})})});
+    seed % 4 == 0 ? net.depthwise(x, 3) : net.conv(x, net.pick(1, 20), net.one_of<Index>({1, 3, 5}), net.pick(1, 2));
+    const std::string kernels = expect_matches_reference(net, net.tolerance(2 * kWinogradGrowth));
+    EXPECT_TRUE(kernels.starts_with("elementwise > ")) << kernels;
+  }
+}
+
 TEST(Chain, FixedPointRoundingIsExact) {
   for_each_case(10, [](Net& net) {
     if (net.types.is_float() || net.types.activations == DType::i16) return;

@@ -25,6 +25,20 @@ bool accepts(const Graph& graph, const Node& node) {
   return is_image_pool(graph, node) || convolution_numerics(graph, node).has_value();
 }
 
+// The operand of a node that only does float arithmetic with a constant; else kNoTensor.
+TensorId scaled_or_shifted(const Graph& graph, const Node& node) {
+  using enum ops::Binary::Kind;
+  const auto* binary = node.as<ops::Binary>();
+  if (binary == nullptr || !is_elementwise(graph, node)) return kNoTensor;
+  const int position = graph.input(node, 0).constant ? 1 : 0;
+  const Tensor &operand = graph.input(node, position), &output = graph.output(node);
+  const bool is_arithmetic = binary->kind == add || binary->kind == sub || binary->kind == mul || binary->kind == div;
+  const bool keeps_form = operand.type == DType::f32 && output.type == DType::f32 && operand.shape == output.shape;
+  return is_arithmetic && keeps_form && !operand.constant && graph.input(node, 1 - position).constant
+             ? node.inputs[position]
+             : kNoTensor;
+}
+
 // Gathers a chain from blocks. A block is a convolution, then a depthwise one or a pool, then a pointwise one, or any
 // part of that. One block always makes a chain; more are added while the image between them would leave the cache.
 class ChainBuilder {
@@ -41,6 +55,7 @@ class ChainBuilder {
     layers_.resize(complete.layers);
     members_ = std::move(complete.members);
     result_ = complete.result;
+    prepend_normalization();
   }
 
   void emit() {
@@ -201,6 +216,35 @@ class ChainBuilder {
     push(make_expression_layer(builder_, compile_expression(builder_, group), result_, batch_, extent, members_));
     members_.nodes.insert(members_.nodes.end(), group.begin(), group.end());
     result_ = builder_.node(group.back()).outputs[0];
+  }
+
+  // A model often starts by scaling and shifting its picture. That costs less than a trip through memory, even for
+  // the lines that two bands both need.
+  void prepend_normalization() {
+    constexpr Index kMostChannels = 4;
+    constexpr size_t kMostNodes = 4;
+    const Extent extent = layers_.front()->in;
+    if (extent.channels > kMostChannels || layers_.front()->demand.dynamic != Dynamic::no ||
+        2 * layers_.size() >= kMostLayers)
+      return;
+    const Tensor& image = graph_[members_.inputs[0]];
+    std::vector<NodeId> group;
+    TensorId source = members_.inputs[0];
+    while (group.size() < kMostNodes && builder_.uses.only_reader(source) != kNoNode) {
+      const NodeId id = builder_.uses.producer[source];
+      if (id == kNoNode || builder_.is_taken(id)) break;
+      const TensorId operand = scaled_or_shifted(graph_, builder_.node(id));
+      const std::vector<TensorId>& inputs = builder_.node(id).inputs;
+      const auto fits = [&](TensorId input) { return is_side_operand(graph_[input], image, batch_, extent.channels); };
+      if (operand == kNoTensor || !std::all_of(inputs.begin(), inputs.end(), fits)) break;
+      group.insert(group.begin(), id);
+      source = operand;
+    }
+    if (group.empty()) return;
+    layers_.insert(layers_.begin(), make_expression_layer(builder_, compile_expression(builder_, group), source, batch_,
+                                                          extent, members_));
+    members_.inputs[0] = source;
+    members_.nodes.insert(members_.nodes.end(), group.begin(), group.end());
   }
 
   // If the result only goes into a concatenation of channels, writes it there. Returns the tensor that is written.
