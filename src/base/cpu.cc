@@ -20,6 +20,8 @@
 namespace slipstream {
 namespace {
 
+#define SLIPSTREAM_DETECTED(name, test) (isa == Isa::name && (test)) ||
+
 #if defined(__x86_64__)
 struct CpuidLeaf {
   unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
@@ -32,30 +34,16 @@ CpuidLeaf cpuid(unsigned leaf, unsigned subleaf) {
 }
 
 // The compiler's checks include the operating system's support for the wider registers.
-bool detect(Isa isa) {
+bool has_avx2() {
   __builtin_cpu_init();
-  const bool f16c = (cpuid(1, 0).ecx & bit_F16C) != 0;
-  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && f16c;
-  switch (isa) {
-    case Isa::avx2:
-      return avx2;
-    case Isa::avxvnni:
-      return avx2 && (cpuid(7, 1).eax & (1U << 4)) != 0;
-    case Isa::avx512:
-      return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-             __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
-             __builtin_cpu_supports("avx512vnni");
-    default:
-      return false;
-  }
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (cpuid(1, 0).ecx & bit_F16C) != 0;
 }
+
+bool detect(Isa isa) { return SLIPSTREAM_X86_ISAS(SLIPSTREAM_DETECTED) false; }
 #elif defined(__aarch64__)
-bool detect(Isa isa) {
-  constexpr uint64_t kDotProduct = 1U << 20, kInt8Matrix = 1U << 13;  // Older C libraries lack the names.
-  const bool dot = (getauxval(AT_HWCAP) & kDotProduct) != 0;
-  const bool matrix = (getauxval(AT_HWCAP2) & kInt8Matrix) != 0;
-  return isa == Isa::neon || (isa == Isa::neondot && dot) || (isa == Isa::i8mm && dot && matrix);
-}
+bool has_bit(unsigned word, int bit) { return (getauxval(word) >> bit & 1) != 0; }
+
+bool detect(Isa isa) { return SLIPSTREAM_ARM_ISAS(SLIPSTREAM_DETECTED) false; }
 #else
 bool detect(Isa) { return false; }
 #endif
@@ -109,8 +97,9 @@ Index quota_in_cores() {
 }  // namespace
 
 std::string_view to_string(Isa isa) {
-  constexpr std::string_view kNames[] = {"portable", "emulated512", "avx2",    "avxvnni",
-                                         "avx512",   "neon",        "neondot", "i8mm"};
+#define SLIPSTREAM_NAME(name, ...) #name,
+  constexpr std::string_view kNames[] = {SLIPSTREAM_ALL_ISAS(SLIPSTREAM_NAME)};
+#undef SLIPSTREAM_NAME
   return kNames[static_cast<int>(isa)];
 }
 

@@ -5,15 +5,17 @@
 #include <string_view>
 
 #include "base/index.h"
+#include "base/isas.h"
 
 namespace slipstream {
 
-// Instruction sets with kernels of their own, from least to most preferred within an architecture.
-// `emulated512` runs the logic of the `avx512` kernels on any processor, and exists only in test builds.
-enum class Isa { portable, emulated512, avx2, avxvnni, avx512, neon, neondot, i8mm };
+#define SLIPSTREAM_ENUMERATOR(name, ...) name,
+enum class Isa { SLIPSTREAM_ALL_ISAS(SLIPSTREAM_ENUMERATOR) };
+#undef SLIPSTREAM_ENUMERATOR
 
-constexpr Isa kAllIsas[] = {Isa::portable, Isa::emulated512, Isa::avx2,    Isa::avxvnni,
-                            Isa::avx512,   Isa::neon,        Isa::neondot, Isa::i8mm};
+#define SLIPSTREAM_VALUE(name, ...) Isa::name,
+constexpr Isa kAllIsas[] = {SLIPSTREAM_ALL_ISAS(SLIPSTREAM_VALUE)};
+#undef SLIPSTREAM_VALUE
 
 std::string_view to_string(Isa isa);
 std::optional<Isa> isa_named(std::string_view name);

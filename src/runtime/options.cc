@@ -102,6 +102,11 @@ struct Key {
   bool has_effect() const { return !default_value.empty(); }
 };
 
+#define SLIPSTREAM_LISTED(name, ...) ", " #name
+constexpr const char* kIsaNames = "auto, portable" SLIPSTREAM_X86_ISAS(SLIPSTREAM_LISTED) " on x86-64; "
+    "auto, portable" SLIPSTREAM_ARM_ISAS(SLIPSTREAM_LISTED) " on Arm64";
+#undef SLIPSTREAM_LISTED
+
 constexpr Text kFlag = "true or false";
 constexpr Text kPath = "a path";
 
@@ -112,8 +117,7 @@ constexpr Key kKeys[] = {
      [](Options& options, Text value) { options.backends = list(value); }},
     {"number-of-threads", "0 to 64", "the host's count", "CPU threads. 0 means the allowed cores, at most four.",
      [](Options& options, Text value) { options.threads = integer(value, 0, kMaxThreads); }},
-    {"isa", "auto, portable, avx2, avxvnni or avx512 on x86-64; auto, portable, neon, neondot or i8mm on Arm64", "auto",
-     "The widest instruction set that kernels may use.",
+    {"isa", kIsaNames, "auto", "The widest instruction set that kernels may use.",
      [](Options& options, Text value) { options.isa = isa(value); }},
     {"rounding", "auto, float or fixed-point", "auto",
      "How 8-bit results are rounded: in float as XNNPACK does, which is faster, or in fixed point as LiteRT's own "

@@ -5,7 +5,7 @@
 
 // A vector of AVX2 is half a cache line. Lines of an image that are too long for the cache would be fetched twice, so
 // there two vectors slide together.
-#if defined(SLIPSTREAM_ISA_AVX2) || defined(SLIPSTREAM_ISA_AVXVNNI)
+#ifdef SLIPSTREAM_VECTORS_AVX2
 #define SLIPSTREAM_PAIRS_VECTORS
 #endif
 

@@ -14,18 +14,26 @@
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
-#if defined(SLIPSTREAM_ISA_AVX512) || defined(SLIPSTREAM_ISA_EMULATED512)
-constexpr int kLanes = 16;
-constexpr int kRegisters = 32;
-#elif defined(SLIPSTREAM_ISA_AVX2) || defined(SLIPSTREAM_ISA_AVXVNNI)
-constexpr int kLanes = 8;
-constexpr int kRegisters = 16;
-#elif defined(__aarch64__)
-constexpr int kLanes = 4;
-constexpr int kRegisters = 32;
+// Each vector type, with the header of its primitives. A set that borrows from another has that one's.
+#if defined(SLIPSTREAM_VECTORS_AVX512)
+#define SLIPSTREAM_PRIMITIVES "kernels/simd/avx512.h"
+constexpr int kLanes = 16, kRegisters = 32;
+#elif defined(SLIPSTREAM_VECTORS_EMULATED512)
+#define SLIPSTREAM_PRIMITIVES "kernels/simd/generic.h"
+constexpr int kLanes = 16, kRegisters = 32;
+#elif defined(SLIPSTREAM_VECTORS_AVX2)
+#define SLIPSTREAM_PRIMITIVES "kernels/simd/avx2.h"
+constexpr int kLanes = 8, kRegisters = 16;
+#elif defined(__x86_64__)
+#define SLIPSTREAM_PRIMITIVES "kernels/simd/sse2.h"
+constexpr int kLanes = 4, kRegisters = 16;
+#elif defined(__aarch64__) && !defined(SLIPSTREAM_VECTORS_PORTABLE)
+#define SLIPSTREAM_NEON
+#define SLIPSTREAM_PRIMITIVES "kernels/simd/neon.h"
+constexpr int kLanes = 4, kRegisters = 32;
 #else
-constexpr int kLanes = 4;
-constexpr int kRegisters = 16;
+#define SLIPSTREAM_PRIMITIVES "kernels/simd/generic.h"
+constexpr int kLanes = 4, kRegisters = 16;
 #endif
 constexpr int kVectorBytes = 4 * kLanes;
 

@@ -6,18 +6,8 @@
 
 #include <type_traits>
 
-#if defined(SLIPSTREAM_ISA_AVX512)
-#include "kernels/simd/avx512.h"
-#elif defined(SLIPSTREAM_ISA_AVX2) || defined(SLIPSTREAM_ISA_AVXVNNI)
-#include "kernels/simd/avx2.h"
-#elif defined(SLIPSTREAM_ISA_PORTABLE) && defined(__x86_64__)
-#include "kernels/simd/sse2.h"
-#elif defined(__aarch64__) && !defined(SLIPSTREAM_ISA_PORTABLE) && !defined(SLIPSTREAM_ISA_EMULATED512)
-#define SLIPSTREAM_NEON
-#include "kernels/simd/neon.h"
-#else
-#include "kernels/simd/generic.h"
-#endif
+#include "kernels/simd/types.h"
+#include SLIPSTREAM_PRIMITIVES
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
