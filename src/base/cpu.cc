@@ -20,7 +20,8 @@
 namespace slipstream {
 namespace {
 
-#define SLIPSTREAM_DETECTED(name, test) (isa == Isa::name && (test)) ||
+#define SLIPSTREAM_DETECT(name, test) \
+  if (isa == Isa::name) return (test);
 
 #if defined(__x86_64__)
 struct CpuidLeaf {
@@ -39,11 +40,17 @@ bool has_avx2() {
   return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (cpuid(1, 0).ecx & bit_F16C) != 0;
 }
 
-bool detect(Isa isa) { return SLIPSTREAM_X86_ISAS(SLIPSTREAM_DETECTED) false; }
+bool detect(Isa isa) {
+  SLIPSTREAM_X86_ISAS(SLIPSTREAM_DETECT)
+  return false;
+}
 #elif defined(__aarch64__)
 bool has_bit(unsigned word, int bit) { return (getauxval(word) >> bit & 1) != 0; }
 
-bool detect(Isa isa) { return SLIPSTREAM_ARM_ISAS(SLIPSTREAM_DETECTED) false; }
+bool detect(Isa isa) {
+  SLIPSTREAM_ARM_ISAS(SLIPSTREAM_DETECT)
+  return false;
+}
 #else
 bool detect(Isa) { return false; }
 #endif

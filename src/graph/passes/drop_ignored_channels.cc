@@ -3,14 +3,19 @@
 namespace slipstream::passes {
 namespace {
 
+bool is_plain_constant(const Tensor& tensor) {
+  const VaryingScales* varying = tensor.quantization.varying.get();
+  return tensor.constant && tensor.count() > 0 && tensor.type != DType::i4 &&
+         (varying == nullptr || (varying->block_size == 0 && varying->zero_points.empty()));
+}
+
 // A dynamic-range layer is left alone: its scale depends on all channels of its input.
 bool has_plain_weights(const Rewriter& graph, const Node& node) {
   const Tensor &input = graph[node.inputs[0]], &filter = graph[node.inputs[1]];
-  const VaryingScales* varying = filter.quantization.varying.get();
-  if (!filter.constant || filter.count() == 0 || filter.type == DType::i4 || input.shape.size() != 4) return false;
-  if (node.has_input(2) && (!graph[node.inputs[2]].constant || graph.shape(node.inputs[2]).size() != 1)) return false;
-  return (input.type == DType::f32) == (filter.type == DType::f32) && filter.shape[3] == input.shape[3] &&
-         (varying == nullptr || (varying->block_size == 0 && varying->zero_points.empty()));
+  if (node.has_input(2) && (!is_plain_constant(graph[node.inputs[2]]) || graph.shape(node.inputs[2]).size() != 1))
+    return false;
+  return is_plain_constant(filter) && input.shape.size() == 4 && filter.shape[3] == input.shape[3] &&
+         (input.type == DType::f32) == (filter.type == DType::f32);
 }
 
 // The input channels to keep: those that a weight reads, and enough others to fill whole vectors. Nothing unless that

@@ -162,6 +162,8 @@ bool suits_spreading(const Builder& builder, const Convolution& conv, const Fini
       conv.y.before < 0 || conv.x.before < 0 || conv.in.width < 2 * lanes || !finishing.has_dense_residual()) {
     return false;
   }
+  constexpr Index kMostStride = 16;  // Keeps a run of blocks small.
+  if (std::max(conv.y.stride, conv.x.stride) > kMostStride) return false;
   double direct = 0;
   for (const Product& product : split_into_products(conv, lanes, panel_columns, true)) {
     if (product.y.filter_first >= conv.y.size) continue;  // No tap reaches its lines.
