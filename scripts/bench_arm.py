@@ -54,7 +54,7 @@ def gemm(title: str, isa: str, weights: str, judged_on: str | None = None, rows:
 
 def three_by_three(stride: int) -> Kernel:
     """Its loop holds the epilogue too, so the plainest is estimated: two lines, stored as floats."""
-    return Kernel(f"depthwise 3x3, stride {stride}", "neon", rf"convolve_lines<\w+, {stride},", r"<512u, \d, 2>")
+    return Kernel(f"depthwise 3x3, stride {stride}", "neon", rf"convolve_lines<\w+, {stride},", r"<512u, \d, 2, 1>")
 
 
 def depthwise(taps: int, stride: int) -> Kernel:
