@@ -11,7 +11,7 @@ if(SLIPSTREAM_SANITIZE)
 endif()
 set(SLIPSTREAM_ISAS "${default_isas}" CACHE STRING "The instruction sets to build kernels for")
 
-set(flags_avx2 -mavx2 -mfma -mf16c)
+set(flags_avx2 -mavx2 -mfma -mf16c -mbmi)
 set(flags_avxvnni ${flags_avx2} -mavxvnni)
 set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
 # Without trapping math, GCC may move a float intrinsic out of a loop. Only cores that run in order need scheduling.

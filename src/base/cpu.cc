@@ -37,7 +37,8 @@ CpuidLeaf cpuid(unsigned leaf, unsigned subleaf) {
 // The compiler's checks include the operating system's support for the wider registers.
 bool has_avx2() {
   __builtin_cpu_init();
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && (cpuid(1, 0).ecx & bit_F16C) != 0;
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi") &&
+         (cpuid(1, 0).ecx & bit_F16C) != 0;
 }
 
 bool detect(Isa isa) {

@@ -57,7 +57,8 @@ struct GemmCall {
   Index column_bytes = 0;         // Of packed weights, over all steps.
   const void* initial = nullptr;  // What each column's sum starts from, as float or int32 like the sums. Null for 0.
   int32_t weight_zero = 0;
-  const int8_t* extremes = nullptr;  // For i8_guarded: at each depth, minus the greatest size of a weight. With slack.
+  // For the guarded kinds: at each depth, minus the greatest size of a weight as a signed byte. With slack.
+  const int8_t* extremes = nullptr;
 
   const RowScale* row_scales = nullptr;
   Index row_scale_step = 0;            // In bytes.
@@ -65,6 +66,13 @@ struct GemmCall {
 
   Epilogue epilogue = {};
   Upcoming* upcoming = nullptr;
+};
+
+// Float products that leave out activations that are zero. The weights must be finite, and the sums are not stored raw.
+struct SkippingKernels {
+  // For f32 and f16. Looks at some of the activations, and does nothing if too few are zero to gain by it.
+  bool (*multiply[2])(const GemmCall& call, std::byte* scratch);
+  Index (*scratch_bytes)(Index segment_count, Index segment_steps);
 };
 
 struct GemmKernels {
@@ -75,6 +83,7 @@ struct GemmKernels {
   // Keeps every multiplier busy from registers, and returns how many multiply-accumulates that was.
   Index (*spin)(WeightKind kind, Index rounds);
 
+  const SkippingKernels* skipping = nullptr;
   Storage byte_storage = Storage::u8;  // Of the activations of i8_quads and i4_blocks.
   bool splits_pairs = false;           // A vector of pairs has its columns' first weights, then their second ones.
   bool joins_quads = false;            // A panel of quads is [two steps][column][8 bytes], and ends on a whole pair.

@@ -3,12 +3,15 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <random>
 #include <vector>
 
 #include "base/buffer.h"
+#include "base/half.h"
 #include "kernels/table.h"
+#include "testing/case_stride.h"
 
 namespace slipstream::kernels {
 namespace {
@@ -18,14 +21,18 @@ void expect_exact_guarded_sums(const GemmKernels& gemm, WeightKind kind, unsigne
   std::mt19937 random(seed);
   const auto pick = [&](Index min, Index max) { return std::uniform_int_distribution<Index>(min, max)(random); };
   const bool signed_inputs = kind == WeightKind::u8_guarded;
-  const Index rows = pick(1, 20), columns = gemm.panel_columns * pick(1, 5), steps = pick(1, 20), segments = pick(1, 3);
+  const Index rows = pick(1, 20), columns = gemm.panel_columns * pick(1, 6), steps = pick(1, 70), segments = pick(1, 3);
   const Index depth = 4 * steps * segments, lowest_input = signed_inputs ? -128 : 0,
               lowest_weight = signed_inputs ? 0 : -128;
 
   // Small values, with a few pairs around the sums at which the kernels stop being safe, and at both ends.
   std::vector<Index> inputs(rows * depth);
-  for (Index& input : inputs) input = pick(0, 9);
-  for (Index spike = pick(0, rows * depth / 100); spike > 0; --spike) {
+  // Some reach the sizes at which four steps, or eight, stop fitting 16 bits.
+  const Index typical = std::array<Index, 6>{9, 16, 17, 32, 33, 40}[pick(0, 5)], jitter = pick(0, 1) == 0 ? 1 : typical;
+  const Index sign = signed_inputs && pick(0, 1) == 0 ? -1 : 1;
+  for (Index& input : inputs)
+    input = sign * (typical - pick(0, jitter)) * (signed_inputs && jitter > 1 && pick(0, 3) == 0 ? -1 : 1);
+  for (Index spike = pick(0, rows * depth / 200) * pick(0, 1); spike > 0; --spike) {
     const Index at = 2 * pick(0, rows * depth / 2 - 1), sum = std::min<Index>(128 * pick(0, 4) + pick(-3, 3), 510);
     const Index first = pick(std::max<Index>(0, sum - 255), std::clamp<Index>(sum, 0, 255));
     inputs[at] = lowest_input + first;
@@ -39,7 +46,7 @@ void expect_exact_guarded_sums(const GemmKernels& gemm, WeightKind kind, unsigne
     for (Index k = 0; k < depth; ++k) {
       const Index weight = lowest_weight + std::abs(end - pick(0, 1));
       packed[panel * depth + (k / 4 * gemm.panel_columns + column - panel) * 4 + k % 4] = static_cast<int8_t>(weight);
-      extremes[k] = std::min(extremes[k], static_cast<int8_t>(-std::abs(weight)));
+      extremes[k] = std::min(extremes[k], static_cast<int8_t>(-std::abs(weight - lowest_weight - 128)));
       for (Index row = 0; row < rows; ++row) {
         expected[row * columns + column] += static_cast<int32_t>(inputs[row * depth + k] * (weight - weight_zero));
       }
@@ -70,8 +77,69 @@ void expect_exact_guarded_sums(const GemmKernels& gemm, WeightKind kind, unsigne
 TEST(Gemm, GuardedProductsNeverSaturate) {
   const GemmKernels& gemm = *best_table(Isa::avx2).gemm;
   if (gemm.multiply[static_cast<int>(WeightKind::i8_guarded)] == nullptr) GTEST_SKIP() << "it needs AVX2";
-  for (unsigned seed = 0; seed < 400 && !HasFailure(); ++seed) {
+  for (unsigned seed = 0; seed < 600 && !HasFailure(); ++seed) {
     expect_exact_guarded_sums(gemm, seed % 2 == 0 ? WeightKind::i8_guarded : WeightKind::u8_guarded, seed);
+  }
+}
+
+void expect_same_sums_with_skipping(const Table& table, WeightKind kind, unsigned seed) {
+  std::mt19937 random(seed);
+  const auto pick = [&](Index min, Index max) { return std::uniform_int_distribution<Index>(min, max)(random); };
+  const auto draw = [&](Index count) {
+    std::vector<float> values(count);
+    for (float& value : values) value = std::uniform_real_distribution<float>(-1, 1)(random);
+    return values;
+  };
+  const Index rows = pick(20, 140), width = pick(1, 50), columns = pick(4 * table.lanes, 20 * table.lanes);
+  const Index steps = pick(48, 140), segments = pick(1, 3), depth = steps * segments, lines = ceil_div(rows, width) + 1;
+  const Index weight_bytes = kind == WeightKind::f16 ? 2 : 4, line_step = 4 * depth * (width + 1);
+  std::vector<float> inputs = draw(lines * line_step / 4), residual = draw(lines * width * columns);
+  for (float& input : inputs) input = pick(0, 11) == 0 ? input : 0;
+  // Every arrangement of random weights is as good as another.
+  const std::vector<float> floats = draw(round_up(columns, table.lanes) * depth),
+                           initial = draw(columns + kColumnSlack);
+  std::vector<Half> halves(floats.size());
+  std::transform(floats.begin(), floats.end(), halves.begin(), to_half);
+  const Buffer weights(std::ssize(floats) * weight_bytes);
+  std::memcpy(weights.data(), kind == WeightKind::f16 ? static_cast<const void*>(halves.data()) : floats.data(),
+              weights.size());
+
+  const auto walk = [&](std::vector<float>& image) {
+    return Walk{reinterpret_cast<std::byte*>(image.data()), 4 * columns, 4 * columns * width};
+  };
+  std::vector<float> expected(residual.size()), actual(residual.size());
+  const Index starts[] = {4 * (depth - steps), 0, 4 * steps};
+  GemmCall call{.rows = rows,
+                .columns = columns,
+                .width = width,
+                .first_x = pick(0, width - 1),
+                .activations = {reinterpret_cast<std::byte*>(inputs.data()), 4 * depth, line_step},
+                .out = walk(expected),
+                .residual = walk(residual),
+                .segments = starts,
+                .segment_count = segments,
+                .segment_steps = steps,
+                .weights = weights.data(),
+                .column_bytes = depth * weight_bytes,
+                .initial = pick(0, 1) == 0 ? nullptr : initial.data(),
+                .epilogue = {.residual_columns = pick(0, 1) * pick(1, columns), .min = -0.5F}};
+  table.gemm->multiply[static_cast<int>(kind)](call);
+  call.out = walk(actual);
+  const SkippingKernels& skipping = *table.gemm->skipping;
+  const Buffer scratch(skipping.scratch_bytes(segments, steps));
+  ASSERT_TRUE(skipping.multiply[static_cast<int>(kind)](call, scratch.data())) << "seed " << seed;
+  EXPECT_TRUE(actual == expected) << "seed " << seed;
+
+  std::fill(inputs.begin(), inputs.end(), 1.0F);
+  EXPECT_FALSE(skipping.multiply[static_cast<int>(kind)](call, scratch.data())) << "seed " << seed;
+}
+
+TEST(Gemm, SkippingZerosChangesNoSum) {
+  if (best_table().gemm->skipping == nullptr) GTEST_SKIP() << "this processor has no such kernels";
+  for (const Table* table : available_tables()) {
+    for (unsigned seed = 0; seed < 24 && !HasFailure(); seed += testing::case_stride()) {
+      expect_same_sums_with_skipping(*table, seed % 2 == 0 ? WeightKind::f32 : WeightKind::f16, seed);
+    }
   }
 }
 

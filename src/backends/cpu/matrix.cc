@@ -41,13 +41,17 @@ kernels::Storage activation_storage(const kernels::GemmKernels& gemm, WeightKind
   return kind == WeightKind::u8_guarded ? kernels::Storage::i8 : gemm.byte_storage;
 }
 
-void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall call, Range columns) {
+void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall call, Range columns,
+              std::byte* skipping_scratch) {
   static const Index budget = cache_sizes().level2 / 2;
   call.weights = matrix.data.get();
   call.column_bytes = matrix.column_bytes;
   call.weight_zero = matrix.weight_zero;
   call.extremes = matrix.extremes.data();
   if (columns.begin > 0) skip_columns(call, columns.begin);
+  call.columns = columns.size();
+  if (skipping_scratch != nullptr && gemm.skipping->multiply[static_cast<int>(matrix.kind)](call, skipping_scratch))
+    return;
 
   Index block = columns.size();
   if (call.rows > 6 && block * matrix.column_bytes > budget) {

@@ -40,6 +40,18 @@ void unpack_nibbles(const void* data, const WeightRun& run, int8_t* column) {
   }
 }
 
+// Adding one to an exponent that is all ones carries into the sign.
+template <class Bits, Bits kExponent>
+bool are_finite(const std::byte* values, Index count) {
+  Bits carries = 0;
+  for (Index i = 0; i < count; ++i) {
+    Bits bits;
+    std::memcpy(&bits, values + i * sizeof bits, sizeof bits);
+    carries |= static_cast<Bits>((bits & kExponent) + (kExponent & -kExponent));
+  }
+  return carries >> (8 * sizeof(Bits) - 1) == 0;
+}
+
 // Produces one column at a time, as its steps in a row.
 class ColumnReader {
  public:
@@ -60,9 +72,13 @@ class ColumnReader {
     zero_ = in_blocks ? 0 : quantization.zero_point_at(zero_);
     switch (matrix_.kind) {
       case WeightKind::f32:
-        return read_floats(reinterpret_cast<float*>(out));
+        read_floats(reinterpret_cast<float*>(out));
+        matrix_.is_finite &= are_finite<uint32_t, 0x7F800000>(out, depth_);
+        return;
       case WeightKind::f16:
-        return read_halves(reinterpret_cast<Half*>(out));
+        read_halves(reinterpret_cast<Half*>(out));
+        matrix_.is_finite &= are_finite<uint16_t, 0x7C00>(out, depth_);
+        return;
       case WeightKind::i16_pairs:
         return read_shorts(reinterpret_cast<int16_t*>(out));
       case WeightKind::i4_blocks:
@@ -137,7 +153,8 @@ class ColumnReader {
     }
     int8_t* extremes = matrix_.extremes.data();
     for (Index i = 0, depth = extremes != nullptr ? depth_ : 0; i < depth; ++i) {
-      extremes[i] = std::min({extremes[i], out[i], static_cast<int8_t>(-out[i])});
+      const auto centred = static_cast<int8_t>(out[i] ^ flip ^ to_signed);
+      extremes[i] = std::min({extremes[i], centred, static_cast<int8_t>(-centred)});
     }
     matrix_.sums[column] = static_cast<int32_t>(sum - depth_ * (matrix_.weight_zero - (to_unsigned ? 128 : 0)));
     matrix_.float_sums[column] = static_cast<float>(matrix_.sums[column]);
@@ -226,7 +243,7 @@ PackedMatrix pack(const Builder& builder, const MatrixSource& source, WeightKind
     matrix.float_sums.resize(source.columns + kernels::kColumnSlack);
   }
 
-  if (kind == WeightKind::i8_guarded) matrix.extremes.resize(source.depth + 4 * lanes);
+  if (kind >= WeightKind::i8_guarded) matrix.extremes.resize(source.depth + 4 * lanes);
 
   ColumnReader reader(source, *builder.kernels.convert, matrix);
   const Index column_step = round_up(column_bytes, 2 * kCacheLine) + kCacheLine;  // Keeps columns in different sets.

@@ -7,6 +7,8 @@ void multiply_i8_guarded(const GemmCall& call);
 void multiply_u8_guarded(const GemmCall& call);
 Index spin_guarded(Index rounds);
 
+extern const SkippingKernels skipping_kernels;
+
 namespace {
 
 template <class Weights>
@@ -61,6 +63,7 @@ extern const GemmKernels gemm_kernels = {
 #endif
     },
     .spin = spin<>,
+    .skipping = &skipping_kernels,
 };
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

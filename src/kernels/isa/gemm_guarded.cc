@@ -1,63 +1,23 @@
 // Byte products on AVX2, which has no exact dot product of bytes. vpmaddubsw does a third more work per instruction
 // than products of shorts, but saturates when a pair of products leaves 16 bits. That takes two large activations side
 // by side, which real networks seldom have. So each tile's activations are looked over once, for all its columns, and
-// the steps at risk are taken in two halves, which cannot saturate. The sums are exact for every input.
+// the steps at risk are taken in two halves, which cannot saturate. Where activations are small, as most are, several
+// steps are even added up in 16 bits before they are widened. The sums are exact for every input.
 #ifdef SLIPSTREAM_ISA_AVX2
 
 #include "kernels/isa/gemm_loops.h"
+#include "kernels/isa/guard_notes.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 namespace {
 
-// After a tile's terms, its notes say whether any step is at risk, and then which.
-constexpr int kAnyRisk = kTileRows, kRisks = kLanes;
-
 constexpr I16 kOnes = I16{} + 1;
 constexpr U16 kHalves[2] = {U16{} + 0x00FF, U16{} + 0xFF00};
 
-SLIPSTREAM_INLINE I16 add_byte_pairs(U8 positive, U8 with_sign) {
-  return as<I16>(_mm256_maddubs_epi16(as<__m256i>(positive), as<__m256i>(with_sign)));
-}
-
-SLIPSTREAM_INLINE I32 add_neighbours(I32 a, I32 b) {
-  return as<I32>(_mm256_hadd_epi32(as<__m256i>(a), as<__m256i>(b)));
-}
-
-// The sum of each row's lanes, in the first lanes.
-SLIPSTREAM_INLINE I32 total_each(const I32 (&rows)[kTileRows]) {
-  const I32 four = add_neighbours(add_neighbours(rows[0], rows[1]), add_neighbours(rows[2], rows[3]));
-  const I32 halves = add_neighbours(rows[4], rows[5]), two = add_neighbours(halves, halves);
-  return __builtin_shufflevector(four, two, 0, 1, 2, 3, 8, 9, 10, 11) +
-         __builtin_shufflevector(four, two, 4, 5, 6, 7, 12, 13, 14, 15);
-}
-
-// Unsigned activations are tried on the extreme weights. Signed ones meet weights of at most 255, so a pair is safe up
-// to a sum of 128. One whose signs differ is always safe, and its sum is always within that.
-template <bool kSigned, int kRows, bool kWithTerms>
+template <bool kSigned, int kRows, bool kWithRuns>
 SLIPSTREAM_INLINE void look_over(const GemmCall& call, const auto& activations, int32_t* notes) {
-  const U8 ones = U8{} + 1;
-  const Index steps = call.segment_steps;
-  I32 totals[kTileRows] = {}, any = {};
-  int32_t* risks = notes + kRisks;
-  for (Index segment = 0; segment < call.segment_count; ++segment, risks += steps) {
-    const auto rows = offset_by(activations, call.segments[segment]);
-    for_each_vector(steps, [&](Index step, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
-      const U8 extremes = kSigned ? U8{} : load_raw<U8>(call.extremes + 4 * (segment * steps + step));
-      I16 worst = {};
-      SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) {
-        const U8 bytes = as<U8>(load_ints(reinterpret_cast<const int32_t*>(rows[r]) + step, rest...));
-        const I16 pairs = kSigned ? add_byte_pairs(ones, bytes) : add_byte_pairs(bytes, ones);
-        const I16 size = kSigned ? as<I16>(_mm256_abs_epi16(as<__m256i>(pairs))) : add_byte_pairs(bytes, extremes);
-        worst = r == 0 ? size : (kSigned ? greatest(worst, size) : least(worst, size));
-        if constexpr (kWithTerms) totals[r] = dot_pairs(totals[r], pairs, I16{} + 1);
-      }
-      const I32 risk = as<I32>(kSigned ? worst > 128 : worst == int16_t{INT16_MIN});
-      store_raw(risks + step, risk);
-      any |= risk;
-    });
-  }
-  if constexpr (kWithTerms) store_raw(notes, total_each(totals) * call.weight_zero);
-  notes[kAnyRisk] = _mm256_movemask_epi8(as<__m256i>(any));
+  if (call.weight_zero != 0) return Lookout<kSigned, kRows, true, kWithRuns>(call, notes).look_over(activations);
+  Lookout<kSigned, kRows, false, kWithRuns>(call, notes).look_over(activations);
 }
 
 }  // namespace
@@ -66,15 +26,16 @@ template <bool kSigned>
 struct GuardedWeights {
   using Sum = I32;
   static constexpr bool kSignedActivations = kSigned;
-  static constexpr Index kMostNotes = kRisks + kMostGuardedSteps + kLanes;
+  static constexpr Index kMostNotes =
+      kRisks + kMostGuardedSteps + kLanes + kMostVectorsInRuns * kWordsPerVector<kSigned>;
 
-  SLIPSTREAM_INLINE static Index notes_per_tile(const GemmCall& call) {
-    return kRisks + round_up(call.segment_count * call.segment_steps, kLanes);
-  }
+  SLIPSTREAM_INLINE static Index notes_per_tile(const GemmCall& call) { return count_notes<kSigned>(call); }
 
   template <int kRows>
   SLIPSTREAM_INLINE static void take_notes(const GemmCall& call, const auto& activations, int32_t* notes) {
-    if (call.weight_zero != 0) return look_over<kSigned, kRows, true>(call, activations, notes);
+    if constexpr (kRows == kTileRows) {
+      if (seeks_runs<kSigned>(call)) return look_over<kSigned, kRows, true>(call, activations, notes);
+    }
     look_over<kSigned, kRows, false>(call, activations, notes);
   }
 
@@ -102,50 +63,154 @@ struct GuardedWeights {
   }
 };
 
+namespace {
+
+template <bool kSigned, int kRows, int kVectors>
+SLIPSTREAM_INLINE void take_step(I32 (&sums)[kRows][kVectors], const std::byte* const (&a)[kRows], Index k,
+                                 const auto& vector_of, U8 mask = ~U8{}) {
+  using Weights = GuardedWeights<kSigned>;
+  const U8 first = vector_of(0);
+  SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) {
+    const U8 quad = as<U8>(splat(load_raw<int32_t>(a[r] + k))) & mask;
+    if constexpr (kVectors == 2) {
+      Weights::add_two(sums[r], quad, first, vector_of(1), kOnes);
+    } else {
+      SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = Weights::add(sums[r][v], quad, vector_of(v));
+    }
+  }
+}
+
+template <bool kSigned, int kRows, int kVectors>
+SLIPSTREAM_INLINE void take_guarded_step(I32 (&sums)[kRows][kVectors], const std::byte* const (&a)[kRows], Index k,
+                                         TileWeights<kVectors>& weights, bool at_risk) {
+  const auto whole = [&](int v) -> const U8& { return *reinterpret_cast<const U8*>(weights.vector(v, kVectorBytes)); };
+  if (__builtin_expect(!at_risk, 1)) {
+    take_step<kSigned>(sums, a, k, whole);
+  } else {
+    _Pragma("GCC unroll 1") for (const U16& mask : kHalves) {
+      asm("" ::: "memory");  // Or operands would be kept for both halves, in registers that the sums need.
+      if constexpr (kRows < kVectors) {
+        take_step<kSigned>(sums, a, k, whole, as<U8>(mask));
+      } else {
+        U8 half[kVectors];
+        SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) half[v] = whole(v) & as<U8>(mask);
+        take_step<kSigned>(sums, a, k, [&](int v) -> const U8& { return half[v]; });
+      }
+    }
+  }
+  weights.advance(kVectorBytes);
+}
+
+using FullTile = I32[kTileRows][kPanelVectors];
+constexpr Index kStepBytes = Index{kPanelVectors} * kVectorBytes;
+
+SLIPSTREAM_INLINE void widen_into(I32& sum, I16 shorts) {
+  asm volatile("vpmaddwd %2, %1, %1\n\tvpaddd %0, %1, %1\n\tvmovdqa %1, %0" : "+m"(sum), "+x"(shorts) : "m"(kOnes));
+}
+
+// The run's shorts fill the registers, so `sums` stay in memory. Compilers would reorder the products and spill them.
+template <bool kSigned, int kSteps>
+SLIPSTREAM_INLINE void add_run(FullTile* sums, const std::byte* const (&a)[kTileRows], Index k,
+                               const std::byte* weights, const int32_t* first_sums) {
+  asm volatile("" : "+r"(sums));  // Or the address of each sum would be worked out ahead, and spilled.
+  I16 shorts[kTileRows][2];
+  SLIPSTREAM_UNROLL for (int step = 0; step < kSteps; ++step, weights += kStepBytes) {
+    const U8 w0 = load_raw<U8>(weights), w1 = load_raw<U8>(weights + kVectorBytes);
+    SLIPSTREAM_UNROLL for (int r = 0; r < kTileRows; ++r) {
+      I32 quad = splat(load_raw<int32_t>(a[r] + k + 4 * step));
+      I16 left, right, products;
+      if (step == 0 && !kSigned) {
+        asm volatile("vpmaddubsw %3, %2, %0\n\tvpmaddubsw %4, %2, %1"
+                     : "=&x"(left), "=x"(right)
+                     : "x"(quad), "x"(w0), "x"(w1));
+      } else if (step == 0) {
+        asm volatile("vpmaddubsw %2, %3, %0\n\tvpmaddubsw %2, %4, %1\n\tvpaddw %5, %0, %0\n\tvpaddw %5, %1, %1"
+                     : "=&x"(left), "=&x"(right)
+                     : "x"(quad), "x"(w0), "x"(w1), "x"(splat(first_sums[r / 4 * kLanes + r % 4])));
+      } else {
+        left = shorts[r][0];
+        right = shorts[r][1];
+#define SLIPSTREAM_ADD_PRODUCTS(products_of)                            \
+  asm volatile(products_of "\n\tvpaddw %3, %0, %0\n\tvpaddw %2, %1, %1" \
+               : "+x"(left), "+x"(right), "+&x"(quad), "=&x"(products)  \
+               : "x"(w0), "x"(w1))
+        if constexpr (kSigned) {
+          SLIPSTREAM_ADD_PRODUCTS("vpmaddubsw %2, %4, %3\n\tvpmaddubsw %2, %5, %2");
+        } else {
+          SLIPSTREAM_ADD_PRODUCTS("vpmaddubsw %4, %2, %3\n\tvpmaddubsw %5, %2, %2");
+        }
+#undef SLIPSTREAM_ADD_PRODUCTS
+      }
+      shorts[r][0] = left;
+      shorts[r][1] = right;
+      if (step + 1 == kSteps) {
+        widen_into((*sums)[r][0], left);
+        widen_into((*sums)[r][1], right);
+      }
+    }
+  }
+}
+
+SLIPSTREAM_INLINE void for_each_group(const int32_t* notes, List list, auto body) {
+  const int32_t* const end = notes + notes[kLists + 2 * list + 1];
+  for (const int32_t* entry = notes + notes[kLists + 2 * list]; entry != end; entry += kGroupWords)
+    body(load_raw<Group>(entry));
+}
+
+// Taking the groups kind by kind, not in their order, leaves few branches to be guessed.
+template <bool kSigned>
+[[gnu::noinline]] void add_by_runs(FullTile& total, const std::byte* const* rows, const std::byte* panel,
+                                   const int32_t* notes) {
+  constexpr int kRows = kTileRows, kVectors = kPanelVectors;
+  const std::byte* a[kRows];
+  SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) {
+    a[r] = rows[r];
+    asm("" : "+r"(a[r]));
+  }
+  for_each_group(notes, kLongRuns, [&](const Group& group) SLIPSTREAM_INLINE_LAMBDA {
+    add_run<kSigned, 2 * kGroupSteps>(&total, a, group.offset, panel + group.depth * kStepBytes,
+                                      notes + group.first_sums);
+  });
+  for_each_group(notes, kShortRuns, [&](const Group& group) SLIPSTREAM_INLINE_LAMBDA {
+    add_run<kSigned, kGroupSteps>(&total, a, group.offset, panel + group.depth * kStepBytes, notes + group.first_sums);
+  });
+  if (notes[kLists + 2 * kOthers] == notes[kLists + 2 * kOthers + 1]) return;
+
+  FullTile sums;
+  SLIPSTREAM_EACH_IN_TILE sums[r][v] = total[r][v];
+  for_each_group(notes, kOthers, [&](const Group& group) SLIPSTREAM_INLINE_LAMBDA {
+    TileWeights<kVectors> weights = {panel + group.depth * kStepBytes, 0};
+    const int32_t* risk = notes + kRisks + group.depth;
+    for (Index k = group.offset, end = k + 4 * group.steps; k != end; k += 4)
+      take_guarded_step<kSigned>(sums, a, k, weights, *risk++ != 0);
+  });
+  SLIPSTREAM_EACH_IN_TILE total[r][v] = sums[r][v];
+}
+
+}  // namespace
+
 template <bool kSigned, int kRows, int kVectors>
 SLIPSTREAM_INLINE void accumulate(GuardedWeights<kSigned>, I32 (&sums)[kRows][kVectors], const GemmCall& call,
                                   const auto& rows, TileWeights<kVectors> weights) {
-  using Weights = GuardedWeights<kSigned>;
   const std::byte* a[kRows];
   hold_rows(a, rows);
-
-  const auto take_step = [&](Index k, const auto& vector_of, U8 mask = ~U8{}) SLIPSTREAM_INLINE_LAMBDA {
-    const U8 first = vector_of(0);
-    SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) {
-      const U8 quad = as<U8>(splat(load_raw<int32_t>(a[r] + k))) & mask;
-      if constexpr (kVectors == 2) {
-        Weights::add_two(sums[r], quad, first, vector_of(1), kOnes);
-      } else {
-        SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = Weights::add(sums[r][v], quad, vector_of(v));
-      }
+  if constexpr (kRows == kTileRows && kVectors == kPanelVectors) {
+    if (rows.notes[kHasRuns] != 0) {
+      FullTile total;
+      const std::byte* listed[kRows];
+      SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) listed[r] = a[r];
+      SLIPSTREAM_EACH_IN_TILE total[r][v] = sums[r][v] + (kSigned ? rows.notes[kTaken + r] : 0);
+      add_by_runs<kSigned>(total, listed, weights.first, rows.notes);
+      SLIPSTREAM_EACH_IN_TILE sums[r][v] = total[r][v];
+      return;
     }
-  };
-  const auto whole = [&](int v) -> const U8& { return *reinterpret_cast<const U8*>(weights.vector(v, kVectorBytes)); };
-
-  if (rows.notes[kAnyRisk] == 0) {
-    return for_each_step(call, [&](Index k) SLIPSTREAM_INLINE_LAMBDA {
-      take_step(k, whole);
-      weights.advance(kVectorBytes);
-    });
   }
+  if (rows.notes[kAnyRisk] == 0)
+    return for_each_step(
+        call, [&](Index k) SLIPSTREAM_INLINE_LAMBDA { take_guarded_step<kSigned>(sums, a, k, weights, false); });
   const int32_t* risk = rows.notes + kRisks;
-  for_each_step(call, [&](Index k) SLIPSTREAM_INLINE_LAMBDA {
-    if (__builtin_expect(*risk++ == 0, 1)) {
-      take_step(k, whole);
-    } else {
-      _Pragma("GCC unroll 1") for (const U16& mask : kHalves) {
-        asm("" ::: "memory");  // Or operands would be kept for both halves, in registers that the sums need.
-        if constexpr (kRows < kVectors) {
-          take_step(k, whole, as<U8>(mask));
-        } else {
-          U8 half[kVectors];
-          SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) half[v] = whole(v) & as<U8>(mask);
-          take_step(k, [&](int v) -> const U8& { return half[v]; });
-        }
-      }
-    }
-    weights.advance(kVectorBytes);
-  });
+  for_each_step(
+      call, [&](Index k) SLIPSTREAM_INLINE_LAMBDA { take_guarded_step<kSigned>(sums, a, k, weights, *risk++ != 0); });
 }
 
 Index spin_guarded(Index rounds) {

@@ -7,7 +7,7 @@ namespace slipstream::kernels::SLIPSTREAM_ISA {
 
 // A run is passed once for its whole panels and once for the last one, so its activations should stay in the cache.
 constexpr Index kMostTilesInRun = 16;
-constexpr Index kMostNotesInRun = 512;
+constexpr Index kMostNotesInRun = 2048;
 
 template <class Weights>
 SLIPSTREAM_INLINE Index notes_per_tile(const GemmCall& call) {

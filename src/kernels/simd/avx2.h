@@ -96,6 +96,8 @@ SLIPSTREAM_INLINE I32 load_words(const void* from, Index count) {
   return as<I32>(_mm256_maskload_ps(static_cast<const float*>(from), as<__m256i>(wanted)));
 }
 
+SLIPSTREAM_INLINE uint64_t zero_lanes(I32 x) { return static_cast<uint32_t>(_mm256_movemask_ps(as<F32>(x == 0))); }
+
 #ifdef __AVXVNNI__
 constexpr bool kHasByteDot = true;
 

@@ -76,6 +76,8 @@ SLIPSTREAM_INLINE I32 load_words(const void* from, Index count) {
   return as<I32>(_mm512_maskz_loadu_epi32(static_cast<__mmask16>((1U << count) - 1), from));
 }
 
+SLIPSTREAM_INLINE uint64_t zero_lanes(I32 x) { return _mm512_testn_epi32_mask(as<__m512i>(x), as<__m512i>(x)); }
+
 // Partial narrow loads and stores that stay in registers.
 #define SLIPSTREAM_HAS_PARTIAL_NARROWING
 

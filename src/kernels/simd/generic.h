@@ -69,6 +69,13 @@ inline void store_bytes(void* to, U8 x, Index bytes) { __builtin_memcpy(to, &x, 
 // The same in whole lanes.
 inline I32 load_words(const void* from, Index count) { return as<I32>(load_bytes(from, 4 * count)); }
 
+// A bit for each lane that is 0. Arm has no use for it.
+inline uint64_t zero_lanes(I32 x) {
+  uint64_t bits = 0;
+  for (int i = 0; i < kLanes; ++i) bits |= uint64_t{x[i] == 0} << i;
+  return bits;
+}
+
 // Adds to each lane the two products of its 16-bit halves. Sums wrap around.
 inline I32 dot_pairs(I32 sums, I16 a, I16 b) {
   return as<I32>(as<U32>(sums) + each_lane<U32>([&](int i) {

@@ -77,6 +77,8 @@ SLIPSTREAM_INLINE U8 load_bytes(const void* from, Index bytes) {
 SLIPSTREAM_INLINE void store_bytes(void* to, U8 x, Index bytes) { copy_few<8>(to, &x, bytes); }
 SLIPSTREAM_INLINE I32 load_words(const void* from, Index count) { return as<I32>(load_bytes(from, 4 * count)); }
 
+SLIPSTREAM_INLINE uint64_t zero_lanes(I32 x) { return static_cast<uint32_t>(_mm_movemask_ps(as<F32>(x == 0))); }
+
 SLIPSTREAM_INLINE I32 dot_pairs(I32 sums, I16 a, I16 b) {
   return as<I32>(_mm_add_epi32(as<__m128i>(sums), _mm_madd_epi16(as<__m128i>(a), as<__m128i>(b))));
 }

@@ -1,3 +1,6 @@
+#include <cstring>
+
+#include "base/half.h"
 #include "testing/test_net.h"
 
 namespace slipstream::testing {
@@ -100,6 +103,43 @@ TEST(Convolution, SumsOfShortsDoNotOverflow) {
   const TensorId filter = test.constant(DType::i8, {9, 2000}, {0.001F, 0}, {120, 127});
   test.add(ops::FullyConnected{}, {x, filter, kNoTensor}, DType::i16, {1, 0});
   expect_matches_reference(test, {.steps = 1});
+}
+
+TEST(Convolution, DeepProductsOfMergedPixels) {
+  TestGraph test(1);
+  const TensorId x = test.input(DType::i8, {1, 3, 40, 896}, {0.01F, -128});
+  const TensorId filter = test.constant(DType::i8, {3, 3, 3, 896}, {0.001F, 0});
+  test.add(ops::Conv2D{Net::same(1)}, {x, filter, kNoTensor}, DType::i8, {0.5F, 0});
+  EXPECT_TRUE(mentions(expect_matches_reference(test, {.steps = 1}), "pixels"));
+}
+
+// Three quarters of it are zeros.
+TensorId rectified_image(Net& net, const Dims& shape) {
+  return net.add(ops::Clamp{0}, {net.input(DType::f32, shape, {}, {-3, 1})});
+}
+
+TEST(Convolution, AfterARectifier) {
+  for (unsigned seed = 0; seed < 16; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[seed % 2]);
+    const TensorId x = rectified_image(net, {net.pick(1, 2), net.pick(5, 14), net.pick(5, 14), net.pick(20, 90)});
+    const TensorId y = net.conv(x, net.pick(60, 150), net.one_of<Index>({1, 1, 2}), net.pick(1, 2));
+    if (seed % 3 == 0) net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    EXPECT_TRUE(mentions(expect_matches_reference(net, net.tolerance()), "conv"));
+  }
+}
+
+TEST(Convolution, ZeroTimesAnInfiniteWeightIsNotANumber) {
+  for (const DType stored : {DType::f32, DType::f16}) {
+    Net net(1, {DType::f32, stored});
+    net.convolve(rectified_image(net, {1, 10, 10, 300}), ops::Conv2D{Net::same(1)}, {128, 1, 1, 300});
+    const Constant& filter = *net.graph[net.graph.nodes.back().inputs[1]].constant;
+    const float infinity = INFINITY;
+    const Half half = to_half(infinity);
+    std::memcpy(const_cast<void*>(filter.stored().data),
+                stored == DType::f32 ? static_cast<const void*>(&infinity) : &half, stored == DType::f32 ? 4 : 2);
+    expect_matches_reference(net, net.tolerance());
+  }
 }
 
 TEST(Convolution, Transposed) {

@@ -130,6 +130,7 @@ class GemmLayer : public Layer {
     kernels::GemmCall call = {};  // All that is the same for every call.
     Index in_offset = 0, out_offset = 0;
     bool is_one_line = false;
+    bool skips_zeros = false;
   };
 
   bool joins_taps(const ProductAxis& x) const { return conv_.groups == 1 && x.dilation == 1; }
@@ -188,6 +189,10 @@ class GemmLayer : public Layer {
     weight_bytes += pass.matrix->bytes();
     if (demand.dynamic == Dynamic::per_image)
       scratch_bytes = std::max(scratch_bytes, 8 * (pass.matrix->columns + kernels::kColumnSlack));
+    pass.skips_zeros = pass.matrix->is_finite && may_skip_zeros(builder, conv_);
+    if (pass.skips_zeros) {
+      scratch_bytes = std::max(scratch_bytes, gemm_.skipping->scratch_bytes(y.taps * (joined ? 1 : x.taps), length));
+    }
     const Index vectors = ceil_div(pass.matrix->columns, builder.kernels.lanes),
                 steps = y.taps * row_depth / step_depth(kind_);
     // A few rows cannot hide the time that weights take to arrive.
@@ -254,7 +259,7 @@ class GemmLayer : public Layer {
                                                                    row_scale_offset(in.channels, input.format.storage));
     }
     gemm.upcoming = call.upcoming;
-    multiply(gemm_, *pass.matrix, gemm, columns);
+    multiply(gemm_, *pass.matrix, gemm, columns, pass.skips_zeros ? call.scratch : nullptr);
   }
 
   const kernels::GemmKernels& gemm_;

@@ -33,6 +33,10 @@ bool gates_itself(const Builder& builder, const Node& node) {
          (gates(node.inputs[0], node.inputs[1]) || gates(node.inputs[1], node.inputs[0]));
 }
 
+bool only_moves(const Node& node) {
+  return node.is<ops::Reshape>() || node.is<ops::Pad>() || node.is<ops::Transpose>() || node.is<ops::Slice>();
+}
+
 // Looks at no more than `budget` nodes.
 bool traces_to_rectifiers(const Builder& builder, TensorId id, int& budget) {
   const NodeId producer = builder.uses.producer[id];
@@ -46,16 +50,35 @@ bool traces_to_rectifiers(const Builder& builder, TensorId id, int& budget) {
       (binary != nullptr && (binary->kind == ops::Binary::add || binary->kind == ops::Binary::mul))) {
     return std::all_of(node.inputs.begin(), node.inputs.end(), traces);
   }
-  const bool moves =
-      node.is<ops::Reshape>() || node.is<ops::Pad>() || node.is<ops::Transpose>() || node.is<ops::Slice>();
-  return (moves || node.is<ops::Pool>() || node.is<ops::Resize>()) && traces(node.inputs[0]);
+  return (only_moves(node) || node.is<ops::Pool>() || node.is<ops::Resize>()) && traces(node.inputs[0]);
 }
+
+bool traces_to_zeros(const Builder& builder, TensorId id, int& budget) {
+  const NodeId producer = builder.uses.producer[id];
+  if (producer == kNoNode || --budget < 0) return false;
+  const Node& node = builder.node(producer);
+  if (rectifies(node)) return true;
+
+  const auto traces = [&](TensorId input) { return traces_to_zeros(builder, input, budget); };
+  if (node.is<ops::Concat>()) return std::all_of(node.inputs.begin(), node.inputs.end(), traces);
+  const auto* binary = node.as<ops::Binary>();
+  if (binary != nullptr && binary->kind == ops::Binary::mul)
+    return std::any_of(node.inputs.begin(), node.inputs.end(), traces);
+  return only_moves(node) && traces(node.inputs[0]);
+}
+
+constexpr int kMostTracedNodes = 16;
 
 }  // namespace
 
 bool is_mostly_positive(const Builder& builder, TensorId id) {
-  int budget = 16;
+  int budget = kMostTracedNodes;
   return traces_to_rectifiers(builder, id, budget);
+}
+
+bool has_many_zeros(const Builder& builder, TensorId id) {
+  int budget = kMostTracedNodes;
+  return traces_to_zeros(builder, id, budget);
 }
 
 }  // namespace slipstream::cpu

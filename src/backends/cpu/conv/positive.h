@@ -8,4 +8,7 @@ namespace slipstream::cpu {
 // graph, on which only speed may depend.
 bool is_mostly_positive(const Builder& builder, TensorId id);
 
+// Whether it comes from a rectifier proper, so that about half of it is 0. A guess too.
+bool has_many_zeros(const Builder& builder, TensorId id);
+
 }  // namespace slipstream::cpu

@@ -57,6 +57,8 @@ std::vector<ProductAxis> phases(const Slide& slide, Index outputs) {
   return axes;
 }
 
+Index most_merged(const Convolution& conv, Index panel_columns) { return 2 * panel_columns / conv.out.channels; }
+
 }  // namespace
 
 // A narrow panel reuses its activations less, which costs about half a vector.
@@ -83,7 +85,7 @@ std::vector<Product> split_into_products(const Convolution& conv, Index lanes, I
   };
   if (may_merge && conv.groups == 1 && conv.x.dilation == 1) {
     const Index unit = conv.transposed ? conv.x.stride : 1;
-    for (Index merged = unit; merged == unit || merged * conv.out.channels <= 2 * panel_columns; merged += unit) {
+    for (Index merged = unit; merged == unit || merged <= most_merged(conv, panel_columns); merged += unit) {
       consider(merged_axes(conv.transposed ? backward_axis : forward_axis, conv.x, conv.out.width, merged));
     }
   }
@@ -96,6 +98,11 @@ std::vector<Product> split_into_products(const Convolution& conv, Index lanes, I
     }
   }
   return products;
+}
+
+Index most_taps_across(const Convolution& conv, Index panel_columns) {
+  const Index merged = std::max<Index>(1, std::min(most_merged(conv, panel_columns), conv.out.width));
+  return conv.x.size + (merged - 1) * conv.x.stride;
 }
 
 }  // namespace slipstream::cpu

@@ -48,4 +48,7 @@ double line_cost(const Convolution& conv, const ProductAxis& x, Index lanes, Ind
 // pixel, from a window that covers them all. The weights that a pixel does not use are zero.
 std::vector<Product> split_into_products(const Convolution& conv, Index lanes, Index panel_columns, bool may_merge);
 
+// No product of that split has more taps along x.
+Index most_taps_across(const Convolution& conv, Index panel_columns);
+
 }  // namespace slipstream::cpu

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "backends/cpu/conv/positive.h"
+#include "backends/cpu/conv/products.h"
 
 namespace slipstream::cpu {
 namespace {
@@ -52,7 +53,8 @@ std::optional<WeightKind> choose_guarded(const Builder& builder, const Convoluti
   // With few rows, even a step that is at risk takes no longer than in shorts.
   const std::optional<int32_t> zero = expected_zero(builder, conv);
   if (!few_rows && zero.value_or(255) > 160) return std::nullopt;
-  return guarded_kind(*builder.kernels.gemm, steps, zero.value_or(128));
+  const kernels::GemmKernels& gemm = *builder.kernels.gemm;
+  return guarded_kind(gemm, steps / conv.x.size * most_taps_across(conv, gemm.panel_columns), zero.value_or(128));
 }
 
 }  // namespace
@@ -86,6 +88,12 @@ WeightKind choose_weights(const Builder& builder, const Convolution& conv) {
   if (wide) return WeightKind::i16_pairs;
   if (filter.type == DType::u8) return quads ? WeightKind::i16_pairs : WeightKind::u8_pairs;
   return filter.quantization.zero_point == 0 ? WeightKind::i8_pairs : WeightKind::i16_pairs;
+}
+
+bool may_skip_zeros(const Builder& builder, const Convolution& conv) {
+  constexpr Index kLeastPixels = 8;  // Fewer would not pay for a copy of the weights.
+  return builder.kernels.gemm->skipping != nullptr && conv.out.pixels() >= kLeastPixels &&
+         choose_weights(builder, conv) <= WeightKind::f16 && has_many_zeros(builder, conv.input);
 }
 
 }  // namespace slipstream::cpu

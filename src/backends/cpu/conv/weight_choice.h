@@ -12,4 +12,7 @@ bool runs_dequantized(const Graph& graph, const Convolution& conv);
 // For direct products.
 WeightKind choose_weights(const Builder& builder, const Convolution& conv);
 
+// Whether its products should look for zeros to leave out (SkippingKernels).
+bool may_skip_zeros(const Builder& builder, const Convolution& conv);
+
 }  // namespace slipstream::cpu
