@@ -93,7 +93,7 @@ constexpr auto common_forms() {
     return Forms<kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates, kDequantizes, kDequantizes | kClamps,
                  kDequantizes | kAddsFirst>{};
   } else if constexpr (std::is_base_of_v<PairWeights<int8_t>, Weights> && !kHasByteDot) {
-    return Forms<kDequantizes | kClamps>{};
+    return Forms<kDequantizes, kDequantizes | kClamps>{};
   } else {
     return Forms<>{};
   }
@@ -108,7 +108,7 @@ SLIPSTREAM_INLINE Index multiply_in_common_form(Forms<kForms...>, const GemmCall
   if (end == 0 || call.row_scales != nullptr) return 0;
   [[maybe_unused]] const Form form = form_of(call.epilogue, end);
   const bool is_common =
-      ((form == kForms &&
+      ((serves(kForms, form) &&
         (multiply_tiles<Weights, kTileRows, kPanelVectors, kForms>(call, rows, tiles, 0, end), true)) ||
        ...);
   return is_common ? end : 0;

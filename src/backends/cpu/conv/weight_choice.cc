@@ -50,6 +50,7 @@ std::optional<WeightKind> choose_guarded(const Builder& builder, const Convoluti
   // Looking over the activations pays only for enough weights, and the pixels of a photograph are far from any zero.
   const bool few_rows = conv.out.pixels() <= 2;
   if (inputs < 8 || 4 * steps * conv.group_outputs() < (few_rows ? 2048 : 512)) return std::nullopt;
+  if (conv.groups > 1 && conv.group_outputs() <= builder.kernels.lanes) return std::nullopt;
   // With few rows, even a step that is at risk takes no longer than in shorts.
   const std::optional<int32_t> zero = expected_zero(builder, conv);
   if (!few_rows && zero.value_or(255) > 160) return std::nullopt;
