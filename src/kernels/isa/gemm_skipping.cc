@@ -236,9 +236,9 @@ SLIPSTREAM_INLINE float break_even(const GemmCall& call) {
   const auto width = static_cast<float>(round_up(vectors, 2)) / static_cast<float>(groups);
   const auto steps =
       static_cast<float>(call.segment_steps) / static_cast<float>(Blocks(call.segment_steps).per_segment);
-  const float dense = 0.56F * steps * static_cast<float>(vectors) / static_cast<float>(groups);
-  const float copying = 1.2F * steps * width / static_cast<float>(least(call.rows, kMostBlockRows));
-  const float overhead = 25 + width + copying + 0.2F * steps / static_cast<float>(groups);
+  const float dense = 0.54F * steps * static_cast<float>(vectors) / static_cast<float>(groups);
+  const float copying = 2 * steps * width / static_cast<float>(least(call.rows, kMostBlockRows));
+  const float overhead = 45 + 2 * width + copying + 0.2F * steps / static_cast<float>(groups);
   // Caches keep up less well with the widest vectors.
   return (dense - overhead) / (steps * greatest(4.2F, (kLanes < 16 ? 0.6F : 0.75F) * width));
 }
