@@ -13,6 +13,7 @@ extern const DepthwiseKernels depthwise_kernels;
 extern const WinogradKernels winograd_kernels;
 extern const LineWinogradKernels line_winograd_kernels;
 extern const NarrowKernels narrow_kernels;
+extern const SparseKernels sparse_kernels;
 extern const PoolKernels pool_kernels;
 extern const ConvertKernels convert_kernels;
 extern const ElementwiseKernels elementwise_kernels;
@@ -40,6 +41,7 @@ extern const Table table = {
     .winograd = &base::winograd_kernels,
     .line_winograd = &base::line_winograd_kernels,
     .narrow = &base::narrow_kernels,
+    .sparse = &base::sparse_kernels,
     .pool = &base::pool_kernels,
     .convert = &base::convert_kernels,
     .elementwise = &base::elementwise_kernels,

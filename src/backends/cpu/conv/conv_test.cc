@@ -1,4 +1,6 @@
+#include <algorithm>
 #include <cstring>
+#include <span>
 
 #include "base/half.h"
 #include "testing/test_net.h"
@@ -118,6 +120,13 @@ TensorId rectified_image(Net& net, const Dims& shape) {
   return net.add(ops::Clamp{0}, {net.input(DType::f32, shape, {}, {-3, 1})});
 }
 
+// Of the last node, as they are stored.
+std::span<std::byte> last_weights(Net& net) {
+  const Constant::Stored& stored = net.graph[net.graph.nodes.back().inputs[1]].constant->stored();
+  return {static_cast<std::byte*>(const_cast<void*>(stored.data)),
+          static_cast<size_t>(byte_size(stored.type, elements(stored.shape)))};
+}
+
 TEST(Convolution, AfterARectifier) {
   for (unsigned seed = 0; seed < 16; seed += case_stride()) {
     SCOPED_TRACE(seed);
@@ -133,12 +142,33 @@ TEST(Convolution, ZeroTimesAnInfiniteWeightIsNotANumber) {
   for (const DType stored : {DType::f32, DType::f16}) {
     Net net(1, {DType::f32, stored});
     net.convolve(rectified_image(net, {1, 10, 10, 300}), ops::Conv2D{Net::same(1)}, {128, 1, 1, 300});
-    const Constant& filter = *net.graph[net.graph.nodes.back().inputs[1]].constant;
     const float infinity = INFINITY;
     const Half half = to_half(infinity);
-    std::memcpy(const_cast<void*>(filter.stored().data),
-                stored == DType::f32 ? static_cast<const void*>(&infinity) : &half, stored == DType::f32 ? 4 : 2);
+    std::memcpy(last_weights(net).data(), stored == DType::f32 ? static_cast<const void*>(&infinity) : &half,
+                stored == DType::f32 ? 4 : 2);
     expect_matches_reference(net, net.tolerance());
+  }
+}
+
+TEST(Convolution, PrunedWeights) {
+  for (unsigned seed = 0; seed < 24; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[seed % 2]);
+    const bool is_matrix = seed % 3 == 0;
+    const Index inputs = net.pick(40, 90), outputs = net.pick(33, 70);
+    const TensorId x = is_matrix
+                           ? net.image({net.pick(300, 400), inputs})
+                           : net.depthwise(net.image({net.pick(1, 2), net.pick(17, 22), net.pick(17, 22), inputs}), 3);
+    const TensorId y =
+        is_matrix ? net.convolve(x, ops::FullyConnected{net.activation()}, {outputs, inputs}) : net.conv(x, outputs, 1);
+    const std::span weights = last_weights(net);
+    const auto size = static_cast<Index>(weights.size()) / (inputs * outputs);
+    for (Index i = 0; i < inputs * outputs; ++i) {
+      if (i < inputs || net.pick(0, 6) != 0) std::fill_n(weights.begin() + i * size, size, std::byte{});
+    }
+    if (seed % 4 == 0) net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    const std::string kernels = expect_matches_reference(net, net.tolerance(2));
+    EXPECT_TRUE(mentions(kernels, "sparse")) << kernels;
   }
 }
 

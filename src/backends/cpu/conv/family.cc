@@ -197,7 +197,8 @@ class ChainBuilder {
       push(make_line_winograd_layer(builder_, conv, std::move(finishing)));
       stage_ = Stage::closed;
     } else {
-      push(make_gemm_layer(builder_, conv, std::move(finishing)));
+      const auto make = suits_sparse_layer(builder_, conv) ? make_sparse_layer : make_gemm_layer;
+      push(make(builder_, conv, std::move(finishing)));
       stage_ = stage_ == Stage::empty && !conv.is_matrix && !conv.transposed ? Stage::convolved : Stage::closed;
     }
     if (rescales) push(make_rescaling_layer(builder_, conv));

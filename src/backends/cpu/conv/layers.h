@@ -16,6 +16,10 @@ LayerPtr make_winograd_layer(const Builder& builder, const Convolution& conv, Fi
 bool suits_line_winograd(const Builder& builder, const Convolution& conv);
 LayerPtr make_line_winograd_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 
+// For pointwise float layers whose weights are mostly zero.
+bool suits_sparse_layer(const Builder& builder, const Convolution& conv);
+LayerPtr make_sparse_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
+
 // For float outputs too few to fill half a vector.
 bool suits_narrow_layer(const Builder& builder, const Convolution& conv, const Finishing& finishing);
 LayerPtr make_narrow_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
