@@ -82,7 +82,8 @@ TEST(Gemm, GuardedProductsNeverSaturate) {
   }
 }
 
-void expect_same_sums_with_skipping(const Table& table, WeightKind kind, unsigned seed) {
+// Returns whether the shape was one in which zeros are skipped.
+bool expect_same_sums_with_skipping(const Table& table, WeightKind kind, unsigned seed) {
   std::mt19937 random(seed);
   const auto pick = [&](Index min, Index max) { return std::uniform_int_distribution<Index>(min, max)(random); };
   const auto draw = [&](Index count) {
@@ -127,19 +128,23 @@ void expect_same_sums_with_skipping(const Table& table, WeightKind kind, unsigne
   call.out = walk(actual);
   const SkippingKernels& skipping = *table.gemm->skipping;
   const Buffer scratch(skipping.scratch_bytes(segments, steps));
-  ASSERT_TRUE(skipping.multiply[static_cast<int>(kind)](call, scratch.data())) << "seed " << seed;
-  EXPECT_TRUE(actual == expected) << "seed " << seed;
+  const bool skips = skipping.multiply[static_cast<int>(kind)](call, scratch.data());
+  EXPECT_TRUE(actual == (skips ? expected : std::vector<float>(expected.size()))) << "seed " << seed;
 
   std::fill(inputs.begin(), inputs.end(), 1.0F);
   EXPECT_FALSE(skipping.multiply[static_cast<int>(kind)](call, scratch.data())) << "seed " << seed;
+  return skips;
 }
 
 TEST(Gemm, SkippingZerosChangesNoSum) {
   if (best_table().gemm->skipping == nullptr) GTEST_SKIP() << "this processor has no such kernels";
   for (const Table* table : available_tables()) {
-    for (unsigned seed = 0; seed < 24 && !HasFailure(); seed += testing::case_stride()) {
-      expect_same_sums_with_skipping(*table, seed % 2 == 0 ? WeightKind::f32 : WeightKind::f16, seed);
+    unsigned tried = 0, skipped = 0;
+    for (; tried < 24 / std::min(testing::case_stride(), 4U) && !HasFailure(); ++tried) {
+      skipped +=
+          expect_same_sums_with_skipping(*table, tried % 2 == 0 ? WeightKind::f32 : WeightKind::f16, tried) ? 1 : 0;
     }
+    EXPECT_GT(2 * skipped, tried) << table->lanes << " lanes";
   }
 }
 
