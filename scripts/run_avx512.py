@@ -26,7 +26,7 @@ SLOW_TESTS = "Chain.LargeImages*"
 PRODUCT_TESTS = "Convolution.AnyWindowAndGroups:Convolution.FullyConnected:Convolution.Int4Blocks:Convolution.Sums*"
 DEFAULT_RUNS = {
     "avx512": ":".join(f"{suite}.*" for suite in KERNEL_SUITES.split()) + f"-{SLOW_TESTS}",
-    "avxvnni": f"{PRODUCT_TESTS}:Lstm.Hybrid*",
+    "avxvnni": f"{PRODUCT_TESTS}:Convolution.AfterARectifier:Lstm.Hybrid*",
 }
 
 # The guest's clock counts instructions, so a run does the same whatever else the host is doing.

@@ -6,7 +6,7 @@
 // A vector of AVX2 is half a cache line. Lines of an image that are too long for the cache would be fetched twice, so
 // there two vectors slide together.
 #ifdef SLIPSTREAM_VECTORS_AVX2
-#define SLIPSTREAM_PAIRS_VECTORS
+#define SLIPSTREAM_SLIDES_TWO_VECTORS
 #endif
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
@@ -56,7 +56,7 @@ class Slider {
   // Adds the next column of input to each of the sums, through the column of taps that is given for it.
   template <int... kTaps>
   SLIPSTREAM_INLINE void add_column(auto&... sums) {
-#ifdef SLIPSTREAM_PAIRS_VECTORS
+#ifdef SLIPSTREAM_SLIDES_TWO_VECTORS
     if constexpr (kVectors > 1) return add_wide_column<kTaps...>(sums...);
 #endif
     SLIPSTREAM_UNROLL for (int i = 0; i < kInputs; ++i) {
@@ -80,7 +80,7 @@ class Slider {
   static constexpr int kInputs = 3 + (kLines - 1) * kStride;
 
  private:
-#ifdef SLIPSTREAM_PAIRS_VECTORS
+#ifdef SLIPSTREAM_SLIDES_TWO_VECTORS
   // The sums fill the registers, so each weight is loaded for all lines at once. Left to itself, the compiler loads it
   // for each, and moves the sums about.
   template <int... kTaps>
@@ -193,7 +193,7 @@ void convolve_lines(const ThreeByThreeCall& given) {
 template <Form kForm, Form... kOthers>
 ThreeByThreeKernels first_that_serves(Form wanted, Index stride, bool wide) {
   if (serves(kForm, wanted)) {
-#ifdef SLIPSTREAM_PAIRS_VECTORS
+#ifdef SLIPSTREAM_SLIDES_TWO_VECTORS
     if constexpr ((kForm & (kToFloats | kRounds)) == kToFloats) {
       if (stride == 1 && wide) return {convolve_lines<kForm, 1, 1, 2>, convolve_lines<kForm, 1, 2, 2>};
     }

@@ -245,7 +245,8 @@ SLIPSTREAM_INLINE float break_even(const GemmCall& call) {
 
 template <class Weights>
 bool multiply_skipping(const GemmCall& call, std::byte* scratch) {
-  const float limit = break_even(call);
+  // A core that is shared with another thread has less time for the extra loads, so a small gain is no gain.
+  const float limit = 0.9F * break_even(call);
   if (limit < 0.1F || sample_density(call) > limit) return false;
 
   auto& space = *reinterpret_cast<Workspace*>(scratch);

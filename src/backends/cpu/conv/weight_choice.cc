@@ -93,8 +93,9 @@ WeightKind choose_weights(const Builder& builder, const Convolution& conv) {
 
 bool may_skip_zeros(const Builder& builder, const Convolution& conv) {
   constexpr Index kLeastPixels = 8;  // Fewer would not pay for a copy of the weights.
-  return builder.kernels.gemm->skipping != nullptr && conv.out.pixels() >= kLeastPixels &&
-         choose_weights(builder, conv) <= WeightKind::f16 && has_many_zeros(builder, conv.input);
+  return builder.kernels.gemm->skipping != nullptr && conv.numerics == Numerics::real &&
+         conv.out.pixels() >= kLeastPixels && conv.group_outputs() >= Index{4} * builder.kernels.lanes &&
+         has_many_zeros(builder, conv.input);
 }
 
 }  // namespace slipstream::cpu

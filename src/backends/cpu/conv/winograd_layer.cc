@@ -83,7 +83,7 @@ Costs estimate(const Builder& builder, const Convolution& conv) {
   const bool quads = table.gemm->multiply[static_cast<int>(WeightKind::i8_quads)] != nullptr;
   const bool guarded = integers && choose_weights(builder, conv) >= WeightKind::i8_guarded;
   const double pair_rate = table.isa >= Isa::neon ? 1 : (quads ? 4 : 3);  // Steps of depth per cycle.
-  const bool skips = !integers && conv.out.channels >= 8 * table.lanes && may_skip_zeros(builder, conv);
+  const bool skips = conv.out.channels >= Index{8} * table.lanes && may_skip_zeros(builder, conv);
   const double float_rate = skips ? 3.2 : 2;
   const double direct_rate = integers ? (quads ? 8 : (guarded ? 4.6 : pair_rate)) : float_rate,
                winograd_rate = integers ? pair_rate : 2;
