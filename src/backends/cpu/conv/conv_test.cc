@@ -110,7 +110,7 @@ TEST(Convolution, SumsOfShortsDoNotOverflow) {
 TEST(Convolution, DeepProductsOfMergedPixels) {
   TestGraph test(1);
   const TensorId x = test.input(DType::i8, {1, 3, 40, 896}, {0.01F, -128});
-  const TensorId filter = test.constant(DType::i8, {3, 3, 3, 896}, {0.001F, 0});
+  const TensorId filter = test.constant(DType::i8, {1, 3, 3, 896}, {0.001F, 0});
   test.add(ops::Conv2D{Net::same(1)}, {x, filter, kNoTensor}, DType::i8, {0.5F, 0});
   EXPECT_TRUE(mentions(expect_matches_reference(test, {.steps = 1}), "pixels"));
 }
