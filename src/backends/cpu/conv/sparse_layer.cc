@@ -50,8 +50,9 @@ SparseMatrix gather_weights(const Builder& builder, const Convolution& conv) {
 // For a core that starts two vector multiplications in each cycle.
 double sparse_cycles(const Builder& builder, const Convolution& conv, double weights) {
   const bool stays_close = turned_bytes(builder, conv.in.channels) <= 24 << 10;
-  const double per_vector =
-      (stays_close ? 0.75 : 1.2) * weights + static_cast<double>(2 * conv.in.channels + 3 * conv.out.channels);
+  // With few rows, tiles are short and the weights come from far, the more so when threads share the rows.
+  const double per_weight = stays_close ? (conv.out.pixels() >= 128 ? 0.75 : 1) : 1.2;
+  const double per_vector = per_weight * weights + static_cast<double>(2 * conv.in.channels + 3 * conv.out.channels);
   // Fewer rows than a tile has still read all weights.
   return static_cast<double>(std::max<Index>(ceil_div(conv.out.pixels(), builder.kernels.lanes), 3)) * per_vector;
 }
