@@ -20,6 +20,7 @@ void simplify(Graph& graph) {
   fold_padding(graph);
   fold_clamps(graph);
   delay_upsampling(graph);
+  reorder_averages(graph);
 }
 
 }  // namespace slipstream

@@ -52,6 +52,9 @@ void fold_clamps(Graph& graph);
 // A pointwise convolution runs before an enlargement, on fewer pixels.
 void delay_upsampling(Graph& graph);
 
+// An average pool and a pointwise float convolution change places, if the second leaves the first less to do.
+void reorder_averages(Graph& graph);
+
 // The next two make new weights, so they are no part of `simplify`. The back end keeps those from plan to plan: given a
 // constant and a key, it returns what `make` made of them the first time.
 using Remember = std::function<ConstantPtr(const ConstantPtr& source, const std::string& key,

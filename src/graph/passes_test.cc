@@ -183,6 +183,25 @@ TEST_F(Passes, ActivationStaysAfterBilinearUpsampling) {
   EXPECT_EQ(steps(simplified(t, {.absolute = 2e-6})), "conv resize clamp");
 }
 
+TEST_F(Passes, AverageThatShrinksRunsBeforeAPointwiseConvolution) {
+  const TensorId x = t.add(ops::Conv2D{}, {t.input(f32, {2, 5, 7, 6}), t.constant(f32, {16, 1, 1, 6}), t.constant(f32, {16})});
+  t.add(ops::Pool{ops::Pool::average, {.size = {3, 2, 1}, .stride = {2, 2, 1}, .padding = Padding::same}, {.min = 0}}, {x});
+  EXPECT_EQ(steps(simplified(t, {.absolute = 2e-6})), "pool conv");
+}
+
+TEST_F(Passes, AverageStaysAfterAnActivation) {
+  const TensorId x = convolve(t.input(f32, {1, 4, 4, 6}), 1, 1, 16, {.min = 0});
+  t.add(ops::Pool{ops::Pool::average, {.size = {2, 2, 1}, .stride = {2, 2, 1}}}, {x});
+  EXPECT_EQ(steps(simplified(t)), "conv pool");
+}
+
+TEST_F(Passes, PointwiseConvolutionThatNarrowsRunsBeforeAnAverage) {
+  const TensorId padded = pad(t.input(f32, {2, 4, 5, 20}), {0, 0, 1, 1, 1, 1, 0, 0});
+  const TensorId x = t.add(ops::Pool{ops::Pool::average, {.size = {3, 3, 1}}}, {padded});
+  t.add(ops::Conv2D{{}, {.min = 0}}, {x, t.constant(f32, {7, 1, 1, 20}), t.constant(f32, {7})});
+  EXPECT_EQ(steps(simplified(t, {.absolute = 2e-6})), "conv pad pool binary clamp");
+}
+
 TEST_F(Passes, UniformChannelsAreConvolvedOnce) {
   const TensorId x = t.input(f32, {2, 4, 5, 6});
   const TensorId pooled = t.add(ops::Resize{ops::Resize::bilinear}, {t.input(f32, {2, 1, 1, 3}), t.integers({4, 5})});

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "base/half.h"
 
 namespace slipstream::cpu {
 
@@ -43,6 +44,11 @@ Format format_of(const Tensor& tensor) {
 kernels::Encoding encoding_of(const Tensor& tensor) {
   const Format format = format_of(tensor);
   return {format.storage, is_affine(tensor) ? tensor.quantization.scale : 1, format.zero};
+}
+
+void read_reals(const kernels::ConvertKernels& convert, const Constant::Stored& stored, Index first, Index count, float* to) {
+  if (stored.type != DType::f16) return widen_to_float(stored, first, count, to);
+  convert.decode(static_cast<const Half*>(stored.data) + first, 0, {Storage::f16}, 1, count, to);
 }
 
 uint64_t fingerprint(const Quantization& quantization) {

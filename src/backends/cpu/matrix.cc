@@ -42,7 +42,7 @@ kernels::Storage activation_storage(const kernels::GemmKernels& gemm, WeightKind
 }
 
 void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall call, Range columns,
-              std::byte* skipping_scratch) {
+              std::byte* scratch) {
   static const Index budget = cache_sizes().level2 / 2;
   call.weights = matrix.data.get();
   call.column_bytes = matrix.column_bytes;
@@ -50,7 +50,7 @@ void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kern
   call.extremes = matrix.extremes.data();
   if (columns.begin > 0) skip_columns(call, columns.begin);
   call.columns = columns.size();
-  if (skipping_scratch != nullptr && gemm.skipping->multiply[static_cast<int>(matrix.kind)](call, skipping_scratch))
+  if (matrix.skips_zeros && gemm.skipping->multiply[static_cast<int>(matrix.kind)](call, scratch))
     return;
 
   Index block = columns.size();

@@ -51,6 +51,7 @@ struct MatrixSource {
   // Quantised weights are packed as centred integers, and the caller applies their scales, unless this is set (with
   // f32) or the scales are per block.
   bool dequantizes = false;
+  bool meets_zeros = false;  // So many of its float activations are zero that leaving them out may pay.
 };
 
 struct PackedMatrix {
@@ -59,7 +60,7 @@ struct PackedMatrix {
   Index column_bytes;
   std::shared_ptr<std::byte> data;
   int32_t weight_zero = 0;
-  bool is_finite = true;
+  bool skips_zeros = false;  // It meets many, and all its weights are finite.
   // Of each column's centred weights, times their scales if those are per block. Only where activations are bytes.
   std::vector<int32_t> sums = {};
   std::vector<float> float_sums = {};
@@ -75,9 +76,9 @@ struct PackedMatrix {
 std::shared_ptr<const PackedMatrix> pack_matrix(const Builder& builder, const MatrixSource& source, WeightKind kind);
 
 // Computes a range of the matrix's columns, which starts on a panel. `call` describes the whole product but for the
-// weights. Columns are taken in blocks whose weights stay in the cache while all rows pass. With a
-// `skipping_scratch`, as SkippingKernels need it, zeros are left out where that is faster.
+// weights. Columns are taken in blocks whose weights stay in the cache while all rows pass. A matrix that
+// skips zeros needs the `scratch` of SkippingKernels.
 void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall call, Range columns,
-              std::byte* skipping_scratch = nullptr);
+              std::byte* scratch = nullptr);
 
 }  // namespace slipstream::cpu

@@ -73,11 +73,11 @@ class ColumnReader {
     switch (matrix_.kind) {
       case WeightKind::f32:
         read_floats(reinterpret_cast<float*>(out));
-        matrix_.is_finite &= are_finite<uint32_t, 0x7F800000>(out, depth_);
+        matrix_.skips_zeros = matrix_.skips_zeros && are_finite<uint32_t, 0x7F800000>(out, depth_);
         return;
       case WeightKind::f16:
         read_halves(reinterpret_cast<Half*>(out));
-        matrix_.is_finite &= are_finite<uint16_t, 0x7C00>(out, depth_);
+        matrix_.skips_zeros = matrix_.skips_zeros && are_finite<uint16_t, 0x7C00>(out, depth_);
         return;
       case WeightKind::i16_pairs:
         return read_shorts(reinterpret_cast<int16_t*>(out));
@@ -109,11 +109,8 @@ class ColumnReader {
         copy_run(stored.data, run, out);
       } else if (run.stride != 1) {
         for (Index i = 0; i < run.count; ++i) widen_to_float(stored, run.from + i * run.stride, 1, out + run.to + i);
-      } else if (stored.type == DType::f16) {
-        convert_.decode(static_cast<const Half*>(stored.data) + run.from, 0, {kernels::Storage::f16}, 1, run.count,
-                        out + run.to);
       } else {
-        widen_to_float(stored, run.from, run.count, out + run.to);
+        read_reals(convert_, stored, run.from, run.count, out + run.to);
       }
     }
   }
@@ -232,6 +229,7 @@ PackedMatrix pack(const Builder& builder, const MatrixSource& source, WeightKind
   const Index column_bytes = bytes_per_column(gemm, kind, source.depth);
   PackedMatrix matrix{kind, source.columns, column_bytes,
                       builder.weights.allocate(checked_multiply(round_up(source.columns, lanes), column_bytes))};
+  matrix.skips_zeros = source.meets_zeros;
   const int32_t zero_point = source.tensor.quantization.zero_point;
   if (kind == WeightKind::u8_pairs) matrix.weight_zero = zero_point;
   if (step_depth(kind) == 4 && kind != WeightKind::i4_blocks) {
@@ -280,7 +278,7 @@ PackedMatrix pack(const Builder& builder, const MatrixSource& source, WeightKind
 std::shared_ptr<const PackedMatrix> pack_matrix(const Builder& builder, const MatrixSource& source, WeightKind kind) {
   const std::string layout = text("matrix ", name_of(kind), ' ', builder.kernels.isa, ' ', source.tensor.type, ' ',
                                   source.columns, 'x', source.depth, ' ', fingerprint(source.tensor.quantization),
-                                  source.dequantizes ? " real " : " ", source.layout);
+                                  source.dequantizes ? " real " : " ", source.meets_zeros ? "finite? " : "", source.layout);
   return builder.weights.get<PackedMatrix>(source.tensor.constant, layout, [&] { return pack(builder, source, kind); });
 }
 

@@ -78,8 +78,7 @@ constexpr bool kCompilesForms = true;
 // their own.
 template <class Weights>
 constexpr auto common_forms() {
-  if constexpr (!kCompilesForms || std::is_base_of_v<HalfWeights, Weights> ||
-                std::is_base_of_v<NibbleWeights, Weights>) {
+  if constexpr (!kCompilesForms || std::is_base_of_v<NibbleWeights, Weights>) {
     return Forms<>{};
   } else if constexpr (std::is_base_of_v<FloatWeights, Weights>) {
     return Forms<kRawSums, kToFloats, kToFloats | kRaises, kToFloats | kClamps, kToFloats | kSlopes,

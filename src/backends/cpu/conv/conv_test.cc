@@ -31,6 +31,23 @@ TEST(Convolution, WinogradAlongLines) {
   }
 }
 
+TEST(Convolution, WinogradAlongLinesWithAStride) {
+  for (unsigned seed = 0; seed < 24; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[seed % 2]);
+    const bool is_image = seed % 4 != 0;
+    const Index stride = net.pick(2, 3), taps = stride * net.one_of<Index>({3, 4, 7}) - net.pick(0, 1);
+    const ops::Window window{.stride = {is_image ? net.pick(1, 3) : 1, stride, 1},
+                             .padding = net.one_of({Padding::same, Padding::valid})};
+    const Dims image = {net.pick(1, 2), is_image ? net.pick(28, 33) : 1, is_image ? net.pick(190, 200) : net.pick(900, 910), is_image ? net.pick(3, 5) : 31};
+    const TensorId y = net.convolve(net.image(image), ops::Conv2D{window, net.activation()},
+                                    {net.pick(50, 64), is_image ? net.pick(5, 7) : 1, taps, image[3]});
+    if (seed % 3 == 0) net.depthwise(y, 3);
+    const std::string kernels = expect_matches_reference(net, net.tolerance(2));
+    EXPECT_TRUE(mentions(kernels, "by lines")) << kernels;
+  }
+}
+
 TEST(Convolution, OneOrTwoOutputs) {
   int narrow = 0;
   for (unsigned seed = 0; seed < 60; ++seed) {

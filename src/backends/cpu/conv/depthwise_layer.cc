@@ -13,9 +13,8 @@ std::vector<float> pack_taps(const Builder& builder, const Convolution& conv, In
   Constant::Stored stored = filter.constant->stored();
   if (filter.type != DType::f32) stored.quantization = {1, 0};
   std::vector<float> values(filter.count());
-  if (stored.type == DType::f32 || stored.type == DType::i4 ||
-      (filter.type == DType::f32 && stored.type != DType::f16)) {
-    widen_to_float(stored, 0, filter.count(), values.data());
+  if (filter.type == DType::f32 || stored.type == DType::i4) {
+    read_reals(*builder.kernels.convert, stored, 0, filter.count(), values.data());
   } else {
     builder.kernels.convert->decode(stored.data, 0, {storage_of(stored.type)}, 1, filter.count(), values.data());
   }

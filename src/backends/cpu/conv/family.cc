@@ -195,7 +195,7 @@ class ChainBuilder {
       stage_ = Stage::closed;
     } else if (suits_line_winograd(builder_, conv)) {
       push(make_line_winograd_layer(builder_, conv, std::move(finishing)));
-      stage_ = Stage::closed;
+      stage_ = stage_ == Stage::empty && conv.y.stride > 1 ? Stage::convolved : Stage::closed;
     } else {
       const auto make = suits_sparse_layer(builder_, conv) ? make_sparse_layer : make_gemm_layer;
       push(make(builder_, conv, std::move(finishing)));

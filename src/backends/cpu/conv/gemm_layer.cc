@@ -35,7 +35,8 @@ class GemmLayer : public Layer {
     const Index merged = products.front().x.merged;
     finishing_.repeat(merged);
     needs_dense_output = merged > 1;
-    for (const Product& product : products) add_pass(builder, product);
+    const bool meets_zeros = may_skip_zeros(builder, conv);
+    for (const Product& product : products) add_pass(builder, product, meets_zeros);
 
     name =
         conv.is_matrix ? "gemm" : text(conv.transposed ? "transposed conv " : "conv ", conv.y.size, 'x', conv.x.size);
@@ -130,7 +131,6 @@ class GemmLayer : public Layer {
     kernels::GemmCall call = {};  // All that is the same for every call.
     Index in_offset = 0, out_offset = 0;
     bool is_one_line = false;
-    bool skips_zeros = false;
   };
 
   bool joins_taps(const ProductAxis& x) const { return conv_.groups == 1 && x.dilation == 1; }
@@ -147,7 +147,7 @@ class GemmLayer : public Layer {
     }
   }
 
-  void add_pass(const Builder& builder, const Product& product) {
+  void add_pass(const Builder& builder, const Product& product, bool meets_zeros) {
     const ProductAxis &y = product.y, &x = product.x;
     const Index inputs = conv_.group_inputs(), outputs = conv_.group_outputs(), first_channel = product.group * outputs;
     const bool joined = joins_taps(x);
@@ -176,7 +176,7 @@ class GemmLayer : public Layer {
     Pass pass{product};
     pass.matrix = pack_matrix(builder,
                               {builder.graph[conv_.filter], x.merged * outputs, y.taps * row_depth, runs, layout,
-                               runs_dequantized(builder.graph, conv_)},
+                               runs_dequantized(builder.graph, conv_), meets_zeros},
                               kind_);
     pass.call.segment_steps = length / step_depth(kind_);
     set_initial(pass, first_channel);
@@ -189,8 +189,7 @@ class GemmLayer : public Layer {
     weight_bytes += pass.matrix->bytes();
     if (demand.dynamic == Dynamic::per_image)
       scratch_bytes = std::max(scratch_bytes, 8 * (pass.matrix->columns + kernels::kColumnSlack));
-    pass.skips_zeros = pass.matrix->is_finite && may_skip_zeros(builder, conv_);
-    if (pass.skips_zeros) {
+    if (pass.matrix->skips_zeros) {
       scratch_bytes = std::max(scratch_bytes, gemm_.skipping->scratch_bytes(y.taps * (joined ? 1 : x.taps), length));
     }
     const Index vectors = ceil_div(pass.matrix->columns, builder.kernels.lanes),
@@ -259,7 +258,7 @@ class GemmLayer : public Layer {
                                                                    row_scale_offset(in.channels, input.format.storage));
     }
     gemm.upcoming = call.upcoming;
-    multiply(gemm_, *pass.matrix, gemm, columns, pass.skips_zeros ? call.scratch : nullptr);
+    multiply(gemm_, *pass.matrix, gemm, columns, call.scratch);
   }
 
   const kernels::GemmKernels& gemm_;

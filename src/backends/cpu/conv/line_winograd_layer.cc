@@ -1,5 +1,7 @@
-// Float convolutions at stride 1 by Winograd's algorithm along their lines (kernels/line_winograd.h): those over
-// sequences, dilated or not, and those over images with a window other than 3x3.
+// Float convolutions by Winograd's algorithm along their lines (kernels/line_winograd.h): those over sequences,
+// dilated or not, and those over images with a window other than 3x3.
+//
+// The pixels of one stride count as the channels of one *wide* pixel, over which a shorter filter runs at stride 1.
 #include <utility>
 
 #include "backends/cpu/conv/layers.h"
@@ -21,16 +23,19 @@ struct FilterPieces {
   int points;
 };
 
+Index wide_taps(const Convolution& conv) { return ceil_div(conv.x.size, conv.x.stride); }
+Index wide_channels(const Convolution& conv) { return conv.x.stride * conv.in.channels; }
+
 Index tiles_per_line(const Convolution& conv) {
   return ceil_div(conv.out.width, kLineTile * conv.x.dilation) * conv.x.dilation;
 }
 
 // In cycles, for a core that starts two vector multiplications in each.
 double line_winograd_cycles(const Convolution& conv, Index lanes) {
-  const FilterPieces pieces(conv.x.size);
-  const auto depth = static_cast<double>(conv.y.size * pieces.count * conv.in.channels);
+  const FilterPieces pieces(wide_taps(conv));
+  const auto depth = static_cast<double>(conv.y.size * pieces.count * wide_channels(conv));
   const auto per_point = static_cast<double>(ceil_div(conv.out.channels, lanes)) * (depth / 2 + 6) +
-                         static_cast<double>(ceil_div(conv.in.channels, lanes)) * 4;
+                         static_cast<double>(ceil_div(wide_channels(conv), lanes) * conv.y.stride) * 4;
   return static_cast<double>(conv.out.height * tiles_per_line(conv)) * pieces.points * per_point;
 }
 
@@ -56,23 +61,26 @@ class LineWinogradLayer : public Layer {
       : table_(builder.kernels),
         y_(conv.y),
         x_(conv.x),
-        pieces_(conv.x.size),
+        pieces_(wide_taps(conv)),
+        channels_(wide_channels(conv)),
         across_(tiles_per_line(conv)),
         finishing_(std::move(finishing)),
         initial_(finishing_.initial_floats()),
-        depth_(conv.y.size * pieces_.count * conv.in.channels),
+        depth_(conv.y.size * pieces_.count * channels_),
         columns_(round_up(conv.out.channels, table_.lanes)) {
     in = conv.in;
     out = conv.out;
     weight_bytes = 4 * pieces_.points * depth_ * columns_;
     const Tensor& filter = builder.graph[conv.filter];
-    const std::string layout = text("line winograd ", table_.isa, ' ', filter.shape, conv.turned ? " turned" : "");
+    const std::string layout = text("line winograd ", table_.isa, ' ', filter.shape, " stride ", x_.stride, conv.turned ? " turned" : "");
     weights_ = *builder.weights.get<std::shared_ptr<std::byte>>(filter.constant, layout, [&] {
       std::shared_ptr<std::byte> memory = builder.weights.allocate(weight_bytes);
       transform_weights(*filter.constant, conv, reinterpret_cast<float*>(memory.get()));
       return memory;
     });
     plan_blocks();
+    // A wide pixel is read whole or not at all.
+    if (x_.stride > 1) demand.zeros = {0, 0, x_.before, round_up(x_.before + in.width, x_.stride) - x_.before - in.width};
 
     name = text("winograd by lines ", y_.size, 'x', x_.size, " f32", finishing_.name);
     band_lines = block_lines_;
@@ -101,22 +109,24 @@ class LineWinogradLayer : public Layer {
 
   // Into [point][panel][line of the window][piece][input channel][column of the panel].
   void transform_weights(const Constant& filter, const Convolution& conv, float* to) const {
-    const Index channels = in.channels, panel = table_.gemm->panel_columns, taps = y_.size * x_.size;
+    const Index panel = table_.gemm->panel_columns, taps = wide_taps(conv), row_weights = x_.size * in.channels;
     std::vector<std::vector<float>> factors(pieces_.points);
     for (int point = 0; point < pieces_.points; ++point) factors[point] = tap_factors(pieces_.points, point);
-    std::vector<float> column(taps * channels), source;
+    std::vector<float> column(y_.size * row_weights), source;
     for (Index first = 0; first < columns_; first += panel) {
-      const Index width = std::min(panel, columns_ - first), run = channels * width;
-      source.assign(taps * run, 0);  // [tap][input channel][column]
+      const Index width = std::min(panel, columns_ - first), run = channels_ * width;
+      source.assign(y_.size * taps * run, 0);  // [line][tap][input channel][column]
       for (Index i = 0; i < std::min(width, out.channels - first); ++i) {
-        widen_to_float(filter.stored(), (first + i) * conv.strides.output, taps * channels, column.data());
-        for (Index k = 0; k < taps * channels; ++k) source[k * width + i] = column[k];
+        read_reals(*table_.convert, filter.stored(), (first + i) * conv.strides.output, std::ssize(column), column.data());
+        for (Index row = 0; row < y_.size; ++row) {
+          for (Index k = 0; k < row_weights; ++k) source[row * taps * run + k * width + i] = column[row * row_weights + k];
+        }
       }
       for (Index part = 0; part < y_.size * pieces_.count; ++part) {
         const Index row = part / pieces_.count, tap = part % pieces_.count * kLineTile;
-        const Index count = part % pieces_.count + 1 < pieces_.count ? kLineTile : x_.size - tap;
+        const Index count = part % pieces_.count + 1 < pieces_.count ? kLineTile : taps - tap;
         for (int point = 0; point < pieces_.points; ++point) {
-          table_.line_winograd->combine_taps(&source[(row * x_.size + tap) * run], factors[point].data(), count, run,
+          table_.line_winograd->combine_taps(&source[(row * taps + tap) * run], factors[point].data(), count, run,
                                              to + (point * columns_ + first) * depth_ + part * run);
         }
       }
@@ -126,21 +136,21 @@ class LineWinogradLayer : public Layer {
   // A block's transformed inputs and sums stay in the second-level cache.
   void plan_blocks() {
     constexpr Index kBudget = 192 << 10;
-    const Index wanted = std::clamp<Index>(kBudget / (4 * pieces_.points * (in.channels + columns_)), 24, 384);
+    const Index wanted = std::clamp<Index>(kBudget / (4 * pieces_.points * (y_.stride * channels_ + columns_)), 24, 384);
     block_tiles_ = round_up(std::min(wanted, across_), kRowMultiple);
-    block_lines_ = std::min(out.height, std::max(y_.span() - 1, ceil_div(wanted, across_)));
-    line_step_ = (block_tiles_ + (pieces_.count - 1) * x_.dilation) * 4 * in.channels;
+    block_lines_ = std::min(out.height, std::max(ceil_div(y_.span(), y_.stride) - 1, ceil_div(wanted, across_)));
+    line_step_ = (block_tiles_ + (pieces_.count - 1) * x_.dilation) * 4 * channels_;
     // Odd numbers of cache lines keep the points from competing for a few sets, and leave room for a last vector.
     const auto apart = [](Index bytes) { return ((ceil_div(bytes, kCacheLine) + 1) | 1) * kCacheLine; };
-    inputs_step_ = apart(checked_multiply(block_lines_ + y_.span() - 1, line_step_));
+    inputs_step_ = apart(checked_multiply(input_lines({0, block_lines_}).size(), line_step_));
     sums_step_ = apart(block_lines_ * block_tiles_ * 4 * columns_);
     scratch_bytes = checked_multiply(pieces_.points, inputs_step_ + sums_step_);
 
     const Index joined = x_.dilation == 1 ? pieces_.count : 1;
-    segment_steps_ = joined * in.channels;
+    segment_steps_ = joined * channels_;
     for (Index row = 0; row < y_.size; ++row) {
       for (Index piece = 0; piece < pieces_.count; piece += joined) {
-        segments_.push_back(row * y_.dilation * line_step_ + piece * x_.dilation * 4 * in.channels);
+        segments_.push_back(row * y_.dilation * line_step_ + piece * x_.dilation * 4 * channels_);
       }
     }
   }
@@ -149,18 +159,20 @@ class LineWinogradLayer : public Layer {
     const kernels::LineWinogradKernels& kernels = *table_.line_winograd;
     const int variant = pieces_.points - kernels::kFewestLinePoints;
     const Range needed = input_lines(lines);
+    const Margins& zeros = demand.zeros;
+    const Index width = (zeros.left + in.width + zeros.right) / x_.stride;
     kernels::LineTiles inputs{.first = tiles.begin,
                               .count = tiles.size() + (pieces_.count - 1) * x_.dilation,
                               .dilation = x_.dilation,
-                              .shift = -x_.before,
-                              .width = in.width,
-                              .channels = in.channels,
-                              .tile_step = 4 * in.channels,
+                              .shift = zeros.left - x_.before,
+                              .width = width,
+                              .channels = channels_,
+                              .tile_step = 4 * channels_,
                               .point_step = inputs_step_};
     for (Index y = needed.begin; y < needed.end; ++y) {
       const bool exists = y >= 0 && y < in.height;
-      inputs.width = exists ? in.width : 0;
-      kernels.transform_input[variant](inputs, exists ? input_line(call, y) : nullptr, input.step,
+      inputs.width = exists ? width : 0;
+      kernels.transform_input[variant](inputs, exists ? input_line(call, y) - zeros.left * input.step : nullptr, x_.stride * input.step,
                                        call.scratch + (y - needed.begin) * line_step_);
     }
 
@@ -176,7 +188,7 @@ class LineWinogradLayer : public Layer {
                               .epilogue = {.storage = Storage::i32}};
     for (Index point = 0; point < pieces_.points; ++point) {
       product.weights = weights_.get() + point * 4 * depth_ * columns_;
-      product.activations = {call.scratch + point * inputs_step_, inputs.tile_step, line_step_};
+      product.activations = {call.scratch + point * inputs_step_, inputs.tile_step, y_.stride * line_step_};
       product.out = {sums + point * sums_step_, sum_step, tiles.size() * sum_step};
       table_.gemm->multiply[static_cast<int>(kernels::WeightKind::f32)](product);
     }
@@ -195,6 +207,7 @@ class LineWinogradLayer : public Layer {
   const kernels::Table& table_;
   Slide y_, x_;
   FilterPieces pieces_;
+  Index channels_;  // Of a wide pixel.
   Index across_;  // Tiles in a line.
   Finishing finishing_;
   std::vector<float> initial_;
@@ -211,8 +224,8 @@ class LineWinogradLayer : public Layer {
 
 bool suits_line_winograd(const Builder& builder, const Convolution& conv) {
   const Index lanes = builder.kernels.lanes;
-  if (conv.numerics != Numerics::real || conv.groups != 1 || conv.transposed || conv.x.size < 3 || conv.x.stride != 1 ||
-      conv.y.stride != 1 || conv.y.dilation != 1 || (conv.turned && conv.y.size > 1) || 2 * conv.out.channels < lanes) {
+  if (conv.numerics != Numerics::real || conv.groups != 1 || conv.transposed || wide_taps(conv) < 3 || (conv.x.stride > 1 && conv.x.dilation > 1) ||
+      conv.y.dilation != 1 || (conv.turned && conv.y.size > 1) || 2 * conv.out.channels < lanes) {
     return false;
   }
   // The weights grow about twofold, and are kept as float32. They must be few, and be used often enough.

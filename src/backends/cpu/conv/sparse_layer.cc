@@ -17,11 +17,7 @@ struct SparseMatrix {
 };
 
 void read_column(const Builder& builder, const Convolution& conv, Index column, std::vector<float>& values) {
-  const Constant::Stored& stored = builder.graph[conv.filter].constant->stored();
-  const Index first = column * conv.strides.output;
-  if (stored.type != DType::f16) return widen_to_float(stored, first, conv.in.channels, values.data());
-  builder.kernels.convert->decode(static_cast<const Half*>(stored.data) + first, 0, {Storage::f16}, 1, conv.in.channels,
-                                  values.data());
+  read_reals(*builder.kernels.convert, builder.graph[conv.filter].constant->stored(), column * conv.strides.output, conv.in.channels, values.data());
 }
 
 Index turned_bytes(const Builder& builder, Index depth) {
