@@ -67,11 +67,23 @@ SLIPSTREAM_INLINE void add_to_row(Sum (&sums)[kVectors], const std::byte* a, con
   if constexpr (kVectors == 2 && std::is_same_v<Step, I16>) {
     I32 first = sums[0], second = sums[1], pairs = splat(load_raw<int32_t>(a)), products;
     const I16 w0 = w[0], w1 = w[1];
-    asm("vpmaddwd %4, %2, %3\n\tvpmaddwd %5, %2, %2\n\tvpaddd %3, %0, %0\n\tvpaddd %2, %1, %1"
+    asm volatile("vpmaddwd %4, %2, %3\n\tvpmaddwd %5, %2, %2\n\tvpaddd %3, %0, %0\n\tvpaddd %2, %1, %1"
         : "+x"(first), "+x"(second), "+&x"(pairs), "=&x"(products)
         : "x"(w0), "x"(w1));
     sums[0] = first;
     sums[1] = second;
+    return;
+  }
+#endif
+#ifdef SLIPSTREAM_VECTORS_AVX2
+  // In an unrolled loop, the compiler would move the sums from register to register, and spill some.
+  if constexpr (std::is_same_v<Step, F32>) {
+    const F32 activation = splat(load_raw<float>(a));
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
+      F32 sum = sums[v];
+      asm volatile("vfmadd231ps %1, %2, %0" : "+x"(sum) : "x"(w[v]), "x"(activation));
+      sums[v] = sum;
+    }
     return;
   }
 #endif
@@ -100,13 +112,28 @@ SLIPSTREAM_INLINE void hold_rows(const std::byte* (&a)[kRows], const auto& rows)
   }
 }
 
+// A core that also runs another thread fetches and starts fewer instructions, and then the loop's own ones count.
+#ifdef SLIPSTREAM_VECTORS_AVX2
+constexpr int kStepsPerTurn = 4;
+#else
+constexpr int kStepsPerTurn = 1;
+#endif
+
 // Calls `body` with the offset of each step in a row of activations.
+template <int kUnrolled = 1>
 SLIPSTREAM_INLINE void for_each_step(const GemmCall& call, auto body) {
   const Index* segment = call.segments;
   const Index* const last_segment = segment + call.segment_count;
   do {
     Index k = *segment;
     const Index end = k + 4 * call.segment_steps;
+    if constexpr (kUnrolled > 1) {
+      for (const Index last = end - 4 * kUnrolled; k <= last; k += 4 * kUnrolled) {
+        asm("" : "+r"(k));
+        SLIPSTREAM_UNROLL for (int step = 0; step < kUnrolled; ++step) body(k + 4 * step);
+      }
+      if (k == end) continue;
+    }
     do {
       body(k);
     } while ((k += 4) != end);
@@ -120,7 +147,7 @@ SLIPSTREAM_INLINE void accumulate(Weights, typename Weights::Sum (&sums)[kRows][
   const std::byte* a[kHeld];
   hold_rows(a, rows);
   const I16 zero = I16{} + static_cast<int16_t>(call.weight_zero);
-  for_each_step(call, [&](Index k) SLIPSTREAM_INLINE_LAMBDA {
+  for_each_step<(kRows >= 4 ? kStepsPerTurn : 1)>(call, [&](Index k) SLIPSTREAM_INLINE_LAMBDA {
     const auto load_weights = [&](int v) { return Weights::load_step(weights.vector(v, Weights::kBytes), zero); };
     if constexpr (kRows == 1) {  // Weights that are used once must not wait in registers that the sums need.
       SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] =
