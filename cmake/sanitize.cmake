@@ -7,6 +7,7 @@ set(SLIPSTREAM_KERNEL_OPTIMIZATION -O1)
 set(SLIPSTREAM_HOT_OPTIMIZATION -O1)
 add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer -gline-tables-only)
 add_link_options(-fsanitize=address,undefined)
+add_compile_definitions(SLIPSTREAM_SANITIZE)
 # With a branch of their own at each access, the unrolled kernels take over ten times as long to compile. The address
 # sanitizer sees most of what these checks would.
 add_compile_options(-fsanitize-address-outline-instrumentation -fno-sanitize-address-use-after-scope

@@ -206,7 +206,7 @@ SLIPSTREAM_INLINE void accumulate(GuardedWeights<kSigned>, I32 (&sums)[kRows][kV
     }
   }
   if (rows.notes[kAnyRisk] == 0)
-    return for_each_step(
+    return for_each_step<(kRows >= 4 ? kStepsPerTurn : 1)>(
         call, [&](Index k) SLIPSTREAM_INLINE_LAMBDA { take_guarded_step<kSigned>(sums, a, k, weights, false); });
   const int32_t* risk = rows.notes + kRisks;
   for_each_step(

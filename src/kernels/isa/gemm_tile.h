@@ -5,6 +5,12 @@
 #include "kernels/isa/finish.h"
 #include "kernels/simd/bytes.h"
 
+// The address sanitizer cannot see what assembly reads.
+#if defined(SLIPSTREAM_VECTORS_AVX2) && !defined(SLIPSTREAM_SANITIZE)
+#define SLIPSTREAM_HAS_GEMM_ASSEMBLY
+#include "kernels/isa/gemm_assembly.h"
+#endif
+
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
 // Six rows of sums, a step of weights and one broadcast fill the registers.
@@ -15,6 +21,7 @@ constexpr int kPanelColumns = kPanelVectors * kLanes;
 // Each kind of weights gives the type of its sums, the bytes of a vector's step, how to load that, and the product.
 struct FloatWeights {
   using Sum = F32;
+  static constexpr WeightKind kKind = WeightKind::f32;
   static constexpr int kBytes = kVectorBytes;
   SLIPSTREAM_INLINE static F32 load_step(const std::byte* from, I16) { return load_raw<F32>(from); }
   SLIPSTREAM_INLINE static F32 add(F32 sum, const std::byte* a, F32 w) {
@@ -23,6 +30,7 @@ struct FloatWeights {
 };
 
 struct HalfWeights : FloatWeights {
+  static constexpr WeightKind kKind = WeightKind::f16;
   static constexpr int kBytes = kVectorBytes / 2;
   SLIPSTREAM_INLINE static F32 load_step(const std::byte* from, I16) {
     return load(reinterpret_cast<const Half*>(from));
@@ -32,6 +40,7 @@ struct HalfWeights : FloatWeights {
 template <class T>
 struct PairWeights {
   using Sum = I32;
+  static constexpr WeightKind kKind = sizeof(T) == 2 ? WeightKind::i16_pairs : (std::is_signed_v<T> ? WeightKind::i8_pairs : WeightKind::u8_pairs);
   static constexpr int kBytes = 2 * sizeof(T) * kLanes;
   SLIPSTREAM_INLINE static I16 load_step(const std::byte* from, I16 zero) {
     if constexpr (sizeof(T) == 2) {
@@ -74,8 +83,6 @@ SLIPSTREAM_INLINE void add_to_row(Sum (&sums)[kVectors], const std::byte* a, con
     sums[1] = second;
     return;
   }
-#endif
-#ifdef SLIPSTREAM_VECTORS_AVX2
   // In an unrolled loop, the compiler would move the sums from register to register, and spill some.
   if constexpr (std::is_same_v<Step, F32>) {
     const F32 activation = splat(load_raw<float>(a));
@@ -113,7 +120,7 @@ SLIPSTREAM_INLINE void hold_rows(const std::byte* (&a)[kRows], const auto& rows)
 }
 
 // A core that also runs another thread fetches and starts fewer instructions, and then the loop's own ones count.
-#ifdef SLIPSTREAM_VECTORS_AVX2
+#ifdef SLIPSTREAM_ISA_AVX2
 constexpr int kStepsPerTurn = 4;
 #else
 constexpr int kStepsPerTurn = 1;
@@ -253,12 +260,16 @@ SLIPSTREAM_INLINE void apply_row_scales(F32 (&tile)[kRows][kVectors], const Gemm
   SLIPSTREAM_EACH_IN_TILE tile[r][v] *= scale_of(r)->scale;
 }
 
-// One tile, from its first sum to its store. Of the columns up to `end`, only the last vector may be partial.
-// A tile that is compiled for one form is whole, and its rows have no scales.
-template <class Weights, int kRows, int kVectors, Form kForm = kAnyForm, class Rows>
-SLIPSTREAM_INLINE void multiply_tile(const GemmCall& call, const Rows& rows, Index column, Index end) {
+template <class Weights, int kRows, int kVectors, class Rows>
+SLIPSTREAM_INLINE void sum_tile(typename Weights::Sum (&sums)[kRows][kVectors], const GemmCall& call, const Rows& rows, Index column) {
+#ifdef SLIPSTREAM_HAS_GEMM_ASSEMBLY
+  if constexpr (std::is_same_v<Rows, SpacedRows> && requires { Weights::kKind; }) {
+    // With VNNI, pairs have an instruction of their own.
+    if constexpr (has_assembly(Weights::kKind, kRows, kVectors) && (Weights::kKind <= WeightKind::f16 || !kHasByteDot))
+      return sum_in_assembly<Weights::kKind>(sums, call, rows.activations.first, rows.activations.step, column);
+  }
+#endif
   using Sum = typename Weights::Sum;
-  Sum sums[kRows][kVectors];
   const auto* initial = static_cast<const int32_t*>(call.initial);
   SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
     const Sum first = initial != nullptr ? load_raw<Sum>(initial + column + v * kLanes) : Sum{};
@@ -266,6 +277,14 @@ SLIPSTREAM_INLINE void multiply_tile(const GemmCall& call, const Rows& rows, Ind
   }
   accumulate(Weights{}, sums, call, rows,
              TileWeights<kVectors>{call.weights + column * call.column_bytes, kPanelColumns * call.column_bytes});
+}
+
+// One tile, from its first sum to its store. Of the columns up to `end`, only the last vector may be partial.
+// A tile that is compiled for one form is whole, and its rows have no scales.
+template <class Weights, int kRows, int kVectors, Form kForm = kAnyForm, class Rows>
+SLIPSTREAM_INLINE void multiply_tile(const GemmCall& call, const Rows& rows, Index column, Index end) {
+  typename Weights::Sum sums[kRows][kVectors];
+  sum_tile<Weights>(sums, call, rows, column);
   if constexpr (std::is_base_of_v<QuadWeights, Weights> || kIsGuarded<Weights>) {
     if (call.weight_zero != 0) {
       SLIPSTREAM_EACH_IN_TILE sums[r][v] -= rows.notes[r];
