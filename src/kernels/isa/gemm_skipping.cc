@@ -124,6 +124,7 @@ template <int kVectors>
     F32 sums[1][kVectors];
     SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] = start[v];
     const auto* activations = reinterpret_cast<const float*>(space.rows[row].activations + offset);
+    asm("" : "+r"(activations));  // Or the offset would be added at every step.
     for (uint64_t left = nonzeros[row]; left != 0; left &= left - 1) {
       const auto k = static_cast<unsigned>(__builtin_ctzll(left));
       const F32 activation = splat(activations[k]);

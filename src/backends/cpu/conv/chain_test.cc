@@ -1,5 +1,6 @@
 #include <cstring>
 
+#include "base/cpu.h"
 #include "testing/test_net.h"
 
 namespace slipstream::testing {
@@ -54,6 +55,20 @@ TEST(Chain, StartsWithThePicturesNormalization) {
     seed % 4 == 0 ? net.depthwise(x, 3) : net.conv(x, net.pick(1, 20), net.one_of<Index>({1, 3, 5}), net.pick(1, 2));
     const std::string kernels = expect_matches_reference(net, net.tolerance(2 * kWinogradGrowth));
     EXPECT_TRUE(kernels.starts_with("elementwise > ")) << kernels;
+  }
+}
+
+TEST(Chain, StartsWithTheScalingOfALargeImage) {
+  for (unsigned seed = 0; seed < 4; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[0]);
+    const Index batch = net.pick(1, 2), channels = net.pick(50, 70), width = net.pick(40, 50);
+    TensorId x = net.image({batch, cache_sizes().level2 / 12 / (width * channels) + 2, width, channels});
+    x = net.add(ops::Binary{ops::Binary::mul}, {net.image({batch, 1, 1, channels}), x});
+    if (seed % 2 == 0) x = net.add(ops::Binary{ops::Binary::add, {.min = 0}}, {x, net.constant(DType::f32, {channels})});
+    net.conv(x, net.pick(5, 20), 1);
+    const std::string kernels = expect_matches_reference(net, net.tolerance(2));
+    EXPECT_TRUE(kernels.starts_with("elementwise > conv")) << kernels;
   }
 }
 

@@ -25,18 +25,19 @@ bool accepts(const Graph& graph, const Node& node) {
   return is_image_pool(graph, node) || convolution_numerics(graph, node).has_value();
 }
 
-// The operand of a node that only does float arithmetic with a constant; else kNoTensor.
+// The image of a float node that only scales, shifts or clamps it, by amounts that are broadcast; else kNoTensor.
 TensorId scaled_or_shifted(const Graph& graph, const Node& node) {
   using enum ops::Binary::Kind;
+  if (!is_elementwise(graph, node) || graph.output(node).type != DType::f32) return kNoTensor;
+  const auto is_image = [&](int i) {
+    const Tensor& operand = graph.input(node, i);
+    return operand.type == DType::f32 && !operand.constant && operand.shape == graph.output(node).shape;
+  };
+  if (node.is<ops::Clamp>()) return is_image(0) ? node.inputs[0] : kNoTensor;
   const auto* binary = node.as<ops::Binary>();
-  if (binary == nullptr || !is_elementwise(graph, node)) return kNoTensor;
-  const int position = graph.input(node, 0).constant ? 1 : 0;
-  const Tensor &operand = graph.input(node, position), &output = graph.output(node);
+  if (binary == nullptr || is_image(0) == is_image(1)) return kNoTensor;
   const bool is_arithmetic = binary->kind == add || binary->kind == sub || binary->kind == mul || binary->kind == div;
-  const bool keeps_form = operand.type == DType::f32 && output.type == DType::f32 && operand.shape == output.shape;
-  return is_arithmetic && keeps_form && !operand.constant && graph.input(node, 1 - position).constant
-             ? node.inputs[position]
-             : kNoTensor;
+  return is_arithmetic ? node.inputs[is_image(0) ? 0 : 1] : kNoTensor;
 }
 
 // Gathers a chain from blocks. A block is a convolution, then a depthwise one or a pool, then a pointwise one, or any
@@ -55,7 +56,7 @@ class ChainBuilder {
     layers_.resize(complete.layers);
     members_ = std::move(complete.members);
     result_ = complete.result;
-    prepend_normalization();
+    prepend_scaling();
   }
 
   void emit() {
@@ -219,13 +220,16 @@ class ChainBuilder {
     result_ = builder_.node(group.back()).outputs[0];
   }
 
-  // A model often starts by scaling and shifting its picture. That costs less than a trip through memory, even for
-  // the lines that two bands both need.
-  void prepend_normalization() {
-    constexpr Index kMostChannels = 4;
+  // Models scale and shift their picture, normalise before a layer, or weigh its channels. On the way in, that saves a
+  // trip through memory. For a picture it pays even though two bands need some of the same lines.
+  void prepend_scaling() {
+    constexpr Index kMostPictureChannels = 4;
     constexpr size_t kMostNodes = 4;
-    const Extent extent = layers_.front()->in;
-    if (extent.channels > kMostChannels || layers_.front()->demand.dynamic != Dynamic::no ||
+    const Layer& first = *layers_.front();
+    const Extent extent = first.in;
+    const bool streams = first.input_lines({0, 2}).size() == 2 && first.macs > 0 &&
+                         4 * extent.pixels() * extent.channels > cache_sizes().level2 / 4;
+    if ((extent.channels > kMostPictureChannels && !streams) || first.demand.dynamic != Dynamic::no ||
         2 * layers_.size() >= kMostLayers)
       return;
     const Tensor& image = graph_[members_.inputs[0]];
