@@ -14,6 +14,7 @@ struct Epilogue {
   Index residual_columns = 0;  // How many leading columns have a float residual added.
   float residual_weight = 1;
   const float* slope = nullptr;  // Multiplies negative values.
+  bool hard_swish = false;
   float min = -__builtin_inff();
   float max = __builtin_inff();
   bool residual_is_last = false;  // Added here, not above.

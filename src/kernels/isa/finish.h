@@ -145,6 +145,9 @@ SLIPSTREAM_INLINE void finish(F32 (&tile)[kRows][kVectors], const Epilogue& epil
   if (const float* slope = epilogue.slope; does(kForm, kSlopes, slope != nullptr)) {
     SLIPSTREAM_EACH_IN_TILE tile[r][v] = prelu(tile[r][v], load(slope + column + v * kLanes));
   }
+  if (does(kForm, kHardSwish, epilogue.hard_swish)) {
+    SLIPSTREAM_EACH_IN_TILE tile[r][v] = hard_swish(tile[r][v]);
+  }
   if (does(kForm, kRaises, epilogue.min > -kInfinity)) {
     SLIPSTREAM_EACH_IN_TILE tile[r][v] = at_least(tile[r][v], splat(epilogue.min));
   }

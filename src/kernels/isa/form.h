@@ -12,7 +12,7 @@ constexpr Form kScales = 1, kBiases = 2, kAddsFirst = 4, kSlopes = 8, kRaises = 
                kRounds = 128, kSaturates = 256;
 constexpr Form kClamps = kRaises | kLowers;
 constexpr Form kToFloats = 512, kToShorts = 1024;  // With neither, to bytes.
-constexpr Form kRawSums = 2048, kWeighsResidual = 4096;
+constexpr Form kRawSums = 2048, kWeighsResidual = 4096, kHardSwish = 8192;
 constexpr Form kAnyForm = ~Form{0};
 
 // For a kernel that is compiled for `form`, whether it does a part, which the epilogue `has` or not.
@@ -35,7 +35,7 @@ SLIPSTREAM_INLINE Form form_of(const Epilogue& epilogue, Index columns) {
          part(kRaises, epilogue.min > -kInfinity) | part(kLowers, epilogue.max < kInfinity) |
          part(kRounds, floats && epilogue.rounds) | part(kSaturates, epilogue.saturates) | part(kToFloats, floats) |
          part(kToShorts, epilogue.storage == Storage::i16) |
-         part(kWeighsResidual, adds && epilogue.residual_weight != 1);
+         part(kWeighsResidual, adds && epilogue.residual_weight != 1) | part(kHardSwish, epilogue.hard_swish);
 }
 
 constexpr Form kRequantizes = kScales | kClamps, kDequantizes = kScales | kBiases | kToFloats;

@@ -93,18 +93,18 @@ constexpr auto common_forms() {
   if constexpr (!kCompilesForms || std::is_base_of_v<NibbleWeights, Weights>) {
     return Forms<>{};
   } else if constexpr (std::is_base_of_v<FloatWeights, Weights>) {
-    return Forms<kRawSums, kToFloats, kToFloats | kRaises, kToFloats | kClamps, kToFloats | kSlopes,
+    return Forms<kRawSums, kToFloats, kToFloats | kRaises, kToFloats | kClamps, kToFloats | kSlopes, kToFloats | kHardSwish,
                  kToFloats | kAddsFirst, kToFloats | kAddsFirst | kRaises, kToFloats | kAddsFirst | kSlopes>{};
   } else if constexpr (std::is_base_of_v<PairWeights<int16_t>, Weights> && kHasByteDot) {
     return Forms<kRawSums>{};
   } else if constexpr (std::is_base_of_v<PairWeights<int16_t>, Weights>) {
     return Forms<kRawSums, kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates, kDequantizes,
-                 kDequantizes | kClamps>{};
+                 kDequantizes | kClamps, kDequantizes | kHardSwish>{};
   } else if constexpr (std::is_base_of_v<QuadWeights, Weights> || kIsGuarded<Weights>) {
     return Forms<kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates, kDequantizes, kDequantizes | kClamps,
                  kDequantizes | kAddsFirst>{};
   } else if constexpr (std::is_base_of_v<PairWeights<int8_t>, Weights> && !kHasByteDot) {
-    return Forms<kDequantizes, kDequantizes | kClamps>{};
+    return Forms<kDequantizes, kDequantizes | kClamps, kDequantizes | kHardSwish>{};
   } else {
     return Forms<>{};
   }

@@ -126,15 +126,19 @@ struct Transposer {
     SLIPSTREAM_UNROLL for (int i = 0; i < kSide; ++i) store_raw(to + i * to_stride, lines[i]);
   }
 
-  // Tiles at the edges overlap their neighbours. A band of rows uses whole cache lines of the source.
+  // Tiles at the edges overlap their neighbours. A band takes whole cache lines on the side whose lines lie further
+  // apart, since those compete for fewer sets of the cache.
+  template <bool kBandsOfRows>
   static void tiles(const CopyBlock block, const byte* from, byte* to) {
     constexpr Index kBand = 4 * kSide;
-    for (Index band = 0; band < block.rows; band += kBand) {
-      const Index end = least(block.rows, band + kBand);
-      for (Index next_column = 0; next_column < block.columns; next_column += kSide) {
-        const Index column = least(next_column, block.columns - kSide);
-        for (Index next_row = band; next_row < end; next_row += kSide) {
-          const Index row = least(next_row, block.rows - kSide);
+    const Index banded = kBandsOfRows ? block.rows : block.columns, other = kBandsOfRows ? block.columns : block.rows;
+    for (Index band = 0; band < banded; band += kBand) {
+      const Index end = least(banded, band + kBand);
+      for (Index next_outer = 0; next_outer < other; next_outer += kSide) {
+        const Index outer = least(next_outer, other - kSide);
+        for (Index next_inner = band; next_inner < end; next_inner += kSide) {
+          const Index inner = least(next_inner, banded - kSide);
+          const Index row = kBandsOfRows ? inner : outer, column = kBandsOfRows ? outer : inner;
           tile(from + row * kUnit + column * block.from_column, block.from_column,
                to + row * block.to_row + column * kUnit, block.to_row);
         }
@@ -179,7 +183,8 @@ struct Transposer {
   template <int kPlanes = 2>
   static void run(const CopyBlock& block, const byte* from, byte* to) {
     if constexpr (kPlanes > 4 || kPlanes >= kSide) {
-      return block.rows >= kSide && block.columns >= kSide ? tiles(block, from, to) : copy(block, from, to);
+      if (block.rows < kSide || block.columns < kSide) return copy(block, from, to);
+      block.to_row > block.from_column ? tiles<false>(block, from, to) : tiles<true>(block, from, to);
     } else if (block.columns == kPlanes && block.to_row == kPlanes * kUnit && block.rows >= kSide) {
       regroup<kPlanes, true>(block.rows, block.from_column, from, to);
     } else if (block.rows == kPlanes && block.from_column == kPlanes * kUnit && block.columns >= kSide) {

@@ -39,10 +39,14 @@ class Absorber {
     if (after.type != DType::f32 || after.count() != before.count()) return false;
     if (finishing_.residual_is_last) return false;
     if (const auto* clamp = node.as<ops::Clamp>()) return tighten(*clamp);
-    if (std::isfinite(finishing_.bounds.min) || std::isfinite(finishing_.bounds.max) || !finishing_.slope.empty()) {
+    if (std::isfinite(finishing_.bounds.min) || std::isfinite(finishing_.bounds.max) || !finishing_.slope.empty() || finishing_.hard_swish) {
       return finishing_.residual_is_last = add_after_activation(id);
     }
     if (const auto* unary = node.as<ops::Unary>()) {
+      if (unary->kind == ops::Unary::hard_swish) {
+        finishing_.name += " + hard swish";
+        return finishing_.hard_swish = true;
+      }
       return unary->kind == ops::Unary::leaky_relu &&
              set_slope(std::vector<float>(finishing_.channels + kColumnSlack, unary->alpha));
     }
@@ -172,6 +176,7 @@ kernels::Epilogue Finishing::epilogue(Format format, Index first_channel) const 
       .residual_columns = std::max<Index>(0, residual_channels - first_channel),
       .residual_weight = residual_weight,
       .slope = from(slope),
+      .hard_swish = hard_swish,
       .min = bounds.min,
       .max = bounds.max,
       .residual_is_last = residual_is_last,

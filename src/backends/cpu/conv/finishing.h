@@ -30,6 +30,7 @@ struct Finishing {
   // Per channel, with slack; empty where unused. Sums start from `initial`, which is in their own units.
   std::vector<double> initial;
   std::vector<float> scale, bias, slope;
+  bool hard_swish = false;
   kernels::Bounds bounds = {};
   bool rounds = false;
   bool fits_integers = false;  // Scaling is all that it does before clamping, and leaves values within 32 bits.
@@ -62,7 +63,7 @@ Finishing finishing_for(const Graph& graph, const Convolution& conv, bool dequan
 Finishing finishing_for(const Graph& graph, TensorId result, ops::Clamp activation);
 
 // Takes over the float nodes after `result` that an epilogue can apply: scaling and shifting by channel, adding a
-// residual (also one padded with channels, or as in x + k (x + y)), PReLU and clamping.
+// residual (also one padded with channels, or as in x + k (x + y)), PReLU, hard-swish and clamping.
 void absorb_followers(const Builder& builder, Finishing& finishing, ChainMembers& members);
 
 }  // namespace slipstream::cpu
