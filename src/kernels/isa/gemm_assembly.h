@@ -59,18 +59,19 @@ namespace slipstream::kernels::SLIPSTREAM_ISA {
       SLIPSTREAM_START_ROW(1) SLIPSTREAM_START_ROW(2) SLIPSTREAM_START_ROW(3)                                   \
       SLIPSTREAM_START_ROW(4) SLIPSTREAM_START_ROW(5)                                                           \
       "1: mov (%[segment]), %[row]\n add %[first], %[row]\n"                                                    \
+      "lea (,%[row],4), %[count]\n sub %[count], %[ahead]\n"                                                     \
       "mov %[steps], %[count]\n sub $4, %[count]\n jb 3f\n"                                                     \
-      "2:" turn ".irp i,0,1,2,3\n" step_text ".endr\n"                                                          \
+      "2: prefetcht1 (%[ahead],%[row],4)\n" turn ".irp i,0,1,2,3\n" step_text ".endr\n"                                                          \
       "add $16, %[row]\n add $4*%c[bytes], %[weights]\n sub $4, %[count]\n jae 2b\n"                            \
       "3: add $4, %[count]\n jz 5f\n"                                                                           \
-      "4:" turn ".irp i,0\n" step_text ".endr\n"                                                                \
+      "4: prefetcht1 (%[ahead],%[row],4)\n" turn ".irp i,0\n" step_text ".endr\n"                                                                \
       "add $4, %[row]\n add $%c[bytes], %[weights]\n dec %[count]\n jnz 4b\n"                                   \
-      "5: add $8, %[segment]\n cmp %[last_segment], %[segment]\n jne 1b"                                        \
+      "5: lea (%[ahead],%[row],4), %[ahead]\n add $8, %[segment]\n cmp %[last_segment], %[segment]\n jne 1b"                                        \
       : [left0] "=&x"(left[0]), [left1] "=&x"(left[1]), [left2] "=&x"(left[2]), [left3] "=&x"(left[3]),         \
         [left4] "=&x"(left[4]), [left5] "=&x"(left[5]), [right0] "=&x"(right[0]), [right1] "=&x"(right[1]),     \
         [right2] "=&x"(right[2]), [right3] "=&x"(right[3]), [right4] "=&x"(right[4]), [right5] "=&x"(right[5]), \
         [row] "=&r"(row), [count] "=&r"(count), [lower] "=&r"(lower), [weights] "+&r"(weights),                 \
-        [segment] "+&r"(segment)                                                                                \
+        [segment] "+&r"(segment), [ahead] "+&r"(ahead)                                                                             \
       : [initial] "r"(initial), [first] "rm"(first), [step] "r"(step), [three_steps] "r"(3 * step),             \
         [five_steps] "r"(5 * step), [steps] "m"(call.segment_steps),                                            \
         [last_segment] "rm"(call.segments + call.segment_count), [bytes] "i"(kStepBytes),                       \
@@ -85,13 +86,14 @@ constexpr bool has_assembly(WeightKind kind, int rows, int vectors) {
 // The rows start at `first` and are `step` apart.
 template <WeightKind kKind, class Sum, int kRows, int kVectors>
 SLIPSTREAM_INLINE void sum_in_assembly(Sum (&sums)[kRows][kVectors], const GemmCall& call, const std::byte* first,
-                                       Index step, Index column) {
+                                       Index step, Index column, const std::byte* ahead) {
   constexpr bool kIsTall = kVectors == 1, kIsNarrow = kKind == WeightKind::f16 || kKind == WeightKind::i8_pairs;
   constexpr int kStepBytes = kVectors * kVectorBytes / (kIsNarrow ? 2 : 1);
   static constexpr int32_t kZeros[2 * kLanes] = {};
   const int32_t* initial = call.initial != nullptr ? static_cast<const int32_t*>(call.initial) + column : kZeros;
   const std::byte *weights = call.weights + column * call.column_bytes, *row = nullptr, *lower = nullptr;
   const Index* segment = call.segments;
+  if (ahead == nullptr) ahead = weights;
   Index count = 0;
   Sum left[6], right[6];
   if constexpr (kIsTall) {

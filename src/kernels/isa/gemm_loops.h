@@ -15,35 +15,10 @@ SLIPSTREAM_INLINE Index notes_per_tile(const GemmCall& call) {
   return kTileRows;
 }
 
-// A cache line for every four steps is about what memory delivers. More at once would fill the queue of misses.
-class Fetcher {
- public:
-  SLIPSTREAM_INLINE explicit Fetcher(const GemmCall& call)
-      : upcoming_(call.upcoming != nullptr && call.upcoming->next < call.upcoming->end ? call.upcoming : nullptr),
-        bytes_(least<Index>((16 * call.segment_count * call.segment_steps + 127) & ~Index{127}, 1024)) {}
-
-  // Once for each tile.
-  SLIPSTREAM_INLINE void fetch_ahead() {
-    if (upcoming_ == nullptr) return;
-    const std::byte* next = upcoming_->next;
-    const std::byte* const end = upcoming_->next = next + bytes_;
-    do {
-      __builtin_prefetch(next, 0, 2);
-      __builtin_prefetch(next + 64, 0, 2);
-    } while ((next += 128) != end);
-    if (end >= upcoming_->end) upcoming_ = nullptr;
-  }
-
- private:
-  Upcoming* upcoming_;
-  Index bytes_;
-};
-
 template <class Weights, int kRows, int kVectors>
 [[gnu::noinline]] void multiply_tiles(const GemmCall& call, const ListedRows& rows, Index, Index column, Index end) {
   for (Fetcher fetcher(call); column < end; column += kVectors * kLanes) {
-    if constexpr (kRows > 2) fetcher.fetch_ahead();  // With fewer, memory is busy already.
-    multiply_tile<Weights, kRows, kVectors>(call, rows, column, end);
+    multiply_tile<Weights, kRows, kVectors>(call, rows, column, end, fetcher);
   }
 }
 
@@ -55,16 +30,14 @@ template <class Weights, int kRows, int kVectors, Form kForm = kAnyForm>
   // Six sums are too few to keep the float multipliers busy, so a narrow tile is made twice as tall.
   if constexpr (kVectors == 1 && std::is_same_v<Weights, FloatWeights>) {
     for (; tiles > 1; tiles -= 2) {
-      fetcher.fetch_ahead();
-      multiply_tile<Weights, 2 * kRows, 1>(call, rows, begin, end);
+      multiply_tile<Weights, 2 * kRows, 1>(call, rows, begin, end, fetcher);
       rows.skip(2 * kRows);
     }
   }
   for (; tiles > 0; --tiles) {
     Index column = begin;
     do {
-      fetcher.fetch_ahead();
-      multiply_tile<Weights, kRows, kVectors, kForm>(call, rows, column, end);
+      multiply_tile<Weights, kRows, kVectors, kForm>(call, rows, column, end, fetcher);
     } while ((column += kVectors * kLanes) < end);
     rows.skip(kRows);
     rows.notes += notes_per_tile<Weights>(call);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/gemm.h"
+#include "kernels/isa/fetcher.h"
 #include "kernels/isa/finish.h"
 #include "kernels/simd/bytes.h"
 
@@ -261,14 +262,15 @@ SLIPSTREAM_INLINE void apply_row_scales(F32 (&tile)[kRows][kVectors], const Gemm
 }
 
 template <class Weights, int kRows, int kVectors, class Rows>
-SLIPSTREAM_INLINE void sum_tile(typename Weights::Sum (&sums)[kRows][kVectors], const GemmCall& call, const Rows& rows, Index column) {
+SLIPSTREAM_INLINE void sum_tile(typename Weights::Sum (&sums)[kRows][kVectors], const GemmCall& call, const Rows& rows, Index column, Fetcher& fetcher) {
 #ifdef SLIPSTREAM_HAS_GEMM_ASSEMBLY
   if constexpr (std::is_same_v<Rows, SpacedRows> && requires { Weights::kKind; }) {
     // With VNNI, pairs have an instruction of their own.
     if constexpr (has_assembly(Weights::kKind, kRows, kVectors) && (Weights::kKind <= WeightKind::f16 || !kHasByteDot))
-      return sum_in_assembly<Weights::kKind>(sums, call, rows.activations.first, rows.activations.step, column);
+      return sum_in_assembly<Weights::kKind>(sums, call, rows.activations.first, rows.activations.step, column, fetcher.take_share());
   }
 #endif
+  if constexpr (kRows > 2) fetcher.fetch_at_once();  // With fewer, memory is busy already.
   using Sum = typename Weights::Sum;
   const auto* initial = static_cast<const int32_t*>(call.initial);
   SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
@@ -282,9 +284,9 @@ SLIPSTREAM_INLINE void sum_tile(typename Weights::Sum (&sums)[kRows][kVectors], 
 // One tile, from its first sum to its store. Of the columns up to `end`, only the last vector may be partial.
 // A tile that is compiled for one form is whole, and its rows have no scales.
 template <class Weights, int kRows, int kVectors, Form kForm = kAnyForm, class Rows>
-SLIPSTREAM_INLINE void multiply_tile(const GemmCall& call, const Rows& rows, Index column, Index end) {
+SLIPSTREAM_INLINE void multiply_tile(const GemmCall& call, const Rows& rows, Index column, Index end, Fetcher& fetcher) {
   typename Weights::Sum sums[kRows][kVectors];
-  sum_tile<Weights>(sums, call, rows, column);
+  sum_tile<Weights>(sums, call, rows, column, fetcher);
   if constexpr (std::is_base_of_v<QuadWeights, Weights> || kIsGuarded<Weights>) {
     if (call.weight_zero != 0) {
       SLIPSTREAM_EACH_IN_TILE sums[r][v] -= rows.notes[r];
