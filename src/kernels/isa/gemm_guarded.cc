@@ -25,11 +25,13 @@ SLIPSTREAM_INLINE void look_over(const GemmCall& call, const auto& activations, 
 template <bool kSigned>
 struct GuardedWeights {
   using Sum = I32;
+  static constexpr WeightKind kKind = kSigned ? WeightKind::u8_guarded : WeightKind::i8_guarded;
   static constexpr bool kSignedActivations = kSigned;
   static constexpr Index kMostNotes =
       kRisks + kMostGuardedSteps + kLanes + kMostVectorsInRuns * kWordsPerVector<kSigned>;
 
   SLIPSTREAM_INLINE static Index notes_per_tile(const GemmCall& call) { return count_notes<kSigned>(call); }
+  SLIPSTREAM_INLINE static bool has_only_plain_steps(const int32_t* notes) { return (notes[kHasRuns] | notes[kAnyRisk]) == 0; }
 
   template <int kRows>
   SLIPSTREAM_INLINE static void take_notes(const GemmCall& call, const auto& activations, int32_t* notes) {
@@ -206,7 +208,7 @@ SLIPSTREAM_INLINE void accumulate(GuardedWeights<kSigned>, I32 (&sums)[kRows][kV
     }
   }
   if (rows.notes[kAnyRisk] == 0)
-    return for_each_step<(kRows >= 4 ? kStepsPerTurn : 1)>(
+    return for_each_step(
         call, [&](Index k) SLIPSTREAM_INLINE_LAMBDA { take_guarded_step<kSigned>(sums, a, k, weights, false); });
   const int32_t* risk = rows.notes + kRisks;
   for_each_step(

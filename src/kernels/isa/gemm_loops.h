@@ -27,8 +27,8 @@ template <class Weights, int kRows, int kVectors, Form kForm = kAnyForm>
                                       Index end) {
   SpacedRows rows = first;
   Fetcher fetcher(call);
-  // Six sums are too few to keep the float multipliers busy, so a narrow tile is made twice as tall.
-  if constexpr (kVectors == 1 && std::is_same_v<Weights, FloatWeights>) {
+  // Six sums are too few to keep the multipliers busy, so a narrow tile is made twice as tall.
+  if constexpr (kVectors == 1 && (std::is_same_v<Weights, FloatWeights> || sums_in_assembly<Weights, 2 * kRows, 1>())) {
     for (; tiles > 1; tiles -= 2) {
       multiply_tile<Weights, 2 * kRows, 1>(call, rows, begin, end, fetcher);
       rows.skip(2 * kRows);

@@ -261,13 +261,23 @@ SLIPSTREAM_INLINE void apply_row_scales(F32 (&tile)[kRows][kVectors], const Gemm
   SLIPSTREAM_EACH_IN_TILE tile[r][v] *= scale_of(r)->scale;
 }
 
+template <class Weights, int kRows, int kVectors>
+consteval bool sums_in_assembly() {
+#ifdef SLIPSTREAM_HAS_GEMM_ASSEMBLY
+  if constexpr (requires { Weights::kKind; }) return has_assembly(Weights::kKind, kRows, kVectors);
+#endif
+  return false;
+}
+
 template <class Weights, int kRows, int kVectors, class Rows>
 SLIPSTREAM_INLINE void sum_tile(typename Weights::Sum (&sums)[kRows][kVectors], const GemmCall& call, const Rows& rows, Index column, Fetcher& fetcher) {
 #ifdef SLIPSTREAM_HAS_GEMM_ASSEMBLY
-  if constexpr (std::is_same_v<Rows, SpacedRows> && requires { Weights::kKind; }) {
-    // With VNNI, pairs have an instruction of their own.
-    if constexpr (has_assembly(Weights::kKind, kRows, kVectors) && (Weights::kKind <= WeightKind::f16 || !kHasByteDot))
+  if constexpr (std::is_same_v<Rows, SpacedRows> && sums_in_assembly<Weights, kRows, kVectors>()) {
+    bool is_plain = true;
+    if constexpr (kIsGuarded<Weights>) is_plain = Weights::has_only_plain_steps(rows.notes);
+    if (is_plain) [[likely]] {
       return sum_in_assembly<Weights::kKind>(sums, call, rows.activations.first, rows.activations.step, column, fetcher.take_share());
+    }
   }
 #endif
   if constexpr (kRows > 2) fetcher.fetch_at_once();  // With fewer, memory is busy already.
