@@ -50,7 +50,8 @@ TEST(Chain, AbsorbsHardSwish) {
     const Index channels = net.pick(5, 40);
     const TensorId x = net.image({net.pick(1, 2), net.pick(3, 30), net.pick(3, 30), channels});
     const Index size = net.one_of<Index>({1, 3, 5});
-    TensorId y = net.pick(0, 1) == 0 ? net.convolve(x, ops::DepthwiseConv2D{Net::same(1)}, {1, size, size, channels})
+    // A dynamic-range depthwise layer differs from the reference by design, and hard-swish would widen that.
+    TensorId y = net.pick(0, 1) == 0 && !is_dynamic(net) ? net.convolve(x, ops::DepthwiseConv2D{Net::same(1)}, {1, size, size, channels})
                                      : net.convolve(x, ops::Conv2D{Net::same(1)}, {channels, size, size, channels});
     y = net.add(ops::Unary{ops::Unary::hard_swish}, {y});
     if (net.pick(0, 2) == 0) net.add(ops::Binary{net.one_of({ops::Binary::add, ops::Binary::mul})}, {y, x});
