@@ -8,6 +8,11 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release" OR CMAKE_CROSSCOMPILING)
     string(MAKE_C_IDENTIFIER "${folder}" group)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
+  # These run once for each model, and reading their pages in takes longer than running them.
+  foreach(group graph_passes graph_shapes litert_translate)
+    set_source_files_properties(${PROJECT_BINARY_DIR}/CMakeFiles/slipstream_engine.dir/Unity/unity_${group}_cxx.cxx
+      PROPERTIES COMPILE_OPTIONS -Os)
+  endforeach()
   # GCC takes an included source for a header, whose classes must not hold private types.
   target_compile_options(slipstream_engine PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
 endif()
