@@ -172,6 +172,14 @@ TEST_F(Passes, IntegersMoveWithoutBecomingFloats) {
   EXPECT_EQ(steps(simplified(t)), "resize pad pad");
 }
 
+TEST_F(Passes, ChannelShuffleStaysChannelsLast) {
+  TensorId x = transpose(convolve(t.input(f32, {2, 4, 5, 3}), 1, 1, 6), {0, 3, 1, 2});
+  x = reshape(transpose(reshape(x, {2, 2, 3, 4, 5}), {0, 2, 1, 3, 4}), {2, 6, 4, 5});
+  convolve(transpose(slice(x, {0, 3, 0, 0}, {2, 3, 4, 5}), {0, 2, 3, 1}), 1, 1, 2);
+  const Graph graph = simplified(t);
+  EXPECT_EQ(count<ops::Transpose>(graph), 1) << steps(graph);
+}
+
 TEST_F(Passes, PointwiseConvolutionRunsBeforeUpsampling) {
   convolve(t.add(ops::Resize{ops::Resize::nearest}, {t.input(f32, {1, 3, 4, 5}), t.integers({7, 8})}), 1, 1, 2);
   EXPECT_EQ(steps(simplified(t)), "conv resize");

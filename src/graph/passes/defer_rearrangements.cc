@@ -149,8 +149,20 @@ class Deferrer {
       return true;
     }
     const auto order = order_after_reshape(shape(input), form.order, shape(output));
+    if (!order && shuffles_channels(input, form, output)) return true;
     return define(output, order ? Form{form.stored, *order} : Form{input, identity_order(shape(output).size())},
                   shape(output));
+  }
+
+  // A reshape that joins the two innermost axes the other way round needs only those swapped, and stays deferred.
+  bool shuffles_channels(TensorId input, const Form& form, TensorId output) {
+    const int rank = form.order.size();
+    if (rank < 4) return false;
+    const Dims swap = swapping(rank, rank - 2, rank - 1);
+    const auto order = order_after_reshape(shape(input), permuted(form.order, swap), shape(output));
+    if (!order) return false;
+    const TensorId stored = graph_->reshape(form.stored, permuted(shape(input), form.order));
+    return define(output, {graph_->transpose(stored, swap), *order}, shape(output));
   }
 
   bool elementwise(const Node& node) {
