@@ -192,8 +192,12 @@ TEST_F(Passes, ActivationStaysAfterBilinearUpsampling) {
 }
 
 TEST_F(Passes, AverageThatShrinksRunsBeforeAPointwiseConvolution) {
-  const TensorId x = t.add(ops::Conv2D{}, {t.input(f32, {2, 5, 7, 6}), t.constant(f32, {16, 1, 1, 6}), t.constant(f32, {16})});
-  t.add(ops::Pool{ops::Pool::average, {.size = {3, 2, 1}, .stride = {2, 2, 1}, .padding = ops::Padding::same}, {.min = 0}}, {x});
+  const TensorId x =
+      t.add(ops::Conv2D{}, {t.input(f32, {2, 5, 7, 6}), t.constant(f32, {16, 1, 1, 6}), t.constant(f32, {16})});
+  t.add(
+      ops::Pool{
+          ops::Pool::average, {.size = {3, 2, 1}, .stride = {2, 2, 1}, .padding = ops::Padding::same}, {.min = 0}},
+      {x});
   EXPECT_EQ(steps(simplified(t, {.absolute = 2e-6})), "pool conv");
 }
 

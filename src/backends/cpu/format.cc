@@ -46,7 +46,8 @@ kernels::Encoding encoding_of(const Tensor& tensor) {
   return {format.storage, is_affine(tensor) ? tensor.quantization.scale : 1, format.zero};
 }
 
-void read_reals(const kernels::ConvertKernels& convert, const Constant::Stored& stored, Index first, Index count, float* to) {
+void read_reals(const kernels::ConvertKernels& convert, const Constant::Stored& stored, Index first, Index count,
+                float* to) {
   if (stored.type != DType::f16) return widen_to_float(stored, first, count, to);
   convert.decode(static_cast<const Half*>(stored.data) + first, 0, {Storage::f16}, 1, count, to);
 }

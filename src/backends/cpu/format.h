@@ -34,7 +34,8 @@ Format format_of(const Tensor& tensor);
 kernels::Encoding encoding_of(const Tensor& tensor);
 
 // As widen_to_float, with vectors for float16.
-void read_reals(const kernels::ConvertKernels& convert, const Constant::Stored& stored, Index first, Index count, float* to);
+void read_reals(const kernels::ConvertKernels& convert, const Constant::Stored& stored, Index first, Index count,
+                float* to);
 
 // Tensors that share a constant may differ in quantisation, so the layout of packed weights includes this.
 uint64_t fingerprint(const Quantization& quantization);

@@ -50,8 +50,7 @@ void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kern
   call.extremes = matrix.extremes.data();
   if (columns.begin > 0) skip_columns(call, columns.begin);
   call.columns = columns.size();
-  if (matrix.skips_zeros && gemm.skipping->multiply[static_cast<int>(matrix.kind)](call, scratch))
-    return;
+  if (matrix.skips_zeros && gemm.skipping->multiply[static_cast<int>(matrix.kind)](call, scratch)) return;
 
   Index block = columns.size();
   if (call.rows > 6 && block * matrix.column_bytes > budget) {

@@ -276,9 +276,10 @@ PackedMatrix pack(const Builder& builder, const MatrixSource& source, WeightKind
 }  // namespace
 
 std::shared_ptr<const PackedMatrix> pack_matrix(const Builder& builder, const MatrixSource& source, WeightKind kind) {
-  const std::string layout = text("matrix ", name_of(kind), ' ', builder.kernels.isa, ' ', source.tensor.type, ' ',
-                                  source.columns, 'x', source.depth, ' ', fingerprint(source.tensor.quantization),
-                                  source.dequantizes ? " real " : " ", source.meets_zeros ? "finite? " : "", source.layout);
+  const std::string layout =
+      text("matrix ", name_of(kind), ' ', builder.kernels.isa, ' ', source.tensor.type, ' ', source.columns, 'x',
+           source.depth, ' ', fingerprint(source.tensor.quantization), source.dequantizes ? " real " : " ",
+           source.meets_zeros ? "finite? " : "", source.layout);
   return builder.weights.get<PackedMatrix>(source.tensor.constant, layout, [&] { return pack(builder, source, kind); });
 }
 

@@ -31,7 +31,9 @@ struct GuardedWeights {
       kRisks + kMostGuardedSteps + kLanes + kMostVectorsInRuns * kWordsPerVector<kSigned>;
 
   SLIPSTREAM_INLINE static Index notes_per_tile(const GemmCall& call) { return count_notes<kSigned>(call); }
-  SLIPSTREAM_INLINE static bool has_only_plain_steps(const int32_t* notes) { return (notes[kHasRuns] | notes[kAnyRisk]) == 0; }
+  SLIPSTREAM_INLINE static bool has_only_plain_steps(const int32_t* notes) {
+    return (notes[kHasRuns] | notes[kAnyRisk]) == 0;
+  }
 
   template <int kRows>
   SLIPSTREAM_INLINE static void take_notes(const GemmCall& call, const auto& activations, int32_t* notes) {

@@ -66,8 +66,9 @@ constexpr auto common_forms() {
   if constexpr (!kCompilesForms || std::is_base_of_v<NibbleWeights, Weights>) {
     return Forms<>{};
   } else if constexpr (std::is_base_of_v<FloatWeights, Weights>) {
-    return Forms<kRawSums, kToFloats, kToFloats | kRaises, kToFloats | kClamps, kToFloats | kSlopes, kToFloats | kHardSwish,
-                 kToFloats | kAddsFirst, kToFloats | kAddsFirst | kRaises, kToFloats | kAddsFirst | kSlopes>{};
+    return Forms<kRawSums, kToFloats, kToFloats | kRaises, kToFloats | kClamps, kToFloats | kSlopes,
+                 kToFloats | kHardSwish, kToFloats | kAddsFirst, kToFloats | kAddsFirst | kRaises,
+                 kToFloats | kAddsFirst | kSlopes>{};
   } else if constexpr (std::is_base_of_v<PairWeights<int16_t>, Weights> && kHasByteDot) {
     return Forms<kRawSums>{};
   } else if constexpr (std::is_base_of_v<PairWeights<int16_t>, Weights>) {

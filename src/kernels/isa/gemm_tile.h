@@ -41,7 +41,8 @@ struct HalfWeights : FloatWeights {
 template <class T>
 struct PairWeights {
   using Sum = I32;
-  static constexpr WeightKind kKind = sizeof(T) == 2 ? WeightKind::i16_pairs : (std::is_signed_v<T> ? WeightKind::i8_pairs : WeightKind::u8_pairs);
+  static constexpr WeightKind kKind =
+      sizeof(T) == 2 ? WeightKind::i16_pairs : (std::is_signed_v<T> ? WeightKind::i8_pairs : WeightKind::u8_pairs);
   static constexpr int kBytes = 2 * sizeof(T) * kLanes;
   SLIPSTREAM_INLINE static I16 load_step(const std::byte* from, I16 zero) {
     if constexpr (sizeof(T) == 2) {
@@ -78,8 +79,8 @@ SLIPSTREAM_INLINE void add_to_row(Sum (&sums)[kVectors], const std::byte* a, con
     I32 first = sums[0], second = sums[1], pairs = splat(load_raw<int32_t>(a)), products;
     const I16 w0 = w[0], w1 = w[1];
     asm volatile("vpmaddwd %4, %2, %3\n\tvpmaddwd %5, %2, %2\n\tvpaddd %3, %0, %0\n\tvpaddd %2, %1, %1"
-        : "+x"(first), "+x"(second), "+&x"(pairs), "=&x"(products)
-        : "x"(w0), "x"(w1));
+                 : "+x"(first), "+x"(second), "+&x"(pairs), "=&x"(products)
+                 : "x"(w0), "x"(w1));
     sums[0] = first;
     sums[1] = second;
     return;
@@ -270,13 +271,15 @@ consteval bool sums_in_assembly() {
 }
 
 template <class Weights, int kRows, int kVectors, class Rows>
-SLIPSTREAM_INLINE void sum_tile(typename Weights::Sum (&sums)[kRows][kVectors], const GemmCall& call, const Rows& rows, Index column, Fetcher& fetcher) {
+SLIPSTREAM_INLINE void sum_tile(typename Weights::Sum (&sums)[kRows][kVectors], const GemmCall& call, const Rows& rows,
+                                Index column, Fetcher& fetcher) {
 #ifdef SLIPSTREAM_HAS_GEMM_ASSEMBLY
   if constexpr (std::is_same_v<Rows, SpacedRows> && sums_in_assembly<Weights, kRows, kVectors>()) {
     bool is_plain = true;
     if constexpr (kIsGuarded<Weights>) is_plain = Weights::has_only_plain_steps(rows.notes);
     if (is_plain) [[likely]] {
-      return sum_in_assembly<Weights::kKind>(sums, call, rows.activations.first, rows.activations.step, column, fetcher.take_share());
+      return sum_in_assembly<Weights::kKind>(sums, call, rows.activations.first, rows.activations.step, column,
+                                             fetcher.take_share());
     }
   }
 #endif
@@ -294,7 +297,8 @@ SLIPSTREAM_INLINE void sum_tile(typename Weights::Sum (&sums)[kRows][kVectors], 
 // One tile, from its first sum to its store. Of the columns up to `end`, only the last vector may be partial.
 // A tile that is compiled for one form is whole, and its rows have no scales.
 template <class Weights, int kRows, int kVectors, Form kForm = kAnyForm, class Rows>
-SLIPSTREAM_INLINE void multiply_tile(const GemmCall& call, const Rows& rows, Index column, Index end, Fetcher& fetcher) {
+SLIPSTREAM_INLINE void multiply_tile(const GemmCall& call, const Rows& rows, Index column, Index end,
+                                     Fetcher& fetcher) {
   typename Weights::Sum sums[kRows][kVectors];
   sum_tile<Weights>(sums, call, rows, column, fetcher);
   if constexpr (std::is_base_of_v<QuadWeights, Weights> || kIsGuarded<Weights>) {

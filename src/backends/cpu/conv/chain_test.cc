@@ -51,8 +51,9 @@ TEST(Chain, AbsorbsHardSwish) {
     const TensorId x = net.image({net.pick(1, 2), net.pick(3, 30), net.pick(3, 30), channels});
     const Index size = net.one_of<Index>({1, 3, 5});
     // A dynamic-range depthwise layer differs from the reference by design, and hard-swish would widen that.
-    TensorId y = net.pick(0, 1) == 0 && !is_dynamic(net) ? net.convolve(x, ops::DepthwiseConv2D{Net::same(1)}, {1, size, size, channels})
-                                     : net.convolve(x, ops::Conv2D{Net::same(1)}, {channels, size, size, channels});
+    TensorId y = net.pick(0, 1) == 0 && !is_dynamic(net)
+                     ? net.convolve(x, ops::DepthwiseConv2D{Net::same(1)}, {1, size, size, channels})
+                     : net.convolve(x, ops::Conv2D{Net::same(1)}, {channels, size, size, channels});
     y = net.add(ops::Unary{ops::Unary::hard_swish}, {y});
     if (net.pick(0, 2) == 0) net.add(ops::Binary{net.one_of({ops::Binary::add, ops::Binary::mul})}, {y, x});
     const std::string kernels = expect_matches_reference(net, net.tolerance(2 * kWinogradGrowth));
@@ -81,7 +82,8 @@ TEST(Chain, StartsWithTheScalingOfALargeImage) {
     const Index batch = net.pick(1, 2), channels = net.pick(50, 70), width = net.pick(40, 50);
     TensorId x = net.image({batch, cache_sizes().level2 / 12 / (width * channels) + 2, width, channels});
     x = net.add(ops::Binary{ops::Binary::mul}, {net.image({batch, 1, 1, channels}), x});
-    if (seed % 2 == 0) x = net.add(ops::Binary{ops::Binary::add, {.min = 0}}, {x, net.constant(DType::f32, {channels})});
+    if (seed % 2 == 0)
+      x = net.add(ops::Binary{ops::Binary::add, {.min = 0}}, {x, net.constant(DType::f32, {channels})});
     net.conv(x, net.pick(5, 20), 1);
     const std::string kernels = expect_matches_reference(net, net.tolerance(2));
     EXPECT_TRUE(kernels.starts_with("elementwise > conv")) << kernels;

@@ -39,7 +39,8 @@ TEST(Convolution, WinogradAlongLinesWithAStride) {
     const Index stride = net.pick(2, 3), taps = stride * net.one_of<Index>({3, 4, 7}) - net.pick(0, 1);
     const ops::Window window{.stride = {is_image ? net.pick(1, 3) : 1, stride, 1},
                              .padding = net.one_of({Padding::same, Padding::valid})};
-    const Dims image = {net.pick(1, 2), is_image ? net.pick(28, 33) : 1, is_image ? net.pick(190, 200) : net.pick(900, 910), is_image ? net.pick(3, 5) : 31};
+    const Dims image = {net.pick(1, 2), is_image ? net.pick(28, 33) : 1,
+                        is_image ? net.pick(190, 200) : net.pick(900, 910), is_image ? net.pick(3, 5) : 31};
     const TensorId y = net.convolve(net.image(image), ops::Conv2D{window, net.activation()},
                                     {net.pick(50, 64), is_image ? net.pick(5, 7) : 1, taps, image[3]});
     if (seed % 3 == 0) net.depthwise(y, 3);

@@ -39,7 +39,8 @@ class Absorber {
     if (after.type != DType::f32 || after.count() != before.count()) return false;
     if (finishing_.residual_is_last) return false;
     if (const auto* clamp = node.as<ops::Clamp>()) return tighten(*clamp);
-    if (std::isfinite(finishing_.bounds.min) || std::isfinite(finishing_.bounds.max) || !finishing_.slope.empty() || finishing_.hard_swish) {
+    if (std::isfinite(finishing_.bounds.min) || std::isfinite(finishing_.bounds.max) || !finishing_.slope.empty() ||
+        finishing_.hard_swish) {
       return finishing_.residual_is_last = add_after_activation(id);
     }
     if (const auto* unary = node.as<ops::Unary>()) {

@@ -72,7 +72,8 @@ class LineWinogradLayer : public Layer {
     out = conv.out;
     weight_bytes = 4 * pieces_.points * depth_ * columns_;
     const Tensor& filter = builder.graph[conv.filter];
-    const std::string layout = text("line winograd ", table_.isa, ' ', filter.shape, " stride ", x_.stride, conv.turned ? " turned" : "");
+    const std::string layout =
+        text("line winograd ", table_.isa, ' ', filter.shape, " stride ", x_.stride, conv.turned ? " turned" : "");
     weights_ = *builder.weights.get<std::shared_ptr<std::byte>>(filter.constant, layout, [&] {
       std::shared_ptr<std::byte> memory = builder.weights.allocate(weight_bytes);
       transform_weights(*filter.constant, conv, reinterpret_cast<float*>(memory.get()));
@@ -80,7 +81,8 @@ class LineWinogradLayer : public Layer {
     });
     plan_blocks();
     // A wide pixel is read whole or not at all.
-    if (x_.stride > 1) demand.zeros = {0, 0, x_.before, round_up(x_.before + in.width, x_.stride) - x_.before - in.width};
+    if (x_.stride > 1)
+      demand.zeros = {0, 0, x_.before, round_up(x_.before + in.width, x_.stride) - x_.before - in.width};
 
     name = text("winograd by lines ", y_.size, 'x', x_.size, " f32", finishing_.name);
     band_lines = block_lines_;
@@ -117,9 +119,11 @@ class LineWinogradLayer : public Layer {
       const Index width = std::min(panel, columns_ - first), run = channels_ * width;
       source.assign(y_.size * taps * run, 0);  // [line][tap][input channel][column]
       for (Index i = 0; i < std::min(width, out.channels - first); ++i) {
-        read_reals(*table_.convert, filter.stored(), (first + i) * conv.strides.output, std::ssize(column), column.data());
+        read_reals(*table_.convert, filter.stored(), (first + i) * conv.strides.output, std::ssize(column),
+                   column.data());
         for (Index row = 0; row < y_.size; ++row) {
-          for (Index k = 0; k < row_weights; ++k) source[row * taps * run + k * width + i] = column[row * row_weights + k];
+          for (Index k = 0; k < row_weights; ++k)
+            source[row * taps * run + k * width + i] = column[row * row_weights + k];
         }
       }
       for (Index part = 0; part < y_.size * pieces_.count; ++part) {
@@ -136,7 +140,8 @@ class LineWinogradLayer : public Layer {
   // A block's transformed inputs and sums stay in the second-level cache.
   void plan_blocks() {
     constexpr Index kBudget = 192 << 10;
-    const Index wanted = std::clamp<Index>(kBudget / (4 * pieces_.points * (y_.stride * channels_ + columns_)), 24, 384);
+    const Index wanted =
+        std::clamp<Index>(kBudget / (4 * pieces_.points * (y_.stride * channels_ + columns_)), 24, 384);
     block_tiles_ = round_up(std::min(wanted, across_), kRowMultiple);
     block_lines_ = std::min(out.height, std::max(ceil_div(y_.span(), y_.stride) - 1, ceil_div(wanted, across_)));
     line_step_ = (block_tiles_ + (pieces_.count - 1) * x_.dilation) * 4 * channels_;
@@ -172,8 +177,8 @@ class LineWinogradLayer : public Layer {
     for (Index y = needed.begin; y < needed.end; ++y) {
       const bool exists = y >= 0 && y < in.height;
       inputs.width = exists ? width : 0;
-      kernels.transform_input[variant](inputs, exists ? input_line(call, y) - zeros.left * input.step : nullptr, x_.stride * input.step,
-                                       call.scratch + (y - needed.begin) * line_step_);
+      kernels.transform_input[variant](inputs, exists ? input_line(call, y) - zeros.left * input.step : nullptr,
+                                       x_.stride * input.step, call.scratch + (y - needed.begin) * line_step_);
     }
 
     std::byte* const sums = call.scratch + pieces_.points * inputs_step_;
@@ -208,7 +213,7 @@ class LineWinogradLayer : public Layer {
   Slide y_, x_;
   FilterPieces pieces_;
   Index channels_;  // Of a wide pixel.
-  Index across_;  // Tiles in a line.
+  Index across_;    // Tiles in a line.
   Finishing finishing_;
   std::vector<float> initial_;
   Index depth_, columns_;  // Of each point's matrix.
@@ -224,8 +229,9 @@ class LineWinogradLayer : public Layer {
 
 bool suits_line_winograd(const Builder& builder, const Convolution& conv) {
   const Index lanes = builder.kernels.lanes;
-  if (conv.numerics != Numerics::real || conv.groups != 1 || conv.transposed || wide_taps(conv) < 3 || (conv.x.stride > 1 && conv.x.dilation > 1) ||
-      conv.y.dilation != 1 || (conv.turned && conv.y.size > 1) || 2 * conv.out.channels < lanes) {
+  if (conv.numerics != Numerics::real || conv.groups != 1 || conv.transposed || wide_taps(conv) < 3 ||
+      (conv.x.stride > 1 && conv.x.dilation > 1) || conv.y.dilation != 1 || (conv.turned && conv.y.size > 1) ||
+      2 * conv.out.channels < lanes) {
     return false;
   }
   // The weights grow about twofold, and are kept as float32. They must be few, and be used often enough.

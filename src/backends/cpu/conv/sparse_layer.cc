@@ -17,7 +17,8 @@ struct SparseMatrix {
 };
 
 void read_column(const Builder& builder, const Convolution& conv, Index column, std::vector<float>& values) {
-  read_reals(*builder.kernels.convert, builder.graph[conv.filter].constant->stored(), column * conv.strides.output, conv.in.channels, values.data());
+  read_reals(*builder.kernels.convert, builder.graph[conv.filter].constant->stored(), column * conv.strides.output,
+             conv.in.channels, values.data());
 }
 
 Index turned_bytes(const Builder& builder, Index depth) {
