@@ -1,6 +1,6 @@
 # Compiles src/kernels/isa once per instruction set, each into a namespace of its own.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(default_isas portable avx2 avxvnni avx512)
+  set(default_isas portable avx2 avxvnni avx512bw avx512)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(default_isas neon neondot i8mm)
 else()
@@ -13,7 +13,8 @@ set(SLIPSTREAM_ISAS "${default_isas}" CACHE STRING "The instruction sets to buil
 
 set(flags_avx2 -mavx2 -mfma -mf16c -mbmi)
 set(flags_avxvnni ${flags_avx2} -mavxvnni)
-set(flags_avx512 ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl -mavx512vnni)
+set(flags_avx512bw ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+set(flags_avx512 ${flags_avx512bw} -mavx512vnni)
 # Without trapping math, GCC may move a float intrinsic out of a loop. Only cores that run in order need scheduling.
 set(flags_neon -fno-trapping-math -mtune=cortex-a53)
 set(flags_neondot ${flags_neon} -march=armv8.2-a+dotprod)
@@ -21,11 +22,13 @@ set(flags_i8mm ${flags_neon} -march=armv8.2-a+dotprod+i8mm)
 set(flags_emulated512 -O1 -Wno-psabi)
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/isa/*.cc)
-# A set that adds only dot products to another one borrows all but the matrix kernels from it.
+# A set that adds only dot products to another one borrows all but the integer matrix kernels from it.
 set(base_avxvnni avx2)
+set(base_avx512 avx512bw)
 set(base_neondot neon)
 set(base_i8mm neon)
-file(GLOB sources_avxvnni CONFIGURE_DEPENDS src/kernels/isa/gemm*.cc src/kernels/isa/table.cc)
+set(sources_avxvnni src/kernels/isa/gemm.cc src/kernels/isa/table.cc)
+set(sources_avx512 ${sources_avxvnni})
 # Arm has matrix kernels of its own.
 set(sources_neon ${kernel_sources})
 list(FILTER sources_neon EXCLUDE REGEX "/gemm[^/]*$")

@@ -41,6 +41,11 @@ bool has_avx2() {
          (cpuid(1, 0).ecx & bit_F16C) != 0;
 }
 
+bool has_avx512() {
+  return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+         __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+}
+
 bool detect(Isa isa) {
   SLIPSTREAM_X86_ISAS(SLIPSTREAM_DETECT)
   return false;

@@ -2,12 +2,11 @@
 // detects it. cmake/kernels.cmake says how each is compiled.
 #pragma once
 
-#define SLIPSTREAM_X86_ISAS(X)                                                                       \
-  X(avx2, has_avx2())                                                                                \
-  X(avxvnni, has_avx2() && (cpuid(7, 1).eax & 1U << 4) != 0)                                         \
-  X(avx512, has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") && \
-                __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&          \
-                __builtin_cpu_supports("avx512vnni"))
+#define SLIPSTREAM_X86_ISAS(X)                               \
+  X(avx2, has_avx2())                                        \
+  X(avxvnni, has_avx2() && (cpuid(7, 1).eax & 1U << 4) != 0) \
+  X(avx512bw, has_avx512())                                  \
+  X(avx512, has_avx512() && __builtin_cpu_supports("avx512vnni"))
 
 // By their bits, since older C libraries lack the names.
 #define SLIPSTREAM_ARM_ISAS(X)      \

@@ -78,7 +78,7 @@ struct SkippingKernels {
 struct GemmKernels {
   Index panel_columns;
   bool halves_are_fast;
-  // By WeightKind. Instruction sets have either u8_pairs or i8_quads, and only AVX2 has the guarded kinds.
+  // By WeightKind. Instruction sets have either u8_pairs or i8_quads, and x86 without VNNI has the guarded kinds.
   void (*multiply[kWeightKinds])(const GemmCall& call);
   // Keeps every multiplier busy from registers, and returns how many multiply-accumulates that was.
   Index (*spin)(WeightKind kind, Index rounds);

@@ -17,11 +17,12 @@ namespace slipstream::kernels {
 namespace {
 
 // Raw sums show an error of one, which requantisation would round away.
-void expect_exact_guarded_sums(const GemmKernels& gemm, WeightKind kind, unsigned seed) {
+void expect_exact_guarded_sums(const Table& table, WeightKind kind, unsigned seed) {
+  const GemmKernels& gemm = *table.gemm;
   std::mt19937 random(seed);
   const auto pick = [&](Index min, Index max) { return std::uniform_int_distribution<Index>(min, max)(random); };
   const bool signed_inputs = kind == WeightKind::u8_guarded;
-  const Index rows = pick(1, 20), columns = gemm.panel_columns * pick(1, 6), steps = pick(1, 70), segments = pick(1, 3);
+  const Index rows = pick(1, 20), columns = table.lanes * pick(1, 12), steps = pick(1, 70), segments = pick(1, 3);
   const Index depth = 4 * steps * segments, lowest_input = signed_inputs ? -128 : 0,
               lowest_weight = signed_inputs ? 0 : -128;
 
@@ -39,13 +40,14 @@ void expect_exact_guarded_sums(const GemmKernels& gemm, WeightKind kind, unsigne
     inputs[at + 1] = lowest_input + std::max<Index>(sum - first, 0);
   }
   const auto weight_zero = static_cast<int32_t>(pick(0, 1) * pick(-20, 128));
-  std::vector<int8_t> packed(columns * depth), extremes(depth + 32);
+  std::vector<int8_t> packed(columns * depth), extremes(depth + 64);
   std::vector<int32_t> expected(rows * columns), actual(rows * columns);
   for (Index column = 0; column < columns; ++column) {
     const Index panel = column - column % gemm.panel_columns, end = 255 * pick(0, 1);
+    const Index width = std::min(gemm.panel_columns, columns - panel);
     for (Index k = 0; k < depth; ++k) {
       const Index weight = lowest_weight + std::abs(end - pick(0, 1));
-      packed[panel * depth + (k / 4 * gemm.panel_columns + column - panel) * 4 + k % 4] = static_cast<int8_t>(weight);
+      packed[panel * depth + (k / 4 * width + column - panel) * 4 + k % 4] = static_cast<int8_t>(weight);
       extremes[k] = std::min(extremes[k], static_cast<int8_t>(-std::abs(weight - lowest_weight - 128)));
       for (Index row = 0; row < rows; ++row) {
         expected[row * columns + column] += static_cast<int32_t>(inputs[row * depth + k] * (weight - weight_zero));
@@ -75,10 +77,15 @@ void expect_exact_guarded_sums(const GemmKernels& gemm, WeightKind kind, unsigne
 }
 
 TEST(Gemm, GuardedProductsNeverSaturate) {
-  const GemmKernels& gemm = *best_table(Isa::avx2).gemm;
-  if (gemm.multiply[static_cast<int>(WeightKind::i8_guarded)] == nullptr) GTEST_SKIP() << "it needs AVX2";
-  for (unsigned seed = 0; seed < 600 && !HasFailure(); ++seed) {
-    expect_exact_guarded_sums(gemm, seed % 2 == 0 ? WeightKind::i8_guarded : WeightKind::u8_guarded, seed);
+  std::vector<const Table*> tables = available_tables();
+  std::erase_if(tables, [](const Table* table) {
+    return table->gemm->multiply[static_cast<int>(WeightKind::i8_guarded)] == nullptr;
+  });
+  if (tables.empty()) GTEST_SKIP() << "it needs AVX2";
+  for (const Table* table : tables) {
+    SCOPED_TRACE(to_string(table->isa));
+    for (unsigned seed = 0; seed < 600 / testing::case_stride() && !HasFailure(); ++seed)
+      expect_exact_guarded_sums(*table, seed % 2 == 0 ? WeightKind::i8_guarded : WeightKind::u8_guarded, seed);
   }
 }
 

@@ -1,13 +1,20 @@
 #include "kernels/isa/gemm_loops.h"
 
+namespace slipstream::kernels::SLIPSTREAM_BASE_ISA {
+// In gemm_float.cc and gemm_skipping.cc.
+void multiply_floats(const GemmCall& call);
+void multiply_halves(const GemmCall& call);
+extern const SkippingKernels skipping_kernels;
+}  // namespace slipstream::kernels::SLIPSTREAM_BASE_ISA
+
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
-// In gemm_guarded.cc, for AVX2 alone.
+namespace base = SLIPSTREAM_BASE_ISA;
+
+// In gemm_guarded.cc, for the sets that have byte pairs.
 void multiply_i8_guarded(const GemmCall& call);
 void multiply_u8_guarded(const GemmCall& call);
 Index spin_guarded(Index rounds);
-
-extern const SkippingKernels skipping_kernels;
 
 namespace {
 
@@ -32,7 +39,7 @@ Index spin_on(Index rounds) {
 template <bool kQuads = kHasByteDot>
 Index spin(WeightKind kind, Index rounds) {
   if (kind == WeightKind::f32) return spin_on<FloatWeights>(rounds);
-#ifdef SLIPSTREAM_ISA_AVX2
+#ifdef SLIPSTREAM_HAS_BYTE_PAIRS
   if (kind == WeightKind::i8_quads) return spin_guarded(rounds);
 #endif
   if constexpr (kQuads) {
@@ -55,15 +62,15 @@ constexpr auto multiply_if() -> void (*)(const GemmCall&) {
 extern const GemmKernels gemm_kernels = {
     .panel_columns = kPanelColumns,
     .halves_are_fast = kLanes > 4,
-    .multiply = {multiply<FloatWeights>, multiply<HalfWeights>, multiply<PairWeights<int16_t>>,
+    .multiply = {base::multiply_floats, base::multiply_halves, multiply<PairWeights<int16_t>>,
                  multiply<PairWeights<int8_t>>, multiply_if<!kHasByteDot, PairWeights<uint8_t>>(),
                  multiply_if<kHasByteDot, QuadWeights>(), multiply<NibbleWeights>,
-#ifdef SLIPSTREAM_ISA_AVX2
+#ifdef SLIPSTREAM_HAS_BYTE_PAIRS
                  multiply_i8_guarded, multiply_u8_guarded
 #endif
     },
     .spin = spin<>,
-    .skipping = &skipping_kernels,
+    .skipping = &base::skipping_kernels,
 };
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

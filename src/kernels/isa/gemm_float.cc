@@ -1,10 +1,9 @@
-// The GEMMs whose sums are floats.
+// The GEMMs of floats, which the sets with byte dot products borrow.
 #include "kernels/isa/gemm_loops.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
-template void multiply<FloatWeights>(const GemmCall& call);
-template void multiply<HalfWeights>(const GemmCall& call);
-template void multiply<NibbleWeights>(const GemmCall& call);
+void multiply_floats(const GemmCall& call) { multiply<FloatWeights>(call); }
+void multiply_halves(const GemmCall& call) { multiply<HalfWeights>(call); }
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -1,15 +1,20 @@
-// Byte products on AVX2, which has no exact dot product of bytes. vpmaddubsw does a third more work per instruction
-// than products of shorts, but saturates when a pair of products leaves 16 bits. That takes two large activations side
-// by side, which real networks seldom have. So each tile's activations are looked over once, for all its columns, and
-// the steps at risk are taken in two halves, which cannot saturate. Where activations are small, as most are, several
-// steps are even added up in 16 bits before they are widened. The sums are exact for every input.
-#ifdef SLIPSTREAM_ISA_AVX2
-
+// Byte products on x86 without VNNI, which has no exact dot product of bytes. vpmaddubsw does a third more work per
+// instruction than products of shorts, but saturates when a pair of products leaves 16 bits. That takes two large
+// activations side by side, which real networks seldom have. So each tile's activations are looked over once, for all
+// its columns, and the steps at risk are taken in two halves, which cannot saturate. Where activations are small, as
+// most are, several steps are even added up in 16 bits before they are widened. The sums are exact for every input.
 #include "kernels/isa/gemm_loops.h"
+
+#ifdef SLIPSTREAM_HAS_BYTE_PAIRS
+
 #include "kernels/isa/guard_notes.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 namespace {
+
+// AVX2's full tile leaves so few registers that its two vectors are taken together.
+template <int kVectors>
+constexpr bool kIsCramped = kRegisters == 16 && kVectors == 2;
 
 constexpr I16 kOnes = I16{} + 1;
 constexpr U16 kHalves[2] = {U16{} + 0x00FF, U16{} + 0xFF00};
@@ -44,7 +49,11 @@ struct GuardedWeights {
   }
 
   SLIPSTREAM_INLINE static I32 add(I32 sum, U8 a, U8 w) {
-    return dot_pairs(sum, kSigned ? add_byte_pairs(w, a) : add_byte_pairs(a, w), I16{} + 1);
+    I32 products;
+    asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+        : "+v"(sum), "=&v"(products)
+        : "v"(kSigned ? w : a), "v"(kSigned ? a : w), "v"(I16{} + 1));
+    return sum;
   }
 
   // A full tile leaves three registers beside its sums and a broadcast, so one operand is read from memory. Only a
@@ -73,13 +82,15 @@ template <bool kSigned, int kRows, int kVectors>
 SLIPSTREAM_INLINE void take_step(I32 (&sums)[kRows][kVectors], const std::byte* const (&a)[kRows], Index k,
                                  const auto& vector_of, U8 mask = ~U8{}) {
   using Weights = GuardedWeights<kSigned>;
-  const U8 first = vector_of(0);
+  U8 w[kVectors];
+  SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) w[v] = vector_of(v);
   SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) {
     const U8 quad = as<U8>(splat(load_raw<int32_t>(a[r] + k))) & mask;
-    if constexpr (kVectors == 2) {
-      Weights::add_two(sums[r], quad, first, vector_of(1), kOnes);
+    if constexpr (kIsCramped<kVectors>) {
+      Weights::add_two(sums[r], quad, w[0], vector_of(1), kOnes);
     } else {
-      SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = Weights::add(sums[r][v], quad, vector_of(v));
+      SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
+          Weights::add(sums[r][v], quad, kRows == 1 ? vector_of(v) : w[v]);
     }
   }
 }
@@ -105,52 +116,72 @@ SLIPSTREAM_INLINE void take_guarded_step(I32 (&sums)[kRows][kVectors], const std
   weights.advance(kVectorBytes);
 }
 
-using FullTile = I32[kTileRows][kPanelVectors];
-constexpr Index kStepBytes = Index{kPanelVectors} * kVectorBytes;
-
-SLIPSTREAM_INLINE void widen_into(I32& sum, I16 shorts) {
-  asm volatile("vpmaddwd %2, %1, %1\n\tvpaddd %0, %1, %1\n\tvmovdqa %1, %0" : "+m"(sum), "+x"(shorts) : "m"(kOnes));
+// The products of a run are assembly, since compilers would reorder them and spill the sums.
+template <bool kSigned>
+SLIPSTREAM_INLINE I16 multiply_bytes(U8 quad, U8 w) {
+  I16 products;
+  asm volatile("vpmaddubsw %2, %1, %0" : "=v"(products) : "v"(kSigned ? w : quad), "v"(kSigned ? quad : w));
+  return products;
 }
 
-// The run's shorts fill the registers, so `sums` stay in memory. Compilers would reorder the products and spill them.
-template <bool kSigned, int kSteps>
-SLIPSTREAM_INLINE void add_run(FullTile* sums, const std::byte* const (&a)[kTileRows], Index k,
-                               const std::byte* weights, const int32_t* first_sums) {
-  asm volatile("" : "+r"(sums));  // Or the address of each sum would be worked out ahead, and spilled.
-  I16 shorts[kTileRows][2];
-  SLIPSTREAM_UNROLL for (int step = 0; step < kSteps; ++step, weights += kStepBytes) {
-    const U8 w0 = load_raw<U8>(weights), w1 = load_raw<U8>(weights + kVectorBytes);
-    SLIPSTREAM_UNROLL for (int r = 0; r < kTileRows; ++r) {
-      I32 quad = splat(load_raw<int32_t>(a[r] + k + 4 * step));
-      I16 left, right, products;
-      if (step == 0 && !kSigned) {
-        asm volatile("vpmaddubsw %3, %2, %0\n\tvpmaddubsw %4, %2, %1"
-                     : "=&x"(left), "=x"(right)
-                     : "x"(quad), "x"(w0), "x"(w1));
-      } else if (step == 0) {
-        asm volatile("vpmaddubsw %2, %3, %0\n\tvpmaddubsw %2, %4, %1\n\tvpaddw %5, %0, %0\n\tvpaddw %5, %1, %1"
-                     : "=&x"(left), "=&x"(right)
-                     : "x"(quad), "x"(w0), "x"(w1), "x"(splat(first_sums[r / 4 * kLanes + r % 4])));
-      } else {
-        left = shorts[r][0];
-        right = shorts[r][1];
+SLIPSTREAM_INLINE I16 add_shorts(I16 sum, I16 x) {
+  asm volatile("vpaddw %1, %0, %0" : "+v"(sum) : "v"(x));
+  return sum;
+}
+
+// Both products come before either sum, and the second takes the register of `quad`.
+template <bool kSigned>
+SLIPSTREAM_INLINE void add_two_products(I16 (&shorts)[2], U8 quad, const U8 (&w)[2]) {
+  I16 left = shorts[0], right = shorts[1], products;
 #define SLIPSTREAM_ADD_PRODUCTS(products_of)                            \
   asm volatile(products_of "\n\tvpaddw %3, %0, %0\n\tvpaddw %2, %1, %1" \
-               : "+x"(left), "+x"(right), "+&x"(quad), "=&x"(products)  \
-               : "x"(w0), "x"(w1))
-        if constexpr (kSigned) {
-          SLIPSTREAM_ADD_PRODUCTS("vpmaddubsw %2, %4, %3\n\tvpmaddubsw %2, %5, %2");
-        } else {
-          SLIPSTREAM_ADD_PRODUCTS("vpmaddubsw %4, %2, %3\n\tvpmaddubsw %5, %2, %2");
-        }
+               : "+v"(left), "+v"(right), "+&v"(quad), "=&v"(products)  \
+               : "v"(w[0]), "v"(w[1]))
+  if constexpr (kSigned) {
+    SLIPSTREAM_ADD_PRODUCTS("vpmaddubsw %2, %4, %3\n\tvpmaddubsw %2, %5, %2");
+  } else {
+    SLIPSTREAM_ADD_PRODUCTS("vpmaddubsw %4, %2, %3\n\tvpmaddubsw %5, %2, %2");
+  }
 #undef SLIPSTREAM_ADD_PRODUCTS
+  shorts[0] = left;
+  shorts[1] = right;
+}
+
+SLIPSTREAM_INLINE void widen_into(I32& sum, I16 shorts) {
+#define SLIPSTREAM_WIDEN "vpmaddwd %2, %1, %1\n\tvpaddd %0, %1, %1\n\tvmovaps %1, %0"
+  if constexpr (kRegisters == 16) {
+    asm volatile(SLIPSTREAM_WIDEN : "+m"(sum), "+v"(shorts) : "m"(kOnes));
+  } else {
+    asm volatile(SLIPSTREAM_WIDEN : "+m"(sum), "+v"(shorts) : "v"(kOnes));
+  }
+#undef SLIPSTREAM_WIDEN
+}
+
+// The run's shorts fill the registers, so `sums` stay in memory.
+template <bool kSigned, int kSteps, int kVectors>
+SLIPSTREAM_INLINE void add_run(I32 (*sums)[kTileRows][kVectors], const std::byte* const (&a)[kTileRows], Index k,
+                               const std::byte* weights, const int32_t* first_sums) {
+  asm volatile("" : "+r"(sums));  // Or the address of each sum would be worked out ahead, and spilled.
+  I16 shorts[kTileRows][kVectors];
+  SLIPSTREAM_UNROLL for (int step = 0; step < kSteps; ++step, weights += kVectors * kVectorBytes) {
+    U8 w[kVectors];
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) w[v] = load_raw<U8>(weights + v * kVectorBytes);
+    SLIPSTREAM_UNROLL for (int r = 0; r < kTileRows; ++r) {
+      const U8 quad = as<U8>(splat(load_raw<int32_t>(a[r] + k + 4 * step)));
+      if (step == 0) {
+        SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
+          shorts[r][v] = multiply_bytes<kSigned>(quad, w[v]);
+          if (kSigned) shorts[r][v] = add_shorts(shorts[r][v], as<I16>(splat(first_sums[r / 4 * kLanes + r % 4])));
+        }
+      } else if constexpr (kIsCramped<kVectors>) {
+        add_two_products<kSigned>(shorts[r], quad, w);
+      } else {
+        SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
+          shorts[r][v] = add_shorts(shorts[r][v], multiply_bytes<kSigned>(quad, w[v]));
+        }
       }
-      shorts[r][0] = left;
-      shorts[r][1] = right;
-      if (step + 1 == kSteps) {
-        widen_into((*sums)[r][0], left);
-        widen_into((*sums)[r][1], right);
-      }
+      if (step + 1 < kSteps) continue;
+      SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) widen_into((*sums)[r][v], shorts[r][v]);
     }
   }
 }
@@ -162,10 +193,11 @@ SLIPSTREAM_INLINE void for_each_group(const int32_t* notes, List list, auto body
 }
 
 // Taking the groups kind by kind, not in their order, leaves few branches to be guessed.
-template <bool kSigned>
-[[gnu::noinline]] void add_by_runs(FullTile& total, const std::byte* const* rows, const std::byte* panel,
-                                   const int32_t* notes) {
-  constexpr int kRows = kTileRows, kVectors = kPanelVectors;
+template <bool kSigned, int kVectors>
+[[gnu::noinline]] void add_by_runs(I32 (&total)[kTileRows][kVectors], const std::byte* const* rows,
+                                   const std::byte* panel, const int32_t* notes) {
+  constexpr int kRows = kTileRows;
+  constexpr Index kStepBytes = Index{kVectors} * kVectorBytes;
   const std::byte* a[kRows];
   SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) {
     a[r] = rows[r];
@@ -180,7 +212,7 @@ template <bool kSigned>
   });
   if (notes[kLists + 2 * kOthers] == notes[kLists + 2 * kOthers + 1]) return;
 
-  FullTile sums;
+  I32 sums[kRows][kVectors];
   SLIPSTREAM_EACH_IN_TILE sums[r][v] = total[r][v];
   for_each_group(notes, kOthers, [&](const Group& group) SLIPSTREAM_INLINE_LAMBDA {
     TileWeights<kVectors> weights = {panel + group.depth * kStepBytes, 0};
@@ -198,9 +230,9 @@ SLIPSTREAM_INLINE void accumulate(GuardedWeights<kSigned>, I32 (&sums)[kRows][kV
                                   const auto& rows, TileWeights<kVectors> weights) {
   const std::byte* a[kRows];
   hold_rows(a, rows);
-  if constexpr (kRows == kTileRows && kVectors == kPanelVectors) {
+  if constexpr (kRows == kTileRows && kVectors > 1) {
     if (rows.notes[kHasRuns] != 0) {
-      FullTile total;
+      I32 total[kRows][kVectors];
       const std::byte* listed[kRows];
       SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) listed[r] = a[r];
       SLIPSTREAM_EACH_IN_TILE total[r][v] = sums[r][v] + (kSigned ? rows.notes[kTaken + r] : 0);
@@ -223,7 +255,13 @@ Index spin_guarded(Index rounds) {
   SLIPSTREAM_UNROLL for (auto& row : sums) row[0] = row[1] = splat(unknown);
   const U8 operand = as<U8>(splat(unknown));
   for (Index round = 0; round < rounds; ++round) {
-    SLIPSTREAM_UNROLL for (auto& row : sums) GuardedWeights<false>::add_two(row, operand, operand, operand, kOnes);
+    SLIPSTREAM_UNROLL for (auto& row : sums) {
+      if constexpr (kIsCramped<2>) {
+        GuardedWeights<false>::add_two(row, operand, operand, operand, kOnes);
+      } else {
+        SLIPSTREAM_UNROLL for (I32& sum : row) sum = GuardedWeights<false>::add(sum, operand, operand);
+      }
+    }
   }
   I32 all = {};
   SLIPSTREAM_UNROLL for (auto& row : sums) all |= row[0] | row[1];

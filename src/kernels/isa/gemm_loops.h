@@ -231,9 +231,4 @@ void multiply(const GemmCall& call) {
   }
 }
 
-// Compiled in gemm_float.cc, to share the work of a build between cores.
-extern template void multiply<FloatWeights>(const GemmCall& call);
-extern template void multiply<HalfWeights>(const GemmCall& call);
-extern template void multiply<NibbleWeights>(const GemmCall& call);
-
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

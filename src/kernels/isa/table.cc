@@ -2,11 +2,6 @@
 
 #include "kernels/simd/types.h"
 
-// The set from which this one borrows all but its matrix kernels: see cmake/kernels.cmake.
-#ifndef SLIPSTREAM_BASE_ISA
-#define SLIPSTREAM_BASE_ISA SLIPSTREAM_ISA
-#endif
-
 namespace slipstream::kernels::SLIPSTREAM_BASE_ISA {
 // Each is defined by its family's source, as `extern const PoolKernels pool_kernels = {...}`.
 extern const DepthwiseKernels depthwise_kernels;

@@ -119,6 +119,18 @@ SLIPSTREAM_INLINE I32 dot_pairs(I32 sums, I16 a, I16 b) {
   return sums;
 }
 I32 dot_quads(I32 sums, U8 a, U8 b);  // Named only in discarded branches.
+
+// For SLIPSTREAM_HAS_BYTE_PAIRS.
+SLIPSTREAM_INLINE I16 add_byte_pairs(U8 positive, U8 with_sign) {
+  return as<I16>(_mm256_maddubs_epi16(as<__m256i>(positive), as<__m256i>(with_sign)));
+}
+SLIPSTREAM_INLINE I32 widen_pairs(I16 x) { return as<I32>(_mm256_madd_epi16(as<__m256i>(x), _mm256_set1_epi16(1))); }
+SLIPSTREAM_INLINE I16 add_saturating(I16 a, I16 b) {
+  return as<I16>(_mm256_adds_epi16(as<__m256i>(a), as<__m256i>(b)));
+}
+SLIPSTREAM_INLINE U8 abs_of_signed(U8 x) { return as<U8>(_mm256_abs_epi8(as<__m256i>(x))); }
+SLIPSTREAM_INLINE I16 abs(I16 x) { return as<I16>(_mm256_abs_epi16(as<__m256i>(x))); }
+SLIPSTREAM_INLINE uint64_t byte_signs(I16 x) { return static_cast<uint32_t>(_mm256_movemask_epi8(as<__m256i>(x))); }
 #endif
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

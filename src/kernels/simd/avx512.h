@@ -1,4 +1,4 @@
-// The primitives of generic.h for AVX-512 (F, BW, DQ, VL) with VNNI.
+// The primitives of generic.h for AVX-512 (F, BW, DQ, VL), with or without VNNI.
 #pragma once
 
 // GCC 12 warns about the deliberately undefined operands inside its own intrinsics.
@@ -15,8 +15,6 @@
 #include "kernels/simd/types.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
-
-constexpr bool kHasByteDot = true;
 
 SLIPSTREAM_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
 SLIPSTREAM_INLINE F32 at_least(F32 x, F32 bound) { return _mm512_max_ps(bound, x); }
@@ -96,6 +94,9 @@ SLIPSTREAM_INLINE void store_narrowed(T* to, I32 x, Index count) {
   }
 }
 
+#ifdef __AVX512VNNI__
+constexpr bool kHasByteDot = true;
+
 // GCC copies the sums around the intrinsics, and then spills a full tile.
 SLIPSTREAM_INLINE I32 dot_pairs(I32 sums, I16 a, I16 b) {
   asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
@@ -105,5 +106,28 @@ SLIPSTREAM_INLINE I32 dot_quads(I32 sums, U8 a, U8 b) {
   asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
   return sums;
 }
+#else
+constexpr bool kHasByteDot = false;
+
+// Left to themselves, compilers start several products before adding any, and spill a tile that needs all registers.
+SLIPSTREAM_INLINE I32 dot_pairs(I32 sums, I16 a, I16 b) {
+  I32 products;
+  asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+v"(sums), "=&v"(products) : "v"(a), "v"(b));
+  return sums;
+}
+I32 dot_quads(I32 sums, U8 a, U8 b);  // Named only in discarded branches.
+
+// For SLIPSTREAM_HAS_BYTE_PAIRS.
+SLIPSTREAM_INLINE I16 add_byte_pairs(U8 positive, U8 with_sign) {
+  return as<I16>(_mm512_maddubs_epi16(as<__m512i>(positive), as<__m512i>(with_sign)));
+}
+SLIPSTREAM_INLINE I32 widen_pairs(I16 x) { return as<I32>(_mm512_madd_epi16(as<__m512i>(x), _mm512_set1_epi16(1))); }
+SLIPSTREAM_INLINE I16 add_saturating(I16 a, I16 b) {
+  return as<I16>(_mm512_adds_epi16(as<__m512i>(a), as<__m512i>(b)));
+}
+SLIPSTREAM_INLINE U8 abs_of_signed(U8 x) { return as<U8>(_mm512_abs_epi8(as<__m512i>(x))); }
+SLIPSTREAM_INLINE I16 abs(I16 x) { return as<I16>(_mm512_abs_epi16(as<__m512i>(x))); }
+SLIPSTREAM_INLINE uint64_t byte_signs(I16 x) { return _mm512_movepi8_mask(as<__m512i>(x)); }
+#endif
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

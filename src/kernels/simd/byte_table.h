@@ -5,7 +5,7 @@
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
-#if defined(SLIPSTREAM_ISA_AVX2) || defined(SLIPSTREAM_ISA_AVX512)
+#if defined(SLIPSTREAM_VECTORS_AVX2) || defined(SLIPSTREAM_VECTORS_AVX512BW)
 
 // A shuffle reads 16 entries, and gives 0 for a negative index. Taking 16 from the index at each row of a half of the
 // table therefore reads all rows up to the right one, and the rows are stored as differences, which add up to it.
@@ -23,13 +23,13 @@ class ByteTable {
       index -= 16;
       low ^= pick(rows_[row], index);
       high ^= pick(rows_[8 + row], index);
-      asm("" : "+x"(index), "+x"(low), "+x"(high));  // Or the compiler derives seven constants and spills them.
+      asm("" : "+v"(index), "+v"(low), "+v"(high));  // Or the compiler derives seven constants and spills them.
     }
     return x > 127 ? high : low;
   }
 
  private:
-#ifdef SLIPSTREAM_ISA_AVX2
+#ifdef SLIPSTREAM_VECTORS_AVX2
   SLIPSTREAM_INLINE static U8 repeat(const uint8_t* row) {
     return as<U8>(_mm256_broadcastsi128_si256(load_raw<__m128i>(row)));
   }

@@ -11,9 +11,9 @@ using U16 = uint16_t __attribute__((vector_size(kVectorBytes)));
 // their own until `total_of_small_quads` has them.
 SLIPSTREAM_INLINE I32 dot_small_quads(I32 partial, U8 a, U8 b) {
   if constexpr (kHasByteDot) return dot_quads(partial, a, b);
-#ifdef SLIPSTREAM_ISA_AVX2
+#ifdef SLIPSTREAM_HAS_BYTE_PAIRS
   I32 products;
-  asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+x"(partial), "=&x"(products) : "x"(a), "x"(b));
+  asm("vpmaddubsw %3, %2, %1\n\tvpaddw %1, %0, %0" : "+v"(partial), "=&v"(products) : "v"(a), "v"(b));
   return partial;
 #else
   const I16 even = as<I16>(as<U16>(a) & 255) * (as<I16>(as<U16>(b) << 8) >> 8);
@@ -23,8 +23,8 @@ SLIPSTREAM_INLINE I32 dot_small_quads(I32 partial, U8 a, U8 b) {
 
 SLIPSTREAM_INLINE I32 total_of_small_quads(I32 partial) {
   if constexpr (kHasByteDot) return partial;
-#ifdef SLIPSTREAM_ISA_AVX2
-  return as<I32>(_mm256_madd_epi16(as<__m256i>(partial), _mm256_set1_epi16(1)));
+#ifdef SLIPSTREAM_HAS_BYTE_PAIRS
+  return widen_pairs(as<I16>(partial));
 #else
   return dot_pairs(I32{}, as<I16>(partial), I16{} + 1);
 #endif

@@ -12,10 +12,20 @@
 // Loops over a tile must be unrolled before the compiler will keep its array in registers.
 #define SLIPSTREAM_UNROLL _Pragma("GCC unroll 36")
 
+// The set from which this one borrows all but its integer matrix kernels: see cmake/kernels.cmake.
+#ifndef SLIPSTREAM_BASE_ISA
+#define SLIPSTREAM_BASE_ISA SLIPSTREAM_ISA
+#endif
+
+// These sets multiply bytes only in pairs, into shorts that can saturate.
+#if defined(SLIPSTREAM_ISA_AVX2) || defined(SLIPSTREAM_ISA_AVX512BW)
+#define SLIPSTREAM_HAS_BYTE_PAIRS
+#endif
+
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
 // Each vector type, with the header of its primitives. A set that borrows from another has that one's.
-#if defined(SLIPSTREAM_VECTORS_AVX512)
+#if defined(SLIPSTREAM_VECTORS_AVX512BW)
 #define SLIPSTREAM_PRIMITIVES "kernels/simd/avx512.h"
 constexpr int kLanes = 16, kRegisters = 32;
 #elif defined(SLIPSTREAM_VECTORS_EMULATED512)

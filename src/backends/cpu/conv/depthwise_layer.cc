@@ -107,7 +107,8 @@ class DepthwiseLayer : public Layer {
     in = {conv.in.height, conv.in.width, conv.out.channels};
     out = conv.out;
     // Few channels fill a narrower vector better.
-    const kernels::Table& table = out.channels < builder.kernels.lanes && builder.kernels.isa == Isa::avx512
+    const kernels::Table& table = out.channels < builder.kernels.lanes &&
+                                          (builder.kernels.isa == Isa::avx512bw || builder.kernels.isa == Isa::avx512)
                                       ? kernels::best_table(Isa::avx2)
                                       : builder.kernels;
     lanes_ = table.lanes;
