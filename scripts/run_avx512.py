@@ -22,11 +22,15 @@ KERNEL_SUITES = (
     "Reduce ArgReduce Rows Attention Signal TopK UpdateSlice"
 )
 SLOW_TESTS = "Chain.LargeImages*"
-# AVX-VNNI has only matrix kernels of its own.
-PRODUCT_TESTS = "Convolution.AnyWindowAndGroups:Convolution.FullyConnected:Convolution.Int4Blocks:Convolution.Sums*"
+# These test the matrix kernels, which are all that two of the sets do not share with another.
+PRODUCT_TESTS = (
+    "Convolution.AnyWindowAndGroups:Convolution.FullyConnected:Convolution.Int4Blocks:Convolution.Sums*:"
+    "Convolution.AfterARectifier:Lstm.Hybrid*"
+)
 DEFAULT_RUNS = {
     "avx512": ":".join(f"{suite}.*" for suite in KERNEL_SUITES.split()) + f"-{SLOW_TESTS}",
-    "avxvnni": f"{PRODUCT_TESTS}:Convolution.AfterARectifier:Lstm.Hybrid*",
+    "avx512bw": PRODUCT_TESTS,
+    "avxvnni": PRODUCT_TESTS,
 }
 
 # The guest's clock counts instructions, so a run does the same whatever else the host is doing.

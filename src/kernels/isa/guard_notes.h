@@ -39,7 +39,7 @@ SLIPSTREAM_INLINE Index count_vectors(const GemmCall& call) {
 
 constexpr Index kMostVectorsInRuns = 1280 / kLanes;  // Notes are on the stack.
 
-// Finding runs takes about as long as they save in 16 columns, or in 32 of signed activations.
+// Finding runs takes about as long as they save in 16 columns, or in 32 of signed activations, so it takes twice that.
 template <bool kSigned>
 SLIPSTREAM_INLINE bool seeks_runs(const GemmCall& call) {
   return call.segment_steps >= 4 * kGroupSteps && call.segment_count * call.segment_steps >= 8 * kGroupSteps &&
