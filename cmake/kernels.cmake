@@ -1,6 +1,6 @@
 # Compiles src/kernels/isa once per instruction set, each into a namespace of its own.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set(default_isas portable avx2 avxvnni avx512bw avx512)
+  set(default_isas portable avx2 avxvnni avx512bw avx512 amx)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
   set(default_isas neon neondot i8mm)
 else()
@@ -15,6 +15,7 @@ set(flags_avx2 -mavx2 -mfma -mf16c -mbmi)
 set(flags_avxvnni ${flags_avx2} -mavxvnni)
 set(flags_avx512bw ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 set(flags_avx512 ${flags_avx512bw} -mavx512vnni)
+set(flags_amx ${flags_avx512})
 # Without trapping math, GCC may move a float intrinsic out of a loop. Only cores that run in order need scheduling.
 set(flags_neon -fno-trapping-math -mtune=cortex-a53)
 set(flags_neondot ${flags_neon} -march=armv8.2-a+dotprod)
@@ -22,13 +23,17 @@ set(flags_i8mm ${flags_neon} -march=armv8.2-a+dotprod+i8mm)
 set(flags_emulated512 -O1 -Wno-psabi)
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/isa/*.cc)
+set(sources_emulated512 ${kernel_sources})
+list(FILTER kernel_sources EXCLUDE REGEX "/gemm_amx.cc$")
 # A set that adds only dot products to another one borrows all but the integer matrix kernels from it.
 set(base_avxvnni avx2)
 set(base_avx512 avx512bw)
+set(base_amx avx512bw)
 set(base_neondot neon)
 set(base_i8mm neon)
 set(sources_avxvnni src/kernels/isa/gemm.cc src/kernels/isa/table.cc)
 set(sources_avx512 ${sources_avxvnni})
+set(sources_amx src/kernels/isa/gemm_amx.cc src/kernels/isa/table.cc)
 # Arm has matrix kernels of its own.
 set(sources_neon ${kernel_sources})
 list(FILTER sources_neon EXCLUDE REGEX "/gemm[^/]*$")

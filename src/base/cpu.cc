@@ -1,6 +1,7 @@
 #include "base/cpu.h"
 
 #include <sched.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -46,6 +47,8 @@ bool has_avx512() {
          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 }
 
+bool has_avx512_vnni() { return has_avx512() && __builtin_cpu_supports("avx512vnni"); }
+
 bool detect(Isa isa) {
   SLIPSTREAM_X86_ISAS(SLIPSTREAM_DETECT)
   return false;
@@ -60,6 +63,18 @@ bool detect(Isa isa) {
 #else
 bool detect(Isa) { return false; }
 #endif
+
+// Linux grants AMX's registers to a whole process, which then needs larger stacks for signals. It refuses if one is too
+// small already, and before version 5.16.
+bool may_use_tiles() {
+#if defined(__x86_64__)
+  constexpr long kRequestPermission = 0x1023, kTileData = 18;
+  static const bool granted = syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+  return granted;
+#else
+  return false;
+#endif
+}
 
 // The numbers at the start of a small file; zero where there is none.
 struct TwoNumbers {
@@ -132,7 +147,7 @@ bool cpu_supports(Isa isa) {
     }
     return bits;
   }();
-  return (supported >> static_cast<int>(isa) & 1) != 0;
+  return (supported >> static_cast<int>(isa) & 1) != 0 && (isa != Isa::amx || may_use_tiles());
 }
 
 CacheSizes cache_sizes() {

@@ -19,6 +19,7 @@ constexpr Isa kAllIsas[] = {SLIPSTREAM_ALL_ISAS(SLIPSTREAM_VALUE)};
 
 std::string_view to_string(Isa isa);
 std::optional<Isa> isa_named(std::string_view name);
+// Asking for `amx` also asks the operating system to allow it.
 bool cpu_supports(Isa isa);
 
 // Bytes of data cache that one core can count on.

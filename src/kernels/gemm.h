@@ -75,6 +75,15 @@ struct SkippingKernels {
   Index (*scratch_bytes)(Index segment_count, Index segment_steps);
 };
 
+// Products with i8_quads weights in the matrix registers of AMX. The sums are the same as without them.
+struct TileKernels {
+  // Does nothing if the product is too small to gain by it.
+  bool (*multiply)(const GemmCall& call, std::byte* scratch);
+  // 0 if no product up to this size gains. The steps are those of all segments.
+  Index (*scratch_bytes)(Index rows, Index steps, Index columns);
+  Index (*spin)(Index rounds);  // As in GemmKernels.
+};
+
 struct GemmKernels {
   Index panel_columns;
   bool halves_are_fast;

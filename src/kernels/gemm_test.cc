@@ -89,6 +89,65 @@ TEST(Gemm, GuardedProductsNeverSaturate) {
   }
 }
 
+// Returns whether the product was large enough for tiles.
+bool expect_same_sums_in_tiles(const Table& table, unsigned seed) {
+  std::mt19937 random(seed);
+  const auto pick = [&](Index min, Index max) { return std::uniform_int_distribution<Index>(min, max)(random); };
+  const auto draw = [&](Index count) {
+    std::vector<int32_t> words(count);
+    for (int32_t& word : words) word = static_cast<int32_t>(random());
+    return words;
+  };
+  const Index rows = pick(10, 100), width = pick(1, 50), columns = table.lanes * pick(1, 10), segments = pick(1, 3);
+  const Index steps = pick(0, 3) == 0 ? 16 * pick(1, 3) : pick(5, 50), depth = 4 * steps * segments;
+  const Index lines = ceil_div(rows, width) + 1, line_step = depth * (width + 1);
+  std::vector<int32_t> inputs = draw(lines * line_step / 4), initial = draw(columns + kColumnSlack);
+  for (int32_t& first : initial) first /= 4;
+  const Buffer weights(columns * depth);
+  std::memcpy(weights.data(), draw(columns * depth / 4).data(), weights.size());
+
+  const auto walk = [&](std::vector<int32_t>& image) {
+    return Walk{reinterpret_cast<std::byte*>(image.data()), 4 * columns, 4 * columns * width};
+  };
+  std::vector<int32_t> expected(lines * width * columns), actual(expected.size());
+  const Index starts[] = {depth - 4 * steps, 0, 4 * steps};
+  GemmCall call{.rows = rows,
+                .columns = columns,
+                .width = width,
+                .first_x = pick(0, width - 1),
+                .activations = {reinterpret_cast<std::byte*>(inputs.data()), depth, line_step},
+                .out = walk(expected),
+                .segments = starts,
+                .segment_count = segments,
+                .segment_steps = steps,
+                .weights = weights.data(),
+                .column_bytes = depth,
+                .initial = pick(0, 1) == 0 ? nullptr : initial.data(),
+                .weight_zero = static_cast<int32_t>(pick(0, 1) * pick(-128, 127)),
+                .epilogue = {.storage = Storage::i32}};
+  table.gemm->multiply[static_cast<int>(WeightKind::i8_quads)](call);
+  call.out = walk(actual);
+  const Buffer scratch(table.tiles->scratch_bytes(rows, steps * segments, columns));
+  std::fill_n(scratch.data(), scratch.size(), std::byte{0xA5});
+  const bool done = table.tiles->multiply(call, scratch.data());
+  EXPECT_EQ(done, scratch.size() > 0) << "seed " << seed;
+  EXPECT_TRUE(actual == (done ? expected : std::vector<int32_t>(expected.size()))) << "seed " << seed;
+  return done;
+}
+
+TEST(Gemm, TilesChangeNoSum) {
+  std::vector<const Table*> tables = available_tables();
+  std::erase_if(tables, [](const Table* table) { return table->tiles == nullptr; });
+  if (tables.empty()) GTEST_SKIP() << "it needs AMX, or its emulation";
+  for (const Table* table : tables) {
+    SCOPED_TRACE(to_string(table->isa));
+    unsigned tried = 0, done = 0;
+    for (; tried < 100 / testing::case_stride() && !HasFailure(); ++tried)
+      done += expect_same_sums_in_tiles(*table, tried) ? 1 : 0;
+    EXPECT_GT(2 * done, tried);
+  }
+}
+
 // Returns whether the shape was one in which zeros are skipped.
 bool expect_same_sums_with_skipping(const Table& table, WeightKind kind, unsigned seed) {
   std::mt19937 random(seed);

@@ -14,6 +14,7 @@ struct Table {
   Isa isa;
   int lanes;  // Floats in a vector.
   const struct GemmKernels* gemm = nullptr;
+  const struct TileKernels* tiles = nullptr;  // Most sets have none.
   const struct DepthwiseKernels* depthwise = nullptr;
   const struct WinogradKernels* winograd = nullptr;
   const struct LineWinogradKernels* line_winograd = nullptr;

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import slipstream
 
-INSTRUCTION_SETS = ("portable", "avx2", "avxvnni", "avx512bw", "avx512", "neon", "neondot", "i8mm")
+INSTRUCTION_SETS = ("portable", "avx2", "avxvnni", "avx512bw", "avx512", "amx", "neon", "neondot", "i8mm")
 
 
 @dataclass(frozen=True)

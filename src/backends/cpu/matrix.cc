@@ -42,7 +42,7 @@ kernels::Storage activation_storage(const kernels::GemmKernels& gemm, WeightKind
 }
 
 void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall call, Range columns,
-              std::byte* scratch) {
+              std::byte* scratch, const kernels::TileKernels* tiles) {
   static const Index budget = cache_sizes().level2 / 2;
   call.weights = matrix.data.get();
   call.column_bytes = matrix.column_bytes;
@@ -62,7 +62,7 @@ void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kern
     const Index next = columns.end - left + call.columns;
     kernels::Upcoming next_block = matrix.memory_of({next, std::min(next + block, columns.end)});
     call.upcoming = left > block ? &next_block : afterwards;
-    gemm.multiply[static_cast<int>(matrix.kind)](call);
+    if (tiles == nullptr || !tiles->multiply(call, scratch)) gemm.multiply[static_cast<int>(matrix.kind)](call);
     if (left > block) skip_columns(call, block);
   }
 }

@@ -30,6 +30,8 @@ Peaks measure_peaks(const kernels::Table& kernels) {
   const auto macs = [&](kernels::WeightKind kind) {
     return best_rate([&] { return kernels.gemm->spin(kind, 100'000); });
   };
+  const double quads = kernels.tiles != nullptr ? best_rate([&] { return kernels.tiles->spin(1000); })
+                                                : macs(kernels::WeightKind::i8_quads);
   constexpr Index kBytes = 4 << 20;
   const Buffer from = Buffer::zeroed(kBytes), to = Buffer::zeroed(kBytes);
   std::memset(from.data(), 1, kBytes);  // Untouched pages would all be the same one.
@@ -39,8 +41,7 @@ Peaks measure_peaks(const kernels::Table& kernels) {
     }
     return 2 * kBytes;
   });
-  return {macs(kernels::WeightKind::f32), macs(kernels::WeightKind::i8_quads), macs(kernels::WeightKind::i16_pairs),
-          bytes};
+  return {macs(kernels::WeightKind::f32), quads, macs(kernels::WeightKind::i16_pairs), bytes};
 }
 
 }  // namespace slipstream::cpu

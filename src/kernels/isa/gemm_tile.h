@@ -294,13 +294,11 @@ SLIPSTREAM_INLINE void sum_tile(typename Weights::Sum (&sums)[kRows][kVectors], 
              TileWeights<kVectors>{call.weights + column * call.column_bytes, kPanelColumns * call.column_bytes});
 }
 
-// One tile, from its first sum to its store. Of the columns up to `end`, only the last vector may be partial.
-// A tile that is compiled for one form is whole, and its rows have no scales.
-template <class Weights, int kRows, int kVectors, Form kForm = kAnyForm, class Rows>
-SLIPSTREAM_INLINE void multiply_tile(const GemmCall& call, const Rows& rows, Index column, Index end,
-                                     Fetcher& fetcher) {
-  typename Weights::Sum sums[kRows][kVectors];
-  sum_tile<Weights>(sums, call, rows, column, fetcher);
+// Of the columns up to `end`, only the last vector may be partial. A tile that is compiled for one form is whole, and
+// its rows have no scales.
+template <class Weights, Form kForm = kAnyForm, int kRows, int kVectors, class Rows>
+SLIPSTREAM_INLINE void finish_sums(typename Weights::Sum (&sums)[kRows][kVectors], const GemmCall& call,
+                                   const Rows& rows, Index column, Index end) {
   if constexpr (std::is_base_of_v<QuadWeights, Weights> || kIsGuarded<Weights>) {
     if (call.weight_zero != 0) {
       SLIPSTREAM_EACH_IN_TILE sums[r][v] -= rows.notes[r];
@@ -318,17 +316,27 @@ SLIPSTREAM_INLINE void multiply_tile(const GemmCall& call, const Rows& rows, Ind
   if constexpr (!std::is_base_of_v<FloatWeights, Weights>) {
     if (call.row_scales != nullptr) apply_row_scales<takes_signed_bytes<Weights>()>(tile, call, rows, column);
   }
-  constexpr bool kSpaced = std::is_same_v<Rows, SpacedRows>;
-  if constexpr (kSpaced || kRows == 1) {
+  constexpr bool kListed = std::is_same_v<Rows, ListedRows>;
+  if constexpr (!kListed || kRows == 1) {
     if (column + kVectors * kLanes <= end) return finish(tile, call.epilogue, rows, column);
   }
   F32 spilled[kRows][kVectors];
   SLIPSTREAM_EACH_IN_TILE spilled[r][v] = tile[r][v];
-  const std::conditional_t<kSpaced, EvenRows, const TileRows&> addresses = rows;
+  using Unlisted = std::conditional_t<std::is_same_v<Rows, SpacedRows>, EvenRows, Rows>;
+  const std::conditional_t<kListed, const TileRows&, Unlisted> addresses = rows;
   for (int v = 0; v < kVectors; ++v) {
     const Index first = column + v * kLanes;
     finish_column<kRows>(&spilled[0][v], kVectors, call.epilogue, addresses, first, end - first);
   }
+}
+
+// One tile, from its first sum to its store.
+template <class Weights, int kRows, int kVectors, Form kForm = kAnyForm, class Rows>
+SLIPSTREAM_INLINE void multiply_tile(const GemmCall& call, const Rows& rows, Index column, Index end,
+                                     Fetcher& fetcher) {
+  typename Weights::Sum sums[kRows][kVectors];
+  sum_tile<Weights>(sums, call, rows, column, fetcher);
+  finish_sums<Weights, kForm>(sums, call, rows, column, end);
 }
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -22,16 +22,30 @@ extern const SignalKernels signal_kernels;
 extern const SelectionKernels selection_kernels;
 }  // namespace slipstream::kernels::SLIPSTREAM_BASE_ISA
 
+// Small products do not use AMX's tiles.
+#ifdef SLIPSTREAM_ISA_AMX
+#define SLIPSTREAM_GEMM_ISA avx512
+#else
+#define SLIPSTREAM_GEMM_ISA SLIPSTREAM_ISA
+#endif
+
+namespace slipstream::kernels::SLIPSTREAM_GEMM_ISA {
+extern const GemmKernels gemm_kernels;
+}  // namespace slipstream::kernels::SLIPSTREAM_GEMM_ISA
+
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
 namespace base = SLIPSTREAM_BASE_ISA;
 
-extern const GemmKernels gemm_kernels;
+extern const TileKernels tile_kernels;
 
 extern const Table table = {
     .isa = Isa::SLIPSTREAM_ISA,
     .lanes = kLanes,
-    .gemm = &gemm_kernels,
+    .gemm = &SLIPSTREAM_GEMM_ISA::gemm_kernels,
+#if defined(SLIPSTREAM_ISA_AMX) || defined(SLIPSTREAM_ISA_EMULATED512)
+    .tiles = &tile_kernels,
+#endif
     .depthwise = &base::depthwise_kernels,
     .winograd = &base::winograd_kernels,
     .line_winograd = &base::line_winograd_kernels,

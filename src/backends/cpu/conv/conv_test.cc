@@ -3,6 +3,7 @@
 #include <span>
 
 #include "base/half.h"
+#include "kernels/table.h"
 #include "testing/test_net.h"
 
 namespace slipstream::testing {
@@ -225,6 +226,24 @@ TEST(Convolution, FullyConnected) {
     net.convolve(net.image({rows, depth}), ops::FullyConnected{net.activation(), false, net.pick(0, 1) == 1},
                  {net.pick(1, 200), depth});
     EXPECT_TRUE(mentions(expect_matches_reference(net, net.tolerance()), "gemm"));
+  });
+}
+
+TEST(Convolution, DeepByteProductsUseTiles) {
+  for_each_case(4, [](Net& net) {
+    if (is_floating(net.types.weights) || net.types.activations == DType::i16) return;
+    const Index groups = net.one_of<Index>({1, 1, 2}), size = net.pick(1, 3), inputs = net.pick(70, 150) / size;
+    const TensorId x = net.image({net.pick(1, 2), net.pick(11, 14), net.pick(13, 21), groups * inputs});
+    const TensorId y =
+        net.convolve(x, ops::Conv2D{Net::same(1), net.activation()}, {groups * net.pick(33, 90), size, size, inputs});
+    if (net.pick(0, 1) == 0) net.layer(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    expect_matches_reference(net, net.tolerance());
+    for (const kernels::Table* table : kernels::available_tables()) {
+      if (table->tiles == nullptr) continue;
+      const Outcome outcome =
+          run_guarded(*make_cpu_backend({.isa_cap = table->isa}), net.finished(), net.input_values, 1);
+      EXPECT_TRUE(mentions(outcome.kernels.front(), "amx")) << outcome.kernels.front();
+    }
   });
 }
 

@@ -107,10 +107,9 @@ class DepthwiseLayer : public Layer {
     in = {conv.in.height, conv.in.width, conv.out.channels};
     out = conv.out;
     // Few channels fill a narrower vector better.
-    const kernels::Table& table = out.channels < builder.kernels.lanes &&
-                                          (builder.kernels.isa == Isa::avx512bw || builder.kernels.isa == Isa::avx512)
-                                      ? kernels::best_table(Isa::avx2)
-                                      : builder.kernels;
+    const bool narrows =
+        out.channels < builder.kernels.lanes && builder.kernels.lanes == 16 && builder.kernels.isa != Isa::emulated512;
+    const kernels::Table& table = narrows ? kernels::best_table(Isa::avx2) : builder.kernels;
     lanes_ = table.lanes;
     kernels_ = table.depthwise;
     // At stride 1, a dilated window is a plain one over every so-manyth pixel. One row of taps is too little work for a

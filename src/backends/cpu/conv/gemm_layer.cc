@@ -40,7 +40,8 @@ class GemmLayer : public Layer {
 
     name =
         conv.is_matrix ? "gemm" : text(conv.transposed ? "transposed conv " : "conv ", conv.y.size, 'x', conv.x.size);
-    name += text(' ', name_of(kind_), merged > 1 ? text(" by ", merged, " pixels") : "", finishing_.name);
+    name += text(' ', name_of(kind_), passes_.front().tiles != nullptr ? " amx" : "",
+                 merged > 1 ? text(" by ", merged, " pixels") : "", finishing_.name);
     macs = conv.macs();
     first_weights = passes_.front().matrix->memory_of({0, passes_.front().matrix->columns});
     if (kind_ > WeightKind::f16) arithmetic = conv.numerics == Numerics::shorts ? Arithmetic::int16 : Arithmetic::int8;
@@ -131,6 +132,8 @@ class GemmLayer : public Layer {
     kernels::GemmCall call = {};  // All that is the same for every call.
     Index in_offset = 0, out_offset = 0;
     bool is_one_line = false;
+    const kernels::TileKernels* tiles = nullptr;  // If they may pay.
+    Index kernel_scratch = 0;                     // Bytes. The scales of a dynamic image follow.
   };
 
   bool joins_taps(const ProductAxis& x) const { return conv_.groups == 1 && x.dilation == 1; }
@@ -187,15 +190,19 @@ class GemmLayer : public Layer {
              std::max(zeros.left, -across.begin), std::max(zeros.right, across.end - in.width)};
     demand.overreads |= length != used || length > x.taps * inputs;
     weight_bytes += pass.matrix->bytes();
-    if (demand.dynamic == Dynamic::per_image)
-      scratch_bytes = std::max(scratch_bytes, 8 * (pass.matrix->columns + kernels::kColumnSlack));
-    if (pass.matrix->skips_zeros) {
-      scratch_bytes = std::max(scratch_bytes, gemm_.skipping->scratch_bytes(y.taps * (joined ? 1 : x.taps), length));
-    }
-    const Index vectors = ceil_div(pass.matrix->columns, builder.kernels.lanes),
+    const Index rows = y.count * x.count, columns = pass.matrix->columns,
                 steps = y.taps * row_depth / step_depth(kind_);
+    if (pass.matrix->skips_zeros) {
+      pass.kernel_scratch = gemm_.skipping->scratch_bytes(y.taps * (joined ? 1 : x.taps), length);
+    } else if (kind_ == WeightKind::i8_quads && builder.kernels.tiles != nullptr) {
+      pass.kernel_scratch = builder.kernels.tiles->scratch_bytes(rows, steps, columns);
+      if (pass.kernel_scratch > 0) pass.tiles = builder.kernels.tiles;
+    }
+    const Index folded_bytes = demand.dynamic == Dynamic::per_image ? 8 * (columns + kernels::kColumnSlack) : 0;
+    scratch_bytes = std::max(scratch_bytes, pass.kernel_scratch + folded_bytes);
     // A few rows cannot hide the time that weights take to arrive.
-    cycles += std::max<Index>(y.count * x.count, 3) * vectors * (steps * 3 / 5 + 2);
+    cycles += std::max<Index>(rows, 3) * ceil_div(columns, builder.kernels.lanes) *
+              (pass.tiles != nullptr ? steps / 6 + 5 : steps * 3 / 5 + 2);
     passes_.push_back(std::move(pass));
   }
 
@@ -215,9 +222,9 @@ class GemmLayer : public Layer {
   }
 
   // What holds for all rows goes into the columns' own scales and first sums, which takes it out of every tile.
-  void fold_image_scale(const PackedMatrix& matrix, const LayerCall& call, Range columns,
-                        kernels::GemmCall& gemm) const {
-    auto* scales = reinterpret_cast<float*>(call.scratch);
+  void fold_image_scale(const Pass& pass, const LayerCall& call, Range columns, kernels::GemmCall& gemm) const {
+    const PackedMatrix& matrix = *pass.matrix;
+    auto* scales = reinterpret_cast<float*>(call.scratch + pass.kernel_scratch);
     auto* initial = reinterpret_cast<int32_t*>(scales + matrix.columns + kernels::kColumnSlack);
     const float factor = call.image_scale.scale, *own = gemm.epilogue.scale;
     for (Index i = columns.begin; i < columns.end + kernels::kColumnSlack; ++i) scales[i] = own[i] * factor;
@@ -252,13 +259,13 @@ class GemmLayer : public Layer {
                            x.out_first * residual.step + 4 * group * conv_.group_outputs(),
                        x.out_step * residual.step, y.out_step * residual.line_step};
     }
-    if (demand.dynamic == Dynamic::per_image) fold_image_scale(*pass.matrix, call, columns, gemm);
+    if (demand.dynamic == Dynamic::per_image) fold_image_scale(pass, call, columns, gemm);
     if (demand.dynamic == Dynamic::per_row) {
       gemm.row_scales = reinterpret_cast<const kernels::RowScale*>(gemm.activations.first +
                                                                    row_scale_offset(in.channels, input.format.storage));
     }
     gemm.upcoming = call.upcoming;
-    multiply(gemm_, *pass.matrix, gemm, columns, call.scratch);
+    multiply(gemm_, *pass.matrix, gemm, columns, call.scratch, pass.tiles);
   }
 
   const kernels::GemmKernels& gemm_;

@@ -85,7 +85,8 @@ Costs estimate(const Builder& builder, const Convolution& conv) {
   const double pair_rate = table.isa >= Isa::neon ? 1 : (quads ? 4 : 3);  // Steps of depth per cycle.
   const bool skips = conv.out.channels >= Index{8} * table.lanes && may_skip_zeros(builder, conv);
   const double float_rate = skips ? 3.2 : 2;
-  const double direct_rate = integers ? (quads ? 8 : (guarded ? 4.6 : pair_rate)) : float_rate,
+  const bool in_tiles = table.tiles != nullptr && choose_weights(builder, conv) == WeightKind::i8_quads;
+  const double direct_rate = integers ? (quads ? (in_tiles ? 24 : 8) : (guarded ? 4.6 : pair_rate)) : float_rate,
                winograd_rate = integers ? pair_rate : 2;
   const auto inputs = static_cast<double>(conv.in.channels), tiles = static_cast<double>(tile_count(conv));
   const auto in_vectors = static_cast<double>(ceil_div(conv.in.channels, integers ? 2 * table.lanes : table.lanes));
