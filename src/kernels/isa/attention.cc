@@ -38,7 +38,7 @@ SLIPSTREAM_INLINE void multiply_tile(const Product& p, Index first_row) {
   _Pragma("GCC unroll 2") for (const float* panel = p.panel; panel != end; panel += kPanel, a += p.step) {
     const F32 panel_low = load(panel), panel_high = load(panel + kLanes);
     SLIPSTREAM_UNROLL for (int row = 0; row < kRows; ++row) {
-      const F32 factor = splat(a[row * p.row_stride]);
+      const F32 factor = load_splat(a + row * p.row_stride);
       low[row] = fma(factor, panel_low, low[row]);
       high[row] = fma(factor, panel_high, high[row]);
     }

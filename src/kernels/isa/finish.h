@@ -57,7 +57,7 @@ SLIPSTREAM_INLINE EvenAddresses offset_by(EvenAddresses addresses, Index bytes) 
 #ifdef SLIPSTREAM_PACKS_BYTES
 // Whether a tile's bytes are narrowed four vectors at a time, which saturates.
 template <int kVectors, class... Count>
-constexpr bool kPacksBytes = kVectors <= 2 && sizeof...(Count) == 0;
+constexpr bool kPacksBytes = kVectors <= kRegisters / 8 && sizeof...(Count) == 0;
 
 template <class T, int kRows, int kVectors>
 SLIPSTREAM_INLINE void store_packed(F32 (&tile)[kRows][kVectors], const auto& addresses, int32_t offset) {
@@ -69,7 +69,7 @@ SLIPSTREAM_INLINE void store_packed(F32 (&tile)[kRows][kVectors], const auto& ad
     SLIPSTREAM_UNROLL for (int i = 0; i < 4; ++i) four[i] =
         round_to_int(tile[first + i / kVectors % count][i % kVectors]);
     const U8 bytes = pack_bytes<T>(four, offsets);
-    SLIPSTREAM_UNROLL for (int r = count - 1; r >= 0; --r) store_part<kGroup>(addresses[first + r], bytes, r);
+    SLIPSTREAM_UNROLL for (int r = count - 1; r >= 0; --r) store_part<kVectors>(addresses[first + r], bytes, r);
   }
 }
 #else

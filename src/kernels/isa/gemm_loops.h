@@ -22,16 +22,28 @@ template <class Weights, int kRows, int kVectors>
   }
 }
 
+// Few sums do not keep the multipliers busy, so a narrow tile is made twice as tall.
+template <class Weights, int kVectors>
+consteval bool has_tall_tile() {
+#ifdef SLIPSTREAM_VECTORS_AVX512BW
+  if (std::is_same_v<Weights, QuadWeights> || std::is_base_of_v<FloatWeights, Weights> ||
+      (std::is_same_v<Weights, PairWeights<int16_t>> && kHasByteDot)) {
+    return kVectors <= 2;
+  }
+#endif
+  return kVectors == 1 && (std::is_same_v<Weights, FloatWeights> || sums_in_assembly<Weights, 2 * kTileRows, 1>());
+}
+
 template <class Weights, int kRows, int kVectors, Form kForm = kAnyForm>
 [[gnu::noinline]] void multiply_tiles(const GemmCall& call, const SpacedRows& first, Index tiles, Index begin,
                                       Index end) {
   SpacedRows rows = first;
   Fetcher fetcher(call);
-  // Six sums are too few to keep the multipliers busy, so a narrow tile is made twice as tall.
-  if constexpr (kVectors == 1 && (std::is_same_v<Weights, FloatWeights> || sums_in_assembly<Weights, 2 * kRows, 1>())) {
+  if constexpr (has_tall_tile<Weights, kVectors>()) {
     for (; tiles > 1; tiles -= 2) {
-      multiply_tile<Weights, 2 * kRows, 1>(call, rows, begin, end, fetcher);
+      multiply_tile<Weights, 2 * kRows, kVectors>(call, rows, begin, end, fetcher);
       rows.skip(2 * kRows);
+      rows.notes += 2 * kRows;
     }
   }
   for (; tiles > 0; --tiles) {
@@ -175,8 +187,13 @@ SLIPSTREAM_INLINE void take_notes(const GemmCall& call, const auto& activations,
   if constexpr (kIsGuarded<Weights>) {
     Weights::template take_notes<kRows>(call, activations, notes);
   } else if constexpr (std::is_base_of_v<QuadWeights, Weights>) {
-    for (int r = 0; r < kRows && call.weight_zero != 0; ++r)
-      notes[r] = call.weight_zero * sum_of_row(call, activations[r]);
+    if (call.weight_zero == 0) return;
+    if constexpr (kLanes >= kTileRows && kRows > 1) {
+      const I32 sums = call.weight_zero * sums_of_rows<kRows>(call, activations);
+      __builtin_memcpy(notes, &sums, 8 * sizeof(int32_t));
+    } else {
+      for (int r = 0; r < kRows; ++r) notes[r] = call.weight_zero * sum_of_row(call, activations[r]);
+    }
   }
 }
 
@@ -190,7 +207,7 @@ SLIPSTREAM_INLINE void multiply_listed(const GemmCall& call, ListedRows& rows, i
 template <class Weights>
 constexpr Index room_for_notes() {
   if constexpr (kIsGuarded<Weights>) return Weights::kMostNotes;
-  return kMostTilesInRun * kTileRows;
+  return kMostTilesInRun * kTileRows + 2;  // They are written eight at a time.
 }
 
 template <class Weights>

@@ -127,7 +127,7 @@ template <int kVectors>
     asm("" : "+r"(activations));  // Or the offset would be added at every step.
     for (uint64_t left = nonzeros[row]; left != 0; left &= left - 1) {
       const auto k = static_cast<unsigned>(__builtin_ctzll(left));
-      const F32 activation = splat(activations[k]);
+      const F32 activation = load_splat(activations + k);
       const F32* weights = space.weights + size_t{k} * kVectors;
       asm("" : "+r"(weights));  // An indexed operand costs Intel's cores a second slot.
       SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] = fma(activation, weights[v], sums[0][v]);

@@ -56,7 +56,8 @@ template <int kVectors>
                                                   F32 (*out)[kSparseVectors]) {
   const auto add = [turned](F32(&sums)[kVectors], const SparseWeight& weight) SLIPSTREAM_INLINE_LAMBDA {
     const auto* activations = reinterpret_cast<const F32*>(turned + weight.offset);
-    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = fma(splat(weight.value), activations[v], sums[v]);
+    const F32 value = load_splat(&weight.value);
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = fma(value, activations[v], sums[v]);
   };
   for (Index column = 0; column < count; ++column) {
     F32 even[kVectors], odd[kVectors] = {};  // One set of sums would wait for itself.

@@ -31,6 +31,7 @@ extern const SelectionKernels selection_kernels;
 
 namespace slipstream::kernels::SLIPSTREAM_GEMM_ISA {
 extern const GemmKernels gemm_kernels;
+extern const ByteDepthwiseKernels byte_depthwise_kernels;
 }  // namespace slipstream::kernels::SLIPSTREAM_GEMM_ISA
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
@@ -47,6 +48,9 @@ extern const Table table = {
     .tiles = &tile_kernels,
 #endif
     .depthwise = &base::depthwise_kernels,
+#if defined(SLIPSTREAM_ISA_AVX512) || defined(SLIPSTREAM_ISA_AMX) || defined(SLIPSTREAM_ISA_EMULATED512)
+    .byte_depthwise = &SLIPSTREAM_GEMM_ISA::byte_depthwise_kernels,
+#endif
     .winograd = &base::winograd_kernels,
     .line_winograd = &base::line_winograd_kernels,
     .narrow = &base::narrow_kernels,

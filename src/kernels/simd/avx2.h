@@ -74,11 +74,11 @@ SLIPSTREAM_INLINE U8 pack_bytes(const I32 (&x)[4], I16 offset) {
 }
 
 // Stores the half or quarter of a vector that has this number.
-template <int kParts>
+template <int kQuarters>
 SLIPSTREAM_INLINE void store_part(void* to, U8 x, int part) {
   const __m128i half =
-      part < kParts / 2 ? _mm256_castsi256_si128(as<__m256i>(x)) : _mm256_extracti128_si256(as<__m256i>(x), 1);
-  if (kParts == 2) return store_raw(to, half);
+      part * kQuarters < 2 ? _mm256_castsi256_si128(as<__m256i>(x)) : _mm256_extracti128_si256(as<__m256i>(x), 1);
+  if (kQuarters == 2) return store_raw(to, half);
   part % 2 == 0 ? _mm_storel_epi64(static_cast<__m128i_u*>(to), half)
                 : _mm_storeh_pi(static_cast<__m64*>(to), as<__m128>(half));
 }

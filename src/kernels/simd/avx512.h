@@ -62,6 +62,52 @@ SLIPSTREAM_INLINE void store_narrowed(T* to, I32 low, I32 high) {
   store_narrowed(to + kLanes, high);
 }
 
+#define SLIPSTREAM_PACKS_BYTES
+// The lanes of four vectors in order, plus `offset`, saturated to bytes.
+template <class T>
+SLIPSTREAM_INLINE U8 pack_bytes(const I32 (&x)[4], I16 offset) {
+  const auto shorts = [&](int i) {
+    return _mm512_adds_epi16(_mm512_packs_epi32(as<__m512i>(x[i]), as<__m512i>(x[i + 1])), as<__m512i>(offset));
+  };
+  const I32 words = as<I32>(std::is_signed_v<T> ? _mm512_packs_epi16(shorts(0), shorts(2))
+                                                : _mm512_packus_epi16(shorts(0), shorts(2)));
+  return as<U8>(__builtin_shufflevector(words, words, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
+}
+
+// Stores the part with this number, of a vector that holds as many parts of kQuarters quarters as fit.
+template <int kQuarters>
+SLIPSTREAM_INLINE void store_part(void* to, U8 x, int part) {
+  const auto bits = as<__m512i>(x);
+  if constexpr (kQuarters == 4) {
+    store_raw(to, x);
+  } else if constexpr (kQuarters == 1) {
+    store_raw(to, part == 0   ? _mm512_castsi512_si128(bits)
+                  : part == 1 ? _mm512_extracti32x4_epi32(bits, 1)
+                  : part == 2 ? _mm512_extracti32x4_epi32(bits, 2)
+                              : _mm512_extracti32x4_epi32(bits, 3));
+  } else {
+    store_raw(to, part == 0 ? _mm512_castsi512_si256(bits) : _mm512_extracti32x8_epi32(bits, 1));
+    if constexpr (kQuarters == 3) store_raw(static_cast<char*>(to) + 32, _mm512_extracti32x4_epi32(bits, 2));
+  }
+}
+
+// On AMD, the broadcast of a float takes a turn in a pipe that also multiplies, and that of an integer does not.
+#define SLIPSTREAM_HAS_LOAD_SPLAT
+SLIPSTREAM_INLINE F32 load_splat(const void* from) {
+  F32 lanes;
+  asm("vpbroadcastd %1, %0" : "=v"(lanes) : "m"(*static_cast<const std::byte(*)[4]>(from)));
+  return lanes;
+}
+
+SLIPSTREAM_INLINE U8 load_quads(const std::byte* a, const std::byte* b, const std::byte* c, const std::byte* d) {
+  const auto join = [](const std::byte* low, const std::byte* high) {
+    return _mm512_castsi256_si512(_mm256_set_m128i(load_raw<__m128i>(high), load_raw<__m128i>(low)));
+  };
+  constexpr I32 kWords = {0, 4, 16, 20, 1, 5, 17, 21, 2, 6, 18, 22, 3, 7, 19, 23};
+  const __m512i words = _mm512_permutex2var_epi32(join(a, b), as<__m512i>(kWords), join(c, d));
+  return as<U8>(_mm512_shuffle_epi8(words, _mm512_set4_epi32(0x0F0B0703, 0x0E0A0602, 0x0D090501, 0x0C080400)));
+}
+
 SLIPSTREAM_INLINE uint64_t first_bits(Index count) { return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }
 
 SLIPSTREAM_INLINE U8 load_bytes(const void* from, Index bytes) {

@@ -69,6 +69,12 @@ inline void store_bytes(void* to, U8 x, Index bytes) { __builtin_memcpy(to, &x, 
 // The same in whole lanes.
 inline I32 load_words(const void* from, Index count) { return as<I32>(load_bytes(from, 4 * count)); }
 
+// Lane i gets byte i of each of the four. Only sets with 16 lanes need it.
+inline U8 load_quads(const std::byte* a, const std::byte* b, const std::byte* c, const std::byte* d) {
+  const std::byte* const lines[] = {a, b, c, d};
+  return each_lane<U8>([&](int i) { return static_cast<uint8_t>(lines[i % 4][i / 4]); });
+}
+
 // A bit for each lane that is 0. Arm has no use for it.
 inline uint64_t zero_lanes(I32 x) {
   uint64_t bits = 0;

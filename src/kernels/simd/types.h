@@ -2,6 +2,7 @@
 // __builtin_shufflevector work on them directly.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "base/half.h"

@@ -182,7 +182,8 @@ class ChainBuilder {
     if (rescales) finishing.leave_sums();
     if (conv.is_depthwise() && !conv.transposed) {
       if (conv.group_outputs() > 1) layers_.push_back(make_channel_repeater(conv));
-      push(make_depthwise_layer(builder_, conv, std::move(finishing)));
+      const auto make = suits_byte_depthwise(builder_, conv) ? make_byte_depthwise_layer : make_depthwise_layer;
+      push(make(builder_, conv, std::move(finishing)));
       stage_ = Stage::windowed;
     } else if (suits_narrow_layer(builder_, conv, finishing)) {
       push(make_narrow_layer(builder_, conv, std::move(finishing)));

@@ -33,6 +33,10 @@ LayerPtr make_spread_layer(const Builder& builder, const Convolution& conv, Fini
 LayerPtr make_channel_repeater(const Convolution& conv);
 LayerPtr make_depthwise_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 
+// For 8-bit depthwise layers where the processor has byte dot products.
+bool suits_byte_depthwise(const Builder& builder, const Convolution& conv);
+LayerPtr make_byte_depthwise_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
+
 // For Rounding::fixed_point: requantises the sums that the layer before it left as floats.
 LayerPtr make_rescaling_layer(const Builder& builder, const Convolution& conv);
 
