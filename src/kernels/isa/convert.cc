@@ -135,6 +135,55 @@ void encode(const float* from, float multiplier, Bounds bounds, int32_t zero, bo
   });
 }
 
+// A byte in the low bits of 2^23 is a float, so one exclusive-or both converts it and makes it unsigned.
+class RealReader {
+ public:
+  SLIPSTREAM_INLINE explicit RealReader(const Encoding& encoding)
+      : bits_(as<int32_t>(0x1p23F) + (encoding.storage == Storage::i8 ? 128 : 0)),
+        zero_(as<float>(bits_ + encoding.zero)),
+        scale_(encoding.scale) {}
+
+  SLIPSTREAM_INLINE F32 operator()(const float* from, auto... count) const { return load(from, count...) * scale_; }
+  SLIPSTREAM_INLINE F32 operator()(const uint8_t* from, auto... count) const {
+    return (as<F32>(load_ints(from, count...) ^ bits_) - zero_) * scale_;
+  }
+
+ private:
+  int32_t bits_;
+  float zero_, scale_;
+};
+
+template <class First, bool kMultiplies>
+void combine_as(const Combination how, const First* first, const uint8_t* second, Index count, uint8_t* to) {
+  const RealReader read_first(how.first), read_second(how.second);
+  const auto steps = [=](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
+    const F32 a = read_first(first + i, rest...), b = read_second(second + i, rest...);
+    return round_to_int(
+        clamp((kMultiplies ? a * b : a + b) * how.multiplier, splat(how.bounds.min), splat(how.bounds.max)));
+  };
+  const auto stored = [=](I32 x) SLIPSTREAM_INLINE_LAMBDA { return (x + how.zero) & 255; };
+  Index i = 0;
+  for (; i + kVectorBytes <= count; i += kVectorBytes) {
+    const I32 four[] = {steps(i), steps(i + kLanes), steps(i + 2 * kLanes), steps(i + 3 * kLanes)};
+#ifdef SLIPSTREAM_PACKS_BYTES
+    const uint8_t flip = how.storage == Storage::i8 ? 128 : 0;
+    store_raw(to + i, pack_bytes<uint8_t>(four, I16{} + static_cast<int16_t>(how.zero + flip)) ^ flip);
+#else
+    store_narrowed(to + i, stored(four[0]), stored(four[1]));
+    store_narrowed(to + i + 2 * kLanes, stored(four[2]), stored(four[3]));
+#endif
+  }
+  for_each_vector(count - i, [&](Index k, auto... rest) { store_ints(to + i + k, stored(steps(i + k, rest...)), rest...); });
+}
+
+void combine(const Combination& how, const void* first, const void* second, Index count, void* to) {
+  const auto run = [&]<class First>(const First* typed) {
+    const auto kernel = how.multiplies ? combine_as<First, true> : combine_as<First, false>;
+    kernel(how, typed, static_cast<const uint8_t*>(second), count, static_cast<uint8_t*>(to));
+  };
+  how.first.storage == Storage::f32 ? run(static_cast<const float*>(first)) : run(static_cast<const uint8_t*>(first));
+}
+
 // Calls `body(position)` for whole groups of kGroup, the last overlapping the one before; `one` if there are too few.
 template <int kGroup, class Body, class One>
 SLIPSTREAM_INLINE void for_each_group(Index count, Body body, One one) {
@@ -225,6 +274,7 @@ extern const ConvertKernels convert_kernels = {
     .decode = decode,
     .decode_repeated = decode_repeated,
     .encode = encode,
+    .combine = combine,
     .restore = restore,
     .rescale = rescale,
     .look_up = look_up_all,

@@ -156,7 +156,7 @@ SLIPSTREAM_INLINE void for_each_step(const GemmCall& call, auto body) {
 
 template <class Weights, int kRows, int kVectors>
 SLIPSTREAM_INLINE void accumulate(Weights, typename Weights::Sum (&sums)[kRows][kVectors], const GemmCall& call,
-                                  const auto& rows, TileWeights<kVectors> weights) {
+                                  const auto& rows, TileWeights<kVectors> weights, auto... ahead) {
   constexpr int kHeld = least(kRows, kTileRows);
   const std::byte* a[kHeld];
   hold_rows(a, rows);
@@ -178,6 +178,7 @@ SLIPSTREAM_INLINE void accumulate(Weights, typename Weights::Sum (&sums)[kRows][
       }
     }
     weights.advance(Weights::kBytes);
+    ((__builtin_prefetch(ahead, 0, 2), ahead += Fetcher::kBytesPerStep), ...);
   });
 }
 
@@ -319,15 +320,23 @@ SLIPSTREAM_INLINE void sum_tile(typename Weights::Sum (&sums)[kRows][kVectors], 
     }
   }
 #endif
-  if constexpr (kRows > 2) fetcher.fetch_at_once();  // With fewer, memory is busy already.
+  // A step of many sums has time to spare for a request of its own.
+  constexpr bool kFetchesAsItGoes = kLanes == 16 && kRows * kVectors >= 16 && requires { Weights::kBytes; } &&
+                                    !kIsGuarded<Weights>;
+  if constexpr (kRows > 2 && !kFetchesAsItGoes) fetcher.fetch_at_once();  // With fewer, memory is busy already.
   using Sum = typename Weights::Sum;
   const auto* initial = static_cast<const int32_t*>(call.initial);
   SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
     const Sum first = initial != nullptr ? load_raw<Sum>(initial + column + v * kLanes) : Sum{};
     SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = first;
   }
-  accumulate(Weights{}, sums, call, rows,
-             TileWeights<kVectors>{call.weights + column * call.column_bytes, kPanelColumns * call.column_bytes});
+  const TileWeights<kVectors> weights = {call.weights + column * call.column_bytes, kPanelColumns * call.column_bytes};
+  if constexpr (kFetchesAsItGoes) {
+    const std::byte* ahead = fetcher.take_share();
+    accumulate(Weights{}, sums, call, rows, weights, ahead != nullptr ? ahead : weights.first);
+  } else {
+    accumulate(Weights{}, sums, call, rows, weights);
+  }
 }
 
 // Of the columns up to `end`, only the last vector may be partial. A tile that is compiled for one form is whole, and
@@ -353,7 +362,7 @@ SLIPSTREAM_INLINE void finish_sums(typename Weights::Sum (&sums)[kRows][kVectors
     if (call.row_scales != nullptr) apply_row_scales<takes_signed_bytes<Weights>()>(tile, call, rows, column);
   }
   constexpr bool kListed = std::is_same_v<Rows, ListedRows>;
-  if constexpr (!kListed || kRows == 1) {
+  if constexpr (!kListed || kRows == 1 || std::is_same_v<Weights, QuadWeights>) {
     if (column + kVectors * kLanes <= end) return finish(tile, call.epilogue, rows, column);
   }
   F32 spilled[kRows][kVectors];

@@ -107,19 +107,36 @@ struct Transposer {
   static constexpr int kSide = 16 / sizeof(T);
   static constexpr Index kUnit = sizeof(T);
 
-  template <int kHalf>
+  template <int kHalf, int kLength>
   struct Zip {
-    static constexpr int lane(int i) { return i % 2 * kSide + kHalf * kSide / 2 + i / 2; }
+    static constexpr int lane(int i) { return i % 2 * kLength + i / kSide * kSide + kHalf * kSide / 2 + i % kSide / 2; }
   };
 
+  // Lines that are a tile apart, side by side.
+  template <int kTiles>
+  SLIPSTREAM_INLINE static auto load_lines(const byte* from, Index stride) {
+    if constexpr (kTiles == 1) {
+      return load_raw<Line>(from);
+    } else {
+      const auto low = load_lines<kTiles / 2>(from, stride),
+                 high = load_lines<kTiles / 2>(from + kTiles / 2 * kSide * stride, stride);
+      if constexpr (kTiles == 2) {
+        return __builtin_shufflevector(low, high, 0, 1, 2, 3, 4, 5, 6, 7);
+      } else {
+        return __builtin_shufflevector(low, high, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+      }
+    }
+  }
+
   // Zipping line i with line i + kSide / 2 rotates the bits of each element's index by one.
+  template <int kTiles>
   SLIPSTREAM_INLINE static void tile(const byte* from, Index from_stride, byte* to, Index to_stride) {
-    Line lines[kSide], zipped[kSide];
-    SLIPSTREAM_UNROLL for (int i = 0; i < kSide; ++i) lines[i] = load_raw<Line>(from + i * from_stride);
+    decltype(load_lines<kTiles>(from, 0)) lines[kSide], zipped[kSide];
+    SLIPSTREAM_UNROLL for (int i = 0; i < kSide; ++i) lines[i] = load_lines<kTiles>(from + i * from_stride, from_stride);
     SLIPSTREAM_UNROLL for (int round = 0; round < __builtin_ctz(kSide); ++round) {
       SLIPSTREAM_UNROLL for (int i = 0; i < kSide / 2; ++i) {
-        zipped[2 * i] = shuffle<Zip<0>>(lines[i], lines[i + kSide / 2]);
-        zipped[2 * i + 1] = shuffle<Zip<1>>(lines[i], lines[i + kSide / 2]);
+        zipped[2 * i] = shuffle<Zip<0, kTiles * kSide>>(lines[i], lines[i + kSide / 2]);
+        zipped[2 * i + 1] = shuffle<Zip<1, kTiles * kSide>>(lines[i], lines[i + kSide / 2]);
       }
       SLIPSTREAM_UNROLL for (int i = 0; i < kSide; ++i) lines[i] = zipped[i];
     }
@@ -127,20 +144,24 @@ struct Transposer {
   }
 
   // Tiles at the edges overlap their neighbours. A band takes whole cache lines on the side whose lines lie further
-  // apart, since those compete for fewer sets of the cache.
-  template <bool kBandsOfRows>
+  // apart, since those compete for fewer sets of the cache. Words go in as many tiles at once as a vector holds.
+  template <bool kBandsOfRows, int kTiles = kUnit == 4 ? kLanes / 4 : 1>
   static void tiles(const CopyBlock block, const byte* from, byte* to) {
-    constexpr Index kBand = 4 * kSide;
+    if constexpr (kTiles > 1) {
+      if (block.columns < kTiles * kSide) return tiles<kBandsOfRows, 1>(block, from, to);
+    }
+    constexpr Index kBand = 4 * kSide, kWide = kTiles * kSide;
+    constexpr Index kInner = kBandsOfRows ? kSide : kWide, kOuter = kBandsOfRows ? kWide : kSide;
     const Index banded = kBandsOfRows ? block.rows : block.columns, other = kBandsOfRows ? block.columns : block.rows;
     for (Index band = 0; band < banded; band += kBand) {
       const Index end = least(banded, band + kBand);
-      for (Index next_outer = 0; next_outer < other; next_outer += kSide) {
-        const Index outer = least(next_outer, other - kSide);
-        for (Index next_inner = band; next_inner < end; next_inner += kSide) {
-          const Index inner = least(next_inner, banded - kSide);
+      for (Index next_outer = 0; next_outer < other; next_outer += kOuter) {
+        const Index outer = least(next_outer, other - kOuter);
+        for (Index next_inner = band; next_inner < end; next_inner += kInner) {
+          const Index inner = least(next_inner, banded - kInner);
           const Index row = kBandsOfRows ? inner : outer, column = kBandsOfRows ? outer : inner;
-          tile(from + row * kUnit + column * block.from_column, block.from_column,
-               to + row * block.to_row + column * kUnit, block.to_row);
+          tile<kTiles>(from + row * kUnit + column * block.from_column, block.from_column,
+                       to + row * block.to_row + column * kUnit, block.to_row);
         }
       }
     }

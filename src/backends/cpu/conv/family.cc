@@ -48,6 +48,8 @@ class ChainBuilder {
     result_ = builder.node(first).inputs[0];
     members_.read(result_);
     append_block(first);
+    while (is_followed_by_short_product() && append_block(builder.free_reader(result_))) {
+    }
     // A chain can end only where all readers of its inner results have joined it.
     Snapshot complete = snapshot();
     while (can_go_on() && append_next_block() && is_worth_its_length()) {
@@ -87,6 +89,13 @@ class ChainBuilder {
     for (NodeId next = first; next != kNoNode && append(next); next = builder_.free_reader(result_))
       append_expression();
     return layers_.size() > before;
+  }
+
+  // The product of one row takes little longer than starting a step and converting its input.
+  bool is_followed_by_short_product() const {
+    const NodeId next = builder_.free_reader(result_);
+    return layers_.back()->out.pixels() == 1 && layers_.back()->macs > 0 && layers_.size() <= kMostLayers / 4 &&
+           next != kNoNode && convolution_numerics(graph_, builder_.node(next)).has_value();
   }
 
   bool can_go_on() const {

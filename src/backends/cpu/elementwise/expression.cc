@@ -26,6 +26,39 @@ void look_up(const Expression& expression, const Stream& in, Index rows, Index c
   }
 }
 
+// One sum, difference or product that reads and writes bytes needs no floats in memory. Returns whether this is one.
+bool combine_bytes(const Expression& expression, const Stream* streams, Index count, std::byte* out) {
+  using enum kernels::Function;
+  if (expression.instructions.size() != 1 || expression.inputs.size() != 2 || size_of(expression.format.storage) != 1)
+    return false;
+  const Expression::Instruction& only = expression.instructions.front();
+  if ((only.function != add && only.function != sub && only.function != mul) || streams[0].repeated ||
+      streams[1].repeated) {
+    return false;
+  }
+  // Multiplying keeps the order of numbers, so the activation's bounds can follow it.
+  const auto bound = [&](float real) {
+    return std::clamp(real * expression.multiplier, expression.bounds.min, expression.bounds.max);
+  };
+  kernels::Combination how = {.first = expression.inputs[only.a].encoding,
+                              .second = expression.inputs[only.b].encoding,
+                              .multiplies = only.function == mul,
+                              .multiplier = expression.multiplier,
+                              .bounds = {bound(only.arguments.min), bound(only.arguments.max)},
+                              .zero = expression.format.zero,
+                              .storage = expression.format.storage};
+  if (only.function == sub) how.second.scale = -how.second.scale;
+  const std::byte *first = streams[only.a].data, *second = streams[only.b].data;
+  if (size_of(how.second.storage) != 1) {
+    std::swap(how.first, how.second);
+    std::swap(first, second);
+  }
+  if (size_of(how.second.storage) != 1 || (size_of(how.first.storage) != 1 && how.first.storage != Storage::f32))
+    return false;
+  expression.convert->combine(how, first, second, count, out);
+  return true;
+}
+
 }  // namespace
 
 void Expression::run(const Stream* streams, Index rows, Index columns, std::byte* out, Index out_step,
@@ -40,7 +73,7 @@ void Expression::run(const Stream* streams, Index rows, Index columns, std::byte
     rows = 1;
   }
   if (!table.empty()) return look_up(*this, streams[0], rows, columns, out, out_step);
-  if (columns == 0) return;
+  if (columns == 0 || (rows == 1 && combine_bytes(*this, streams, columns, out))) return;
 
   const Index block_rows = rows == 1 ? 1 : std::max<Index>(1, kBlock / columns);
   const bool stores_itself = format.storage == Storage::f32 && !rounds && (block_rows == 1 || out_step == 4 * columns);

@@ -31,6 +31,7 @@ struct Expression {
     kernels::ElementwiseKernel kernel;
     kernels::FunctionArguments arguments;
     int a, b, c, result;
+    kernels::Function function;
   };
 
   const kernels::ConvertKernels* convert = nullptr;
