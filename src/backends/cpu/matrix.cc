@@ -41,7 +41,7 @@ kernels::Storage activation_storage(const kernels::GemmKernels& gemm, WeightKind
   return kind == WeightKind::u8_guarded ? kernels::Storage::i8 : gemm.byte_storage;
 }
 
-void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall call, Range columns,
+void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
               std::byte* scratch, const kernels::TileKernels* tiles) {
   static const Index budget = cache_sizes().level2 / 2;
   call.weights = matrix.data.get();

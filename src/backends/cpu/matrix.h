@@ -76,9 +76,9 @@ struct PackedMatrix {
 std::shared_ptr<const PackedMatrix> pack_matrix(const Builder& builder, const MatrixSource& source, WeightKind kind);
 
 // Computes a range of the matrix's columns, which starts on a panel. `call` describes the whole product but for the
-// weights. Columns are taken in blocks whose weights stay in the cache while all rows pass. A matrix that
+// weights, and is used up. Columns are taken in blocks whose weights stay in the cache while all rows pass. A matrix that
 // skips zeros needs the `scratch` of SkippingKernels, and `tiles` need theirs.
-void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall call, Range columns,
+void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
               std::byte* scratch = nullptr, const kernels::TileKernels* tiles = nullptr);
 
 }  // namespace slipstream::cpu

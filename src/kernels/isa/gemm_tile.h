@@ -182,9 +182,11 @@ SLIPSTREAM_INLINE void accumulate(Weights, typename Weights::Sum (&sums)[kRows][
   });
 }
 
-template <int kRows, int kVectors>
-SLIPSTREAM_INLINE void accumulate(NibbleWeights, F32 (&sums)[kRows][kVectors], const GemmCall& call, const auto& rows,
-                                  TileWeights<kVectors> weights) {
+// For vectors `kFirst` up to `kEnd` of the tile.
+template <int kFirst, int kEnd, int kRows, int kAll>
+SLIPSTREAM_INLINE void add_nibble_blocks(F32 (&sums)[kRows][kAll], const GemmCall& call, const auto& rows,
+                                         TileWeights<kAll> weights) {
+  constexpr int kVectors = kEnd - kFirst;
   const std::byte* a[kRows];
   SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) a[r] = rows.activations[r];
   for (Index k = 0; k < 4 * call.segment_steps;) {
@@ -194,7 +196,7 @@ SLIPSTREAM_INLINE void accumulate(NibbleWeights, F32 (&sums)[kRows][kVectors], c
       SLIPSTREAM_UNROLL for (int shift = 0; shift < 8; shift += 4, k += 4) {
         U8 w[kVectors];
         SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
-          w[v] = (as<U8>(load_raw<U32>(weights.vector(v, kVectorBytes)) >> shift) & 15) - 8;
+          w[v] = (as<U8>(load_raw<U32>(weights.vector(kFirst + v, kVectorBytes)) >> shift) & 15) - 8;
         }
         SLIPSTREAM_EACH_IN_TILE {
           partial[r][v] = dot_small_quads(partial[r][v], as<U8>(splat(load_raw<int32_t>(a[r] + k))), w[v]);
@@ -203,13 +205,22 @@ SLIPSTREAM_INLINE void accumulate(NibbleWeights, F32 (&sums)[kRows][kVectors], c
       }
     }
     SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const F32 scale = load(reinterpret_cast<const Half*>(weights.vector(v, kVectorBytes / 2)));
+      const F32 scale = load(reinterpret_cast<const Half*>(weights.vector(kFirst + v, kVectorBytes / 2)));
       SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) {
-        sums[r][v] = fma(to_float(total_of_small_quads(partial[r][v])), scale, sums[r][v]);
+        sums[r][kFirst + v] = fma(to_float(total_of_small_quads(partial[r][v])), scale, sums[r][kFirst + v]);
       }
     }
     weights.advance(kVectorBytes / 2);
   }
+}
+
+template <int kRows, int kVectors>
+SLIPSTREAM_INLINE void accumulate(NibbleWeights, F32 (&sums)[kRows][kVectors], const GemmCall& call, const auto& rows,
+                                  TileWeights<kVectors> weights) {
+  // Each sum takes two registers, which half of a wide tile has.
+  constexpr int kHalf = kRows * kVectors > 12 ? 2 : kVectors;
+  add_nibble_blocks<0, kHalf>(sums, call, rows, weights);
+  if constexpr (kHalf < kVectors) add_nibble_blocks<kHalf, kVectors>(sums, call, rows, weights);
 }
 
 template <class V = U8>

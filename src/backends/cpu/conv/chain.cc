@@ -201,6 +201,9 @@ double overlap(const std::vector<LayerPtr>& layers) {
 Step make_chain_step(Builder& builder, std::vector<LayerPtr> layers, Index batch, Format source,
                      const Destination& destination) {
   const double repeated = overlap(layers);
+  // Estimates count on two vector operations in each cycle, but many cores start only one of 512 bits. Those for a few
+  // pixels count the time that weights take to arrive.
+  for (const LayerPtr& layer : layers) layer->cycles *= builder.kernels.lanes == 16 && layer->out.pixels() > 3 ? 2 : 1;
   auto chain = std::make_shared<Chain>(Chain{link_layers(builder.kernels, std::move(layers), source, destination),
                                              builder.kernels.convert, batch,
                                              destination.first_channel * size_of(destination.format.storage)});

@@ -52,16 +52,15 @@ class TapProductLayer : public Layer {
     const Range part = part_of(call.lines.size() * out.width, call.part, call.parts);
     if (part.size() == 0) return;
     const Index first = call.lines.begin * out.width + part.begin, segment = 0;
-    multiply(gemm_, *matrix_,
-             {.rows = part.size(),
+    kernels::GemmCall product{.rows = part.size(),
               .activations = {call.in + first * input.step, input.step, 0},
               .out = {call.out + first * output.step, output.step, 0},
               .segments = &segment,
               .segment_count = 1,
               .segment_steps = in.channels,
               .epilogue = {.storage = Storage::i32},
-              .upcoming = call.upcoming},
-             {0, out.channels});
+              .upcoming = call.upcoming};
+    multiply(gemm_, *matrix_, product, {0, out.channels});
   }
 
  private:
