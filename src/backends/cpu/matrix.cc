@@ -41,13 +41,17 @@ kernels::Storage activation_storage(const kernels::GemmKernels& gemm, WeightKind
   return kind == WeightKind::u8_guarded ? kernels::Storage::i8 : gemm.byte_storage;
 }
 
-void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
-              std::byte* scratch, const kernels::TileKernels* tiles) {
-  static const Index budget = cache_sizes().level2 / 2;
+void set_weights(kernels::GemmCall& call, const PackedMatrix& matrix) {
   call.weights = matrix.data.get();
   call.column_bytes = matrix.column_bytes;
   call.weight_zero = matrix.weight_zero;
   call.extremes = matrix.extremes.data();
+}
+
+void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
+              std::byte* scratch, const kernels::TileKernels* tiles) {
+  static const Index budget = cache_sizes().level2 / 2;
+  set_weights(call, matrix);
   if (columns.begin > 0) skip_columns(call, columns.begin);
   call.columns = columns.size();
   if (matrix.skips_zeros && gemm.skipping->multiply[static_cast<int>(matrix.kind)](call, scratch)) return;

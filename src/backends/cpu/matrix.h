@@ -75,6 +75,8 @@ struct PackedMatrix {
 // Packs once per constant and layout.
 std::shared_ptr<const PackedMatrix> pack_matrix(const Builder& builder, const MatrixSource& source, WeightKind kind);
 
+void set_weights(kernels::GemmCall& call, const PackedMatrix& matrix);
+
 // Computes a range of the matrix's columns, which starts on a panel. `call` describes the whole product but for the
 // weights, and is used up. Columns are taken in blocks whose weights stay in the cache while all rows pass. A matrix that
 // skips zeros needs the `scratch` of SkippingKernels, and `tiles` need theirs.

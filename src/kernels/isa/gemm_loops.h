@@ -114,7 +114,8 @@ SLIPSTREAM_INLINE Index multiply_in_common_form(Forms<kForms...>, const GemmCall
 template <class Weights, int kRows>
 SLIPSTREAM_INLINE void multiply_rows(const GemmCall& call, const auto& rows, Index tiles = 1) {
   Index column = 0;
-  if constexpr (kRows * kPanelVectors < 8) {
+  // At 512 bits, one panel is as much as the second-level cache delivers.
+  if constexpr (kRows * kPanelVectors < 8 && kLanes < 16) {
     constexpr int kWide = 8 / kRows;
     column = call.columns - call.columns % (kWide * kLanes);
     if (column > 0) multiply_tiles<Weights, kRows, kWide>(call, rows, tiles, 0, column);
@@ -213,6 +214,14 @@ constexpr Index room_for_notes() {
 template <class Weights>
 void multiply(const GemmCall& call) {
   alignas(kVectorBytes) int32_t notes[room_for_notes<Weights>()];
+  if (call.rows == 1 && call.first_x == 0) {
+    ListedRows row;
+    SLIPSTREAM_UNROLL for (auto& each : row.activations) each = call.activations.first;
+    row.out[0] = call.out.first;
+    row.residual[0] = call.residual.first;
+    row.scales[0] = reinterpret_cast<const std::byte*>(call.row_scales);
+    return multiply_listed<Weights, 1>(call, row, notes);
+  }
   const Index tile_notes = notes_per_tile<Weights>(call);
   Index most_tiles = kMostTilesInRun;
   while (most_tiles > 1 && most_tiles * tile_notes > kMostNotesInRun) most_tiles /= 2;

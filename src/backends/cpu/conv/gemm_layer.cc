@@ -102,11 +102,21 @@ class GemmLayer : public Layer {
       tables.add(pass.matrix.get());
       tables.add_arrays(pass.initial, pass.segments, pass.matrix->sums, pass.matrix->extremes);
     }
+    if (out.pixels() == 1 && passes_.size() == 1 && !conv_.transposed && demand.dynamic == Dynamic::no &&
+        !finishing_.has_residual()) {
+      prepare_one_row(passes_.front());
+    }
     tables.add(this);
     tables.add_arrays(passes_, finishing_.scale, finishing_.bias, finishing_.slope);
   }
 
   void run(const LayerCall& call) const override {
+    if (one_row_.kernel != nullptr && call.parts == 1) {
+      kernels::GemmCall gemm = one_row_.call;
+      gemm.activations.first = call.in + one_row_.in_offset;
+      gemm.out.first = call.out;
+      return one_row_.kernel(gemm);
+    }
     const Index count = std::ssize(passes_);
     const bool by_passes = call.parts > 1 && count >= 2 * call.parts && conv_.groups > 1;
     const Range passes = by_passes ? part_of(count, call.part, call.parts) : Range{0, count};
@@ -135,6 +145,20 @@ class GemmLayer : public Layer {
     const kernels::TileKernels* tiles = nullptr;  // If they may pay.
     Index kernel_scratch = 0;                     // Bytes. The scales of a dynamic image follow.
   };
+
+  // The weights of a single row push all else out of the first-level cache, so its call is kept whole, in one place.
+  struct OneRow {
+    void (*kernel)(const kernels::GemmCall&) = nullptr;
+    Index in_offset = 0;
+    kernels::GemmCall call = {};
+  };
+
+  void prepare_one_row(const Pass& pass) {
+    one_row_ = {gemm_.multiply[static_cast<int>(pass.matrix->kind)], pass.in_offset, pass.call};
+    one_row_.call.rows = 1;
+    one_row_.call.columns = pass.matrix->columns;
+    set_weights(one_row_.call, *pass.matrix);
+  }
 
   bool joins_taps(const ProductAxis& x) const { return conv_.groups == 1 && x.dilation == 1; }
 
@@ -268,6 +292,7 @@ class GemmLayer : public Layer {
     multiply(gemm_, *pass.matrix, gemm, columns, call.scratch, pass.tiles);
   }
 
+  OneRow one_row_;
   const kernels::GemmKernels& gemm_;
   WeightKind kind_;
   Convolution conv_;
