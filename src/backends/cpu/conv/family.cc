@@ -94,7 +94,7 @@ class ChainBuilder {
   // The product of one row takes little longer than starting a step and converting its input.
   bool is_followed_by_short_product() const {
     const NodeId next = builder_.free_reader(result_);
-    return layers_.back()->out.pixels() == 1 && layers_.back()->macs > 0 && layers_.size() <= kMostLayers / 4 &&
+    return layers_.back()->out.pixels() == 1 && layers_.back()->macs > 0 && layers_.size() <= kMostLayers / 3 &&
            next != kNoNode && convolution_numerics(graph_, builder_.node(next)).has_value();
   }
 
