@@ -150,6 +150,16 @@ bool cpu_supports(Isa isa) {
   return (supported >> static_cast<int>(isa) & 1) != 0 && (isa != Isa::amx || may_use_tiles());
 }
 
+bool halves_wide_vectors() {
+#if defined(__x86_64__)
+  constexpr unsigned kFamilyBits = 0x0FF00F00, kFamily25 = 0x00A00F00;
+  static const bool is_zen4 = cpuid(0, 0).ebx == signature_AMD_ebx && (cpuid(1, 0).eax & kFamilyBits) == kFamily25;
+  return is_zen4;
+#else
+  return false;
+#endif
+}
+
 CacheSizes cache_sizes() {
   static const CacheSizes sizes = [] {
     const auto ask = [](int name, Index usual, Index most) {

@@ -22,6 +22,9 @@ std::optional<Isa> isa_named(std::string_view name);
 // Asking for `amx` also asks the operating system to allow it.
 bool cpu_supports(Isa isa);
 
+// Whether the core is known to take 512-bit vectors in two halves, as Zen 4 does.
+bool halves_wide_vectors();
+
 // Bytes of data cache that one core can count on.
 struct CacheSizes {
   Index level1;

@@ -70,8 +70,9 @@ struct GemmCall {
 
 // Float products that leave out activations that are zero. The weights must be finite, and the sums are not stored raw.
 struct SkippingKernels {
-  // For f32 and f16. Looks at some of the activations, and does nothing if too few are zero to gain by it.
-  bool (*multiply[2])(const GemmCall& call, std::byte* scratch);
+  // For f32 and f16. Looks at some of the activations, and does nothing if too few are zero to gain by it, which
+  // depends on whether the core takes 512 bits in two halves.
+  bool (*multiply[2])(const GemmCall& call, std::byte* scratch, bool halves_vectors);
   Index (*scratch_bytes)(Index segment_count, Index segment_steps);
 };
 

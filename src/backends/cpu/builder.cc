@@ -20,6 +20,10 @@ Builder::Builder(Graph simplified, const kernels::Table& table, const CpuOptions
   for (const TensorId id : graph.inputs) has_home_[id] = true;
 }
 
+const kernels::Table& Builder::narrower_kernels() const {
+  return kernels.lanes == 16 && kernels.isa != Isa::emulated512 ? kernels::best_table(Isa::avx2) : kernels;
+}
+
 NodeId Builder::free_reader(TensorId id) const {
   const NodeId reader = uses.only_reader(id);
   return reader != kNoNode && !taken_[reader] ? reader : kNoNode;

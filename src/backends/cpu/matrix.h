@@ -52,6 +52,7 @@ struct MatrixSource {
   // f32) or the scales are per block.
   bool dequantizes = false;
   bool meets_zeros = false;  // So many of its float activations are zero that leaving them out may pay.
+  const kernels::Table* kernels = nullptr;  // That will read it, if they are not the builder's.
 };
 
 struct PackedMatrix {

@@ -223,9 +223,9 @@ Index bytes_per_column(const kernels::GemmKernels& gemm, WeightKind kind, Index 
   return depth / step_depth(kind) * (half_words ? 2 : 4);
 }
 
-PackedMatrix pack(const Builder& builder, const MatrixSource& source, WeightKind kind) {
-  const kernels::GemmKernels& gemm = *builder.kernels.gemm;
-  const Index lanes = builder.kernels.lanes, panel_columns = gemm.panel_columns;
+PackedMatrix pack(const Builder& builder, const kernels::Table& table, const MatrixSource& source, WeightKind kind) {
+  const kernels::GemmKernels& gemm = *table.gemm;
+  const Index lanes = table.lanes, panel_columns = gemm.panel_columns;
   const Index column_bytes = bytes_per_column(gemm, kind, source.depth);
   PackedMatrix matrix{kind, source.columns, column_bytes,
                       builder.weights.allocate(checked_multiply(round_up(source.columns, lanes), column_bytes))};
@@ -276,11 +276,12 @@ PackedMatrix pack(const Builder& builder, const MatrixSource& source, WeightKind
 }  // namespace
 
 std::shared_ptr<const PackedMatrix> pack_matrix(const Builder& builder, const MatrixSource& source, WeightKind kind) {
+  const kernels::Table& table = source.kernels != nullptr ? *source.kernels : builder.kernels;
   const std::string layout =
-      text("matrix ", name_of(kind), ' ', builder.kernels.isa, ' ', source.tensor.type, ' ', source.columns, 'x',
+      text("matrix ", name_of(kind), ' ', table.isa, ' ', source.tensor.type, ' ', source.columns, 'x',
            source.depth, ' ', fingerprint(source.tensor.quantization), source.dequantizes ? " real " : " ",
            source.meets_zeros ? "finite? " : "", source.layout);
-  return builder.weights.get<PackedMatrix>(source.tensor.constant, layout, [&] { return pack(builder, source, kind); });
+  return builder.weights.get<PackedMatrix>(source.tensor.constant, layout, [&] { return pack(builder, table, source, kind); });
 }
 
 }  // namespace slipstream::cpu

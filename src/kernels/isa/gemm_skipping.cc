@@ -229,25 +229,25 @@ SLIPSTREAM_INLINE float sample_density(const GemmCall& call) {
   return static_cast<float>(found) / static_cast<float>(kSamples * count);
 }
 
-// The density at which both ways take as long, from the cycles of one row and block on a core that starts two
-// multiplications in each.
-SLIPSTREAM_INLINE float break_even(const GemmCall& call) {
+// The density at which both ways take as long, from the cycles of one row and block.
+SLIPSTREAM_INLINE float break_even(const GemmCall& call, bool halves_vectors) {
   const Index vectors = ceil_div(call.columns, kLanes), groups = BlockCursor::count_groups(call);
   if (vectors < kLeastVectors) return 0;
-  const auto width = static_cast<float>(round_up(vectors, 2)) / static_cast<float>(groups);
+  const float pace = kLanes == 16 && halves_vectors ? 2 : 1;  // Against a core that starts two products in each cycle.
+  const auto width = pace * static_cast<float>(round_up(vectors, 2)) / static_cast<float>(groups);
   const auto steps =
       static_cast<float>(call.segment_steps) / static_cast<float>(Blocks(call.segment_steps).per_segment);
-  const float dense = 0.54F * steps * static_cast<float>(vectors) / static_cast<float>(groups);
+  const float dense = pace * 0.54F * steps * static_cast<float>(vectors) / static_cast<float>(groups);
   const float copying = 2 * steps * width / static_cast<float>(least(call.rows, kMostBlockRows));
   const float overhead = 45 + 2 * width + copying + 0.2F * steps / static_cast<float>(groups);
-  // Caches keep up less well with the widest vectors.
-  return (dense - overhead) / (steps * greatest(4.2F, (kLanes < 16 ? 0.6F : 0.75F) * width));
+  // Caches keep up less well with the widest vectors at full pace.
+  return (dense - overhead) / (steps * greatest(4.2F, (kLanes < 16 || halves_vectors ? 0.6F : 0.75F) * width));
 }
 
 template <class Weights>
-bool multiply_skipping(const GemmCall& call, std::byte* scratch) {
+bool multiply_skipping(const GemmCall& call, std::byte* scratch, bool halves_vectors) {
   // A core that is shared with another thread has less time for the extra loads, so a small gain is no gain.
-  const float limit = 0.9F * break_even(call);
+  const float limit = 0.9F * break_even(call, halves_vectors);
   if (limit < 0.1F || sample_density(call) > limit) return false;
 
   auto& space = *reinterpret_cast<Workspace*>(scratch);

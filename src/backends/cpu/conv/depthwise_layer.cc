@@ -106,10 +106,8 @@ class DepthwiseLayer : public Layer {
       : y_(conv.y), x_(conv.x), finishing_(std::move(finishing)) {
     in = {conv.in.height, conv.in.width, conv.out.channels};
     out = conv.out;
-    // Few channels fill a narrower vector better.
-    const bool narrows =
-        out.channels < builder.kernels.lanes && builder.kernels.lanes == 16 && builder.kernels.isa != Isa::emulated512;
-    const kernels::Table& table = narrows ? kernels::best_table(Isa::avx2) : builder.kernels;
+    // Channels that do not fill a vector cannot slide, but they may fill a narrower one.
+    const kernels::Table& table = out.channels < builder.kernels.lanes ? builder.narrower_kernels() : builder.kernels;
     lanes_ = table.lanes;
     kernels_ = table.depthwise;
     // At stride 1, a dilated window is a plain one over every so-manyth pixel. One row of taps is too little work for a

@@ -16,10 +16,17 @@ namespace {
 // that stay empty count too.
 constexpr Index kLeastMacsToMerge = 100'000;
 
+// Groups cannot fill their lanes with neighbouring pixels.
+const kernels::Table& table_for(const Builder& builder, const Convolution& conv) {
+  const bool in_groups = conv.groups > 1 && conv.numerics == Numerics::real;
+  return in_groups ? builder.kernels_for(conv.group_outputs()) : builder.kernels;
+}
+
 class GemmLayer : public Layer {
  public:
   GemmLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
-      : gemm_(*builder.kernels.gemm),
+      : table_(table_for(builder, conv)),
+        gemm_(*table_.gemm),
         kind_(choose_weights(builder, conv)),
         conv_(conv),
         finishing_(std::move(finishing)) {
@@ -28,9 +35,9 @@ class GemmLayer : public Layer {
     own_format = format_of(builder.graph[finishing_.result]);
     choose_input_format(builder.graph[conv.input]);
 
-    const Index lane_macs = conv.macs() / out.channels * round_up(out.channels, builder.kernels.lanes);
+    const Index lane_macs = conv.macs() / out.channels * round_up(out.channels, table_.lanes);
     const std::vector<Product> products =
-        split_into_products(conv, builder.kernels.lanes, gemm_.panel_columns,
+        split_into_products(conv, table_.lanes, gemm_.panel_columns,
                             finishing_.has_dense_residual() && lane_macs >= kLeastMacsToMerge);
     const Index merged = products.front().x.merged;
     finishing_.repeat(merged);
@@ -203,7 +210,7 @@ class GemmLayer : public Layer {
     Pass pass{product};
     pass.matrix = pack_matrix(builder,
                               {builder.graph[conv_.filter], x.merged * outputs, y.taps * row_depth, runs, layout,
-                               runs_dequantized(builder.graph, conv_), meets_zeros},
+                               runs_dequantized(builder.graph, conv_), meets_zeros, &table_},
                               kind_);
     pass.call.segment_steps = length / step_depth(kind_);
     set_initial(pass, first_channel);
@@ -218,14 +225,14 @@ class GemmLayer : public Layer {
                 steps = y.taps * row_depth / step_depth(kind_);
     if (pass.matrix->skips_zeros) {
       pass.kernel_scratch = gemm_.skipping->scratch_bytes(y.taps * (joined ? 1 : x.taps), length);
-    } else if (kind_ == WeightKind::i8_quads && builder.kernels.tiles != nullptr) {
-      pass.kernel_scratch = builder.kernels.tiles->scratch_bytes(rows, steps, columns);
-      if (pass.kernel_scratch > 0) pass.tiles = builder.kernels.tiles;
+    } else if (kind_ == WeightKind::i8_quads && table_.tiles != nullptr) {
+      pass.kernel_scratch = table_.tiles->scratch_bytes(rows, steps, columns);
+      if (pass.kernel_scratch > 0) pass.tiles = table_.tiles;
     }
     const Index folded_bytes = demand.dynamic == Dynamic::per_image ? 8 * (columns + kernels::kColumnSlack) : 0;
     scratch_bytes = std::max(scratch_bytes, pass.kernel_scratch + folded_bytes);
     // A few rows cannot hide the time that weights take to arrive.
-    cycles += std::max<Index>(rows, 3) * ceil_div(columns, builder.kernels.lanes) *
+    cycles += std::max<Index>(rows, 3) * ceil_div(columns, table_.lanes) *
               (pass.tiles != nullptr ? steps / 6 + 5 : steps * 3 / 5 + 2);
     passes_.push_back(std::move(pass));
   }
@@ -293,6 +300,7 @@ class GemmLayer : public Layer {
   }
 
   OneRow one_row_;
+  const kernels::Table& table_;
   const kernels::GemmKernels& gemm_;
   WeightKind kind_;
   Convolution conv_;

@@ -58,7 +58,7 @@ std::vector<float> tap_factors(int points, int point) {
 class LineWinogradLayer : public Layer {
  public:
   LineWinogradLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
-      : table_(builder.kernels),
+      : table_(builder.kernels_for(conv.out.channels)),
         y_(conv.y),
         x_(conv.x),
         pieces_(wide_taps(conv)),
@@ -228,10 +228,10 @@ class LineWinogradLayer : public Layer {
 }  // namespace
 
 bool suits_line_winograd(const Builder& builder, const Convolution& conv) {
-  const Index lanes = builder.kernels.lanes;
+  const Index lanes = builder.kernels_for(conv.out.channels).lanes;
   if (conv.numerics != Numerics::real || conv.groups != 1 || conv.transposed || wide_taps(conv) < 3 ||
       (conv.x.stride > 1 && conv.x.dilation > 1) || conv.y.dilation != 1 || (conv.turned && conv.y.size > 1) ||
-      2 * conv.out.channels < lanes) {
+      2 * conv.out.channels < builder.kernels.lanes) {
     return false;
   }
   // The weights grow about twofold, and are kept as float32. They must be few, and be used often enough.

@@ -9,11 +9,14 @@ namespace {
 // How many taps of a row of the window lie in one piece.
 Index joined_taps(const Slide& x) { return x.dilation == 1 ? x.size : 1; }
 
+// Windows start anywhere, so each load of 512 bits would span two cache lines.
+const kernels::Table& narrow_table(const Builder& builder) { return builder.narrower_kernels(); }
+
 class NarrowLayer : public Layer {
  public:
   NarrowLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
-      : kernels_(*builder.kernels.narrow),
-        lanes_(builder.kernels.lanes),
+      : kernels_(*narrow_table(builder).narrow),
+        lanes_(narrow_table(builder).lanes),
         y_(conv.y),
         x_(conv.x),
         finishing_(std::move(finishing)),
@@ -93,7 +96,7 @@ class NarrowLayer : public Layer {
 }  // namespace
 
 bool suits_narrow_layer(const Builder& builder, const Convolution& conv, const Finishing& finishing) {
-  const Index lanes = builder.kernels.lanes;
+  const Index lanes = narrow_table(builder).lanes;
   // Under a long window, a matrix product over several neighbouring pixels wastes little, and reuses what it loads.
   constexpr Index kMostTapsOfAllChannels = 16;
   return conv.numerics == Numerics::real && conv.groups == 1 && !conv.transposed && 2 * conv.out.channels < lanes &&

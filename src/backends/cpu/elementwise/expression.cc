@@ -27,7 +27,8 @@ void look_up(const Expression& expression, const Stream& in, Index rows, Index c
 }
 
 // One sum, difference or product that reads and writes bytes needs no floats in memory. Returns whether this is one.
-bool combine_bytes(const Expression& expression, const Stream* streams, Index count, std::byte* out) {
+bool combine_bytes(const Expression& expression, const Stream* streams, Index rows, Index columns, std::byte* out,
+ Index out_step, float* scratch) {
   using enum kernels::Function;
   if (expression.instructions.size() != 1 || expression.inputs.size() != 2 || size_of(expression.format.storage) != 1)
     return false;
@@ -48,14 +49,27 @@ bool combine_bytes(const Expression& expression, const Stream* streams, Index co
                               .zero = expression.format.zero,
                               .storage = expression.format.storage};
   if (only.function == sub) how.second.scale = -how.second.scale;
-  const std::byte *first = streams[only.a].data, *second = streams[only.b].data;
-  if (size_of(how.second.storage) != 1) {
+  Stream first = streams[only.a], second = streams[only.b];
+  if (size_of(how.second.storage) != 1 || (rows > 1 && first.step == 0)) {
     std::swap(how.first, how.second);
     std::swap(first, second);
   }
   if (size_of(how.second.storage) != 1 || (size_of(how.first.storage) != 1 && how.first.storage != Storage::f32))
     return false;
-  expression.convert->combine(how, first, second, count, out);
+  if (rows > 1 && (second.step != 0 || first.step != columns * size_of(how.first.storage) || out_step != columns))
+    return false;
+
+  // A row that serves for all is repeated, so that short rows make long runs.
+  Index run = std::clamp<Index>(expression.scratch_bytes() / columns, 1, ceil_div(rows, 4));
+  if (run > 1) {
+    auto* repeated = reinterpret_cast<std::byte*>(scratch);
+    expression.convert->restore(second.data, 0, Storage::u8, 0, run, columns, Storage::u8, repeated, columns);
+    second.data = repeated;
+  }
+  for (Index row = 0; row < rows; row += run) {
+    run = std::min(run, rows - row);
+    expression.convert->combine(how, first.data + row * first.step, second.data, run * columns, out + row * out_step);
+  }
   return true;
 }
 
@@ -73,7 +87,7 @@ void Expression::run(const Stream* streams, Index rows, Index columns, std::byte
     rows = 1;
   }
   if (!table.empty()) return look_up(*this, streams[0], rows, columns, out, out_step);
-  if (columns == 0 || (rows == 1 && combine_bytes(*this, streams, columns, out))) return;
+  if (rows == 0 || columns == 0 || combine_bytes(*this, streams, rows, columns, out, out_step, scratch)) return;
 
   const Index block_rows = rows == 1 ? 1 : std::max<Index>(1, kBlock / columns);
   const bool stores_itself = format.storage == Storage::f32 && !rounds && (block_rows == 1 || out_step == 4 * columns);
