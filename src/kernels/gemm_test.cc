@@ -194,11 +194,11 @@ bool expect_same_sums_with_skipping(const Table& table, WeightKind kind, unsigne
   call.out = walk(actual);
   const SkippingKernels& skipping = *table.gemm->skipping;
   const Buffer scratch(skipping.scratch_bytes(segments, steps));
-  const bool skips = skipping.multiply[static_cast<int>(kind)](call, scratch.data());
+  const bool skips = skipping.multiply[static_cast<int>(kind)](call, scratch.data(), seed % 4 >= 2);
   EXPECT_TRUE(actual == (skips ? expected : std::vector<float>(expected.size()))) << "seed " << seed;
 
   std::fill(inputs.begin(), inputs.end(), 1.0F);
-  EXPECT_FALSE(skipping.multiply[static_cast<int>(kind)](call, scratch.data())) << "seed " << seed;
+  EXPECT_FALSE(skipping.multiply[static_cast<int>(kind)](call, scratch.data(), seed % 4 >= 2)) << "seed " << seed;
   return skips;
 }
 

@@ -39,7 +39,9 @@ class Builder {
 
   // Those of AVX2 where `kernels` have 512 bits, and else the same. Half a wide vector goes as fast there, or faster.
   const kernels::Table& narrower_kernels() const;
-  const kernels::Table& kernels_for(Index floats) const { return 2 * floats <= kernels.lanes ? narrower_kernels() : kernels; }
+  const kernels::Table& kernels_for(Index floats) const {
+    return 2 * floats <= kernels.lanes ? narrower_kernels() : kernels;
+  }
 
   const Node& node(NodeId id) const { return graph.nodes[id]; }
   bool is_taken(NodeId id) const { return taken_[id]; }

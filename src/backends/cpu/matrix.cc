@@ -54,7 +54,9 @@ void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kern
   set_weights(call, matrix);
   if (columns.begin > 0) skip_columns(call, columns.begin);
   call.columns = columns.size();
-  if (matrix.skips_zeros && gemm.skipping->multiply[static_cast<int>(matrix.kind)](call, scratch, halves_wide_vectors())) return;
+  if (matrix.skips_zeros &&
+      gemm.skipping->multiply[static_cast<int>(matrix.kind)](call, scratch, halves_wide_vectors()))
+    return;
 
   Index block = columns.size();
   if (call.rows > 6 && block * matrix.column_bytes > budget) {

@@ -51,7 +51,7 @@ struct MatrixSource {
   // Quantised weights are packed as centred integers, and the caller applies their scales, unless this is set (with
   // f32) or the scales are per block.
   bool dequantizes = false;
-  bool meets_zeros = false;  // So many of its float activations are zero that leaving them out may pay.
+  bool meets_zeros = false;                 // So many of its float activations are zero that leaving them out may pay.
   const kernels::Table* kernels = nullptr;  // That will read it, if they are not the builder's.
 };
 
@@ -79,8 +79,8 @@ std::shared_ptr<const PackedMatrix> pack_matrix(const Builder& builder, const Ma
 void set_weights(kernels::GemmCall& call, const PackedMatrix& matrix);
 
 // Computes a range of the matrix's columns, which starts on a panel. `call` describes the whole product but for the
-// weights, and is used up. Columns are taken in blocks whose weights stay in the cache while all rows pass. A matrix that
-// skips zeros needs the `scratch` of SkippingKernels, and `tiles` need theirs.
+// weights, and is used up. Columns are taken in blocks whose weights stay in the cache while all rows pass. A matrix
+// that skips zeros needs the `scratch` of SkippingKernels, and `tiles` need theirs.
 void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
               std::byte* scratch = nullptr, const kernels::TileKernels* tiles = nullptr);
 

@@ -278,10 +278,11 @@ PackedMatrix pack(const Builder& builder, const kernels::Table& table, const Mat
 std::shared_ptr<const PackedMatrix> pack_matrix(const Builder& builder, const MatrixSource& source, WeightKind kind) {
   const kernels::Table& table = source.kernels != nullptr ? *source.kernels : builder.kernels;
   const std::string layout =
-      text("matrix ", name_of(kind), ' ', table.isa, ' ', source.tensor.type, ' ', source.columns, 'x',
-           source.depth, ' ', fingerprint(source.tensor.quantization), source.dequantizes ? " real " : " ",
+      text("matrix ", name_of(kind), ' ', table.isa, ' ', source.tensor.type, ' ', source.columns, 'x', source.depth,
+           ' ', fingerprint(source.tensor.quantization), source.dequantizes ? " real " : " ",
            source.meets_zeros ? "finite? " : "", source.layout);
-  return builder.weights.get<PackedMatrix>(source.tensor.constant, layout, [&] { return pack(builder, table, source, kind); });
+  return builder.weights.get<PackedMatrix>(source.tensor.constant, layout,
+                                           [&] { return pack(builder, table, source, kind); });
 }
 
 }  // namespace slipstream::cpu

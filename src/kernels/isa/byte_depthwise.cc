@@ -17,9 +17,10 @@ SLIPSTREAM_INLINE void add_quads(I32 (&sums)[kLines][kPixels], const ByteDepthwi
   SLIPSTREAM_UNROLL for (int column = 0; column < kColumns; ++column, offset += step) {
     asm("" : "+r"(offset));
     // Every window has a column that exists.
-    const bool exists = (column >= kTaps - 1 || column >= -first_column) && (column <= kColumns - kTaps || column < end);
-    const U8 quads = __builtin_expect(exists, true) ? load_quads(a + offset, b + offset, c + offset, d + offset)
-                                                    : U8{} + call.zero;
+    const bool exists =
+        (column >= kTaps - 1 || column >= -first_column) && (column <= kColumns - kTaps || column < end);
+    const U8 quads =
+        __builtin_expect(exists, true) ? load_quads(a + offset, b + offset, c + offset, d + offset) : U8{} + call.zero;
     SLIPSTREAM_UNROLL for (int tap = kTaps - 1; tap >= 0; --tap) {
       const int pixel = (column - tap) / kStride;
       if (column < tap || (column - tap) % kStride != 0 || pixel >= kPixels) continue;

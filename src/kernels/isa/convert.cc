@@ -173,7 +173,8 @@ void combine_as(const Combination how, const First* first, const uint8_t* second
     store_narrowed(to + i + 2 * kLanes, stored(four[2]), stored(four[3]));
 #endif
   }
-  for_each_vector(count - i, [&](Index k, auto... rest) { store_ints(to + i + k, stored(steps(i + k, rest...)), rest...); });
+  for_each_vector(count - i,
+                  [&](Index k, auto... rest) { store_ints(to + i + k, stored(steps(i + k, rest...)), rest...); });
 }
 
 void combine(const Combination& how, const void* first, const void* second, Index count, void* to) {

@@ -332,8 +332,8 @@ SLIPSTREAM_INLINE void sum_tile(typename Weights::Sum (&sums)[kRows][kVectors], 
   }
 #endif
   // A step of many sums has time to spare for a request of its own.
-  constexpr bool kFetchesAsItGoes = kLanes == 16 && kRows * kVectors >= 16 && requires { Weights::kBytes; } &&
-                                    !kIsGuarded<Weights>;
+  constexpr bool kFetchesAsItGoes = kLanes == 16 && kRows * kVectors >= 16 && requires { Weights::kBytes; }
+  &&!kIsGuarded<Weights>;
   if constexpr (kRows > 2 && !kFetchesAsItGoes) fetcher.fetch_at_once();  // With fewer, memory is busy already.
   using Sum = typename Weights::Sum;
   const auto* initial = static_cast<const int32_t*>(call.initial);

@@ -132,7 +132,8 @@ struct Transposer {
   template <int kTiles>
   SLIPSTREAM_INLINE static void tile(const byte* from, Index from_stride, byte* to, Index to_stride) {
     decltype(load_lines<kTiles>(from, 0)) lines[kSide], zipped[kSide];
-    SLIPSTREAM_UNROLL for (int i = 0; i < kSide; ++i) lines[i] = load_lines<kTiles>(from + i * from_stride, from_stride);
+    SLIPSTREAM_UNROLL for (int i = 0; i < kSide; ++i) lines[i] =
+        load_lines<kTiles>(from + i * from_stride, from_stride);
     SLIPSTREAM_UNROLL for (int round = 0; round < __builtin_ctz(kSide); ++round) {
       SLIPSTREAM_UNROLL for (int i = 0; i < kSide / 2; ++i) {
         zipped[2 * i] = shuffle<Zip<0, kTiles * kSide>>(lines[i], lines[i + kSide / 2]);

@@ -14,20 +14,24 @@ class ByteTable {
   SLIPSTREAM_INLINE explicit ByteTable(const uint8_t* table) {
     SLIPSTREAM_UNROLL for (int i = 0; i < 4; ++i) {
       const uint8_t* first = table + 128 * (i / 2) + 32 * (i % 2);
-      pairs_[i] = _mm512_or_si512(as<__m512i>(load_as_shorts(first)), _mm512_slli_epi16(as<__m512i>(load_as_shorts(first + 64)), 8));
+      pairs_[i] = _mm512_or_si512(as<__m512i>(load_as_shorts(first)),
+                                  _mm512_slli_epi16(as<__m512i>(load_as_shorts(first + 64)), 8));
     }
   }
 
   SLIPSTREAM_INLINE U8 operator()(U8 x) const {
     const auto bytes = as<__m512i>(x);
-    const auto has_bit = [=](int bit) { return _mm512_test_epi16_mask(bytes, _mm512_set1_epi16(static_cast<int16_t>(1 << bit))); };
+    const auto has_bit = [=](int bit) {
+      return _mm512_test_epi16_mask(bytes, _mm512_set1_epi16(static_cast<int16_t>(1 << bit)));
+    };
     const auto pairs_of = [this](__m512i index, __mmask32 is_high) {
       return _mm512_mask_blend_epi16(is_high, _mm512_permutex2var_epi16(pairs_[0], index, pairs_[1]),
                                      _mm512_permutex2var_epi16(pairs_[2], index, pairs_[3]));
     };
     const __m512i even = pairs_of(bytes, has_bit(7)), odd = pairs_of(_mm512_srli_epi16(bytes, 8), has_bit(15));
-    return as<U8>(_mm512_mask_blend_epi8(0xAAAAAAAAAAAAAAAA, _mm512_mask_srli_epi16(even, has_bit(6), even, 8),
-                                         _mm512_mask_slli_epi16(odd, _mm512_testn_epi16_mask(bytes, _mm512_set1_epi16(1 << 14)), odd, 8)));
+    return as<U8>(_mm512_mask_blend_epi8(
+        0xAAAAAAAAAAAAAAAA, _mm512_mask_srli_epi16(even, has_bit(6), even, 8),
+        _mm512_mask_slli_epi16(odd, _mm512_testn_epi16_mask(bytes, _mm512_set1_epi16(1 << 14)), odd, 8)));
   }
 
  private:

@@ -19,6 +19,19 @@ TEST(Chain, ExpandDepthwiseProjectIsOneStep) {
   });
 }
 
+TEST(Chain, ProductsOfOneRowShareSteps) {
+  for_each_case(3, [](Net& net) {
+    if (is_dynamic(net) || net.types.activations == DType::i16) return;
+    constexpr int kLayers = 20;
+    TensorId y = net.image({1, net.pick(1, 150)});
+    for (int layer = 0; layer < kLayers; ++layer) {
+      y = net.convolve(y, ops::FullyConnected{.activation = net.activation()}, {net.pick(2, 150), net.channels(y)});
+    }
+    const std::string kernels = expect_matches_reference(net, net.tolerance(kLayers));
+    EXPECT_EQ(std::count(kernels.begin(), kernels.end(), '\n'), 2) << kernels;
+  });
+}
+
 TEST(Chain, AbsorbsResidualsAndActivations) {
   for_each_case(10, [](Net& net) {
     if (is_dynamic(net)) return;

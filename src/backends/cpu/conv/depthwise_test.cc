@@ -1,3 +1,5 @@
+#include "backends/cpu/cpu_backend.h"
+#include "kernels/table.h"
 #include "testing/test_net.h"
 
 namespace slipstream::testing {
@@ -38,6 +40,36 @@ TEST(Convolution, DepthwiseThreeByThree) {
     if (followed && net.pick(0, 2) > 0)
       net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
     expect_matches_reference(net, depthwise_tolerance(net));
+  });
+}
+
+TEST(Convolution, DepthwiseBytesGoInQuads) {
+  for_each_case(40, [](Net& net) {
+    if (net.types.is_float() || net.types.activations == DType::i16 || net.types.weights == DType::i4) return;
+    const Index taps = net.one_of<Index>({3, 3, 5, 7}), stride = taps < 7 ? net.pick(1, 2) : 1;
+    const Index dilation = stride == 1 ? net.one_of<Index>({1, 1, 2, 3}) : 1, rows = net.one_of({taps, net.pick(3, 9)});
+    const Index channels = net.one_of<Index>({16, net.pick(17, 50), net.pick(140, 170)});
+    const ops::Window window{.stride = {stride, stride, 1},
+                             .dilation = {dilation, dilation, 1},
+                             .padding = net.one_of({Padding::same, Padding::valid})};
+    const auto extent = [&](Index size, Index least_outputs) {
+      const Index lost = window.padding == Padding::valid ? (size - 1) * dilation : 0;
+      return lost + net.pick(least_outputs, 18) * stride - net.pick(0, stride - 1);
+    };
+    const TensorId x = net.image({net.pick(1, 2), extent(rows, 1), extent(taps, 2 * dilation), channels});
+    const TensorId y = net.convolve(x, ops::DepthwiseConv2D{window, net.activation()}, {1, rows, taps, channels});
+    // Less a zero point at either end, some weights are the sum of two or three signed bytes.
+    if (net.types.weights == DType::u8 && net.pick(0, 1) == 0)
+      net.graph[net.graph.nodes.back().inputs[1]].quantization.zero_point = net.one_of({0, 128, 255});
+    if (net.pick(0, 2) == 0) net.conv(y, 8, 1);
+    expect_matches_reference(net, net.tolerance());
+    for (const kernels::Table* table : kernels::available_tables()) {
+      if (table->byte_depthwise == nullptr) continue;
+      const Outcome outcome =
+          run_guarded(*make_cpu_backend({.isa_cap = table->isa}), net.finished(), net.input_values, 1);
+      EXPECT_TRUE(mentions(outcome.kernels.front(), text("depthwise ", rows, 'x', taps, " i8x4")))
+          << outcome.kernels.front();
+    }
   });
 }
 

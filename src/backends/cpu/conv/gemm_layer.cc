@@ -36,9 +36,8 @@ class GemmLayer : public Layer {
     choose_input_format(builder.graph[conv.input]);
 
     const Index lane_macs = conv.macs() / out.channels * round_up(out.channels, table_.lanes);
-    const std::vector<Product> products =
-        split_into_products(conv, table_.lanes, gemm_.panel_columns,
-                            finishing_.has_dense_residual() && lane_macs >= kLeastMacsToMerge);
+    const std::vector<Product> products = split_into_products(
+        conv, table_.lanes, gemm_.panel_columns, finishing_.has_dense_residual() && lane_macs >= kLeastMacsToMerge);
     const Index merged = products.front().x.merged;
     finishing_.repeat(merged);
     needs_dense_output = merged > 1;

@@ -53,13 +53,13 @@ class TapProductLayer : public Layer {
     if (part.size() == 0) return;
     const Index first = call.lines.begin * out.width + part.begin, segment = 0;
     kernels::GemmCall product{.rows = part.size(),
-              .activations = {call.in + first * input.step, input.step, 0},
-              .out = {call.out + first * output.step, output.step, 0},
-              .segments = &segment,
-              .segment_count = 1,
-              .segment_steps = in.channels,
-              .epilogue = {.storage = Storage::i32},
-              .upcoming = call.upcoming};
+                              .activations = {call.in + first * input.step, input.step, 0},
+                              .out = {call.out + first * output.step, output.step, 0},
+                              .segments = &segment,
+                              .segment_count = 1,
+                              .segment_steps = in.channels,
+                              .epilogue = {.storage = Storage::i32},
+                              .upcoming = call.upcoming};
     multiply(gemm_, *matrix_, product, {0, out.channels});
   }
 

@@ -103,7 +103,8 @@ struct Compiler {
       slot[i] = free_slots.back();
       free_slots.pop_back();
       expression.instructions.push_back({builder.kernels.elementwise->kernel_for(what.function), what.arguments,
-                                         slot_of(operands[0]), slot_of(operands[1]), slot_of(operands[2]), slot[i], what.function});
+                                         slot_of(operands[0]), slot_of(operands[1]), slot_of(operands[2]), slot[i],
+                                         what.function});
     }
     expression.result = slot_of(result);
   }

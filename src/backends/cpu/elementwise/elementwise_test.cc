@@ -92,6 +92,23 @@ TEST(Elementwise, BroadcastsEitherSideInEveryType) {
   }
 }
 
+TEST(Elementwise, CombinesBytesOfEitherSignWithARowOrAnImage) {
+  for (unsigned seed = 0; seed < 120; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    TestGraph test(seed);
+    const DType type = test.one_of({DType::i8, DType::u8});
+    const Index columns = test.one_of<Index>({5, 24, 64, 100, 5000}), rows = test.pick(1, 1 + 20'000 / columns);
+    const TensorId image = test.input(type, {rows, columns}, test.quantization(type, 1));
+    const TensorId other = test.input(type, {test.one_of<Index>({1, rows}), columns}, test.quantization(type, 1));
+    const Binary op{test.one_of({Binary::add, Binary::sub, Binary::mul}),
+                    test.one_of<ops::Clamp>({{}, {0}, {-0.5F, 0.25F}})};
+    // The narrower range saturates.
+    test.add(op, seed % 2 == 0 ? std::vector{image, other} : std::vector{other, image}, type,
+             test.quantization(type, test.one_of({2.0, 0.5})));
+    expect_matches_reference(test, {.steps = 1});
+  }
+}
+
 TEST(Elementwise, AGroupIsOneStep) {
   TestGraph test(1);
   const Dims shape = {3, 50, 37};

@@ -28,7 +28,7 @@ void look_up(const Expression& expression, const Stream& in, Index rows, Index c
 
 // One sum, difference or product that reads and writes bytes needs no floats in memory. Returns whether this is one.
 bool combine_bytes(const Expression& expression, const Stream* streams, Index rows, Index columns, std::byte* out,
- Index out_step, float* scratch) {
+                   Index out_step, float* scratch) {
   using enum kernels::Function;
   if (expression.instructions.size() != 1 || expression.inputs.size() != 2 || size_of(expression.format.storage) != 1)
     return false;
