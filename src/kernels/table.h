@@ -16,7 +16,9 @@ struct Table {
   const struct GemmKernels* gemm = nullptr;
   const struct TileKernels* tiles = nullptr;  // Most sets have none.
   const struct DepthwiseKernels* depthwise = nullptr;
-  const struct ByteDepthwiseKernels* byte_depthwise = nullptr;  // Only with AVX-512's VNNI.
+  // These two only with AVX-512's VNNI.
+  const struct ByteDepthwiseKernels* byte_depthwise = nullptr;
+  const struct ByteRowKernels* byte_row = nullptr;
   const struct WinogradKernels* winograd = nullptr;
   const struct LineWinogradKernels* line_winograd = nullptr;
   const struct NarrowKernels* narrow = nullptr;

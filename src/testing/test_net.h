@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/error.h"
+#include "kernels/table.h"
 #include "testing/case_stride.h"
 #include "testing/test_graph.h"
 
@@ -117,6 +118,11 @@ void for_each_case(unsigned seeds, Body body) {
 inline bool is_dynamic(const Net& net) { return net.types.is_float() && !is_floating(net.types.weights); }
 inline bool mentions(const std::string& kernels, const std::string& word) {
   return kernels.find(word) != std::string::npos;
+}
+
+// What the first step is called with these kernels.
+inline std::string first_kernel(Net& net, const kernels::Table& table) {
+  return run_guarded(*make_cpu_backend({.isa_cap = table.isa}), net.finished(), net.input_values, 1).kernels.front();
 }
 
 // Winograd's transforms magnify float rounding errors about tenfold.

@@ -32,6 +32,7 @@ extern const SelectionKernels selection_kernels;
 namespace slipstream::kernels::SLIPSTREAM_GEMM_ISA {
 extern const GemmKernels gemm_kernels;
 extern const ByteDepthwiseKernels byte_depthwise_kernels;
+extern const ByteRowKernels byte_row_kernels;
 }  // namespace slipstream::kernels::SLIPSTREAM_GEMM_ISA
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
@@ -50,6 +51,7 @@ extern const Table table = {
     .depthwise = &base::depthwise_kernels,
 #if defined(SLIPSTREAM_ISA_AVX512) || defined(SLIPSTREAM_ISA_AMX) || defined(SLIPSTREAM_ISA_EMULATED512)
     .byte_depthwise = &SLIPSTREAM_GEMM_ISA::byte_depthwise_kernels,
+    .byte_row = &SLIPSTREAM_GEMM_ISA::byte_row_kernels,
 #endif
     .winograd = &base::winograd_kernels,
     .line_winograd = &base::line_winograd_kernels,

@@ -69,10 +69,19 @@ inline void store_bytes(void* to, U8 x, Index bytes) { __builtin_memcpy(to, &x, 
 // The same in whole lanes.
 inline I32 load_words(const void* from, Index count) { return as<I32>(load_bytes(from, 4 * count)); }
 
-// Lane i gets byte i of each of the four. Only sets with 16 lanes need it.
+// Lane i gets byte i of each of the four. Only sets with 16 lanes need this and the next.
 inline U8 load_quads(const std::byte* a, const std::byte* b, const std::byte* c, const std::byte* d) {
   const std::byte* const lines[] = {a, b, c, d};
   return each_lane<U8>([&](int i) { return static_cast<uint8_t>(lines[i % 4][i / 4]); });
+}
+
+// The lanes whose bits are set, moved to the front, and then zeros.
+inline I32 keep_lanes(I32 x, uint64_t bits) {
+  I32 kept = {};
+  for (int i = 0, count = 0; i < kLanes; ++i) {
+    if ((bits >> i & 1) != 0) kept[count++] = x[i];
+  }
+  return kept;
 }
 
 // A bit for each lane that is 0. Arm has no use for it.

@@ -123,6 +123,7 @@ class ByteDepthwiseLayer : public Layer {
     zero_line_.assign(in.width * input.step, static_cast<std::byte>(demand.format.zero));
     tables.add(this);
     tables.add(taps_.get());
+    tables.add(taps_->memory.get(), taps_->bytes);
     tables.add_arrays(taps_->vectors, initial_, finishing_.scale);
   }
 

@@ -229,6 +229,24 @@ TEST(Convolution, FullyConnected) {
   });
 }
 
+TEST(Convolution, OneRowOfBytesAfterARectifier) {
+  for_each_case(16, [](Net& net) {
+    if (net.types.activations != DType::i8 || net.types.weights != DType::i8) return;
+    const Index depth = net.pick(64, 300), columns = net.one_of<Index>({64, 128, net.pick(65, 400), 4000});
+    const TensorId rectified = net.convolve(net.image({1, 20}), ops::FullyConnected{.activation = {0}}, {depth, 20});
+    // With the largest scale, all are zero.
+    net.graph[rectified].quantization = {net.one_of({0.01F, 0.01F, 0.002F, 100.0F}), -128};
+    const TensorId y = net.convolve(rectified, ops::FullyConnected{.activation = net.activation()}, {columns, depth});
+    if (net.pick(0, 2) == 0) net.layer(ops::Binary{ops::Binary::add}, {y, net.image({1, columns})});
+    expect_matches_reference(net, net.tolerance(),
+                             {.rounding = net.one_of({Rounding::float32, Rounding::fixed_point})});
+    for (const kernels::Table* table : kernels::available_tables()) {
+      if (table->byte_row == nullptr) continue;
+      EXPECT_TRUE(mentions(first_kernel(net, *table), "without zeros"));
+    }
+  });
+}
+
 TEST(Convolution, DeepByteProductsUseTiles) {
   for_each_case(4, [](Net& net) {
     if (is_floating(net.types.weights) || net.types.activations == DType::i16) return;
@@ -240,9 +258,7 @@ TEST(Convolution, DeepByteProductsUseTiles) {
     expect_matches_reference(net, net.tolerance());
     for (const kernels::Table* table : kernels::available_tables()) {
       if (table->tiles == nullptr) continue;
-      const Outcome outcome =
-          run_guarded(*make_cpu_backend({.isa_cap = table->isa}), net.finished(), net.input_values, 1);
-      EXPECT_TRUE(mentions(outcome.kernels.front(), "amx")) << outcome.kernels.front();
+      EXPECT_TRUE(mentions(first_kernel(net, *table), "amx"));
     }
   });
 }

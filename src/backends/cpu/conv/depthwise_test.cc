@@ -1,5 +1,3 @@
-#include "backends/cpu/cpu_backend.h"
-#include "kernels/table.h"
 #include "testing/test_net.h"
 
 namespace slipstream::testing {
@@ -65,10 +63,7 @@ TEST(Convolution, DepthwiseBytesGoInQuads) {
     expect_matches_reference(net, net.tolerance());
     for (const kernels::Table* table : kernels::available_tables()) {
       if (table->byte_depthwise == nullptr) continue;
-      const Outcome outcome =
-          run_guarded(*make_cpu_backend({.isa_cap = table->isa}), net.finished(), net.input_values, 1);
-      EXPECT_TRUE(mentions(outcome.kernels.front(), text("depthwise ", rows, 'x', taps, " i8x4")))
-          << outcome.kernels.front();
+      EXPECT_TRUE(mentions(first_kernel(net, *table), text("depthwise ", rows, 'x', taps, " i8x4")));
     }
   });
 }

@@ -194,6 +194,9 @@ class ChainBuilder {
       const auto make = suits_byte_depthwise(builder_, conv) ? make_byte_depthwise_layer : make_depthwise_layer;
       push(make(builder_, conv, std::move(finishing)));
       stage_ = Stage::windowed;
+    } else if (suits_byte_row(builder_, conv)) {
+      push(make_byte_row_layer(builder_, conv, std::move(finishing)));
+      stage_ = Stage::closed;
     } else if (suits_narrow_layer(builder_, conv, finishing)) {
       push(make_narrow_layer(builder_, conv, std::move(finishing)));
       stage_ = Stage::closed;

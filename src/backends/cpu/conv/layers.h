@@ -37,6 +37,10 @@ LayerPtr make_depthwise_layer(const Builder& builder, const Convolution& conv, F
 bool suits_byte_depthwise(const Builder& builder, const Convolution& conv);
 LayerPtr make_byte_depthwise_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 
+// Likewise, for one row of bytes that are often zero.
+bool suits_byte_row(const Builder& builder, const Convolution& conv);
+LayerPtr make_byte_row_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
+
 // For Rounding::fixed_point: requantises the sums that the layer before it left as floats.
 LayerPtr make_rescaling_layer(const Builder& builder, const Convolution& conv);
 

@@ -1,0 +1,100 @@
+// An 8-bit product of one row that follows a rectifier (kernels/byte_row.h).
+#include "backends/cpu/conv/layers.h"
+#include "backends/cpu/conv/positive.h"
+#include "base/error.h"
+#include "kernels/byte_row.h"
+#include "kernels/movement.h"
+
+namespace slipstream::cpu {
+namespace {
+
+using kernels::kByteRowGroup;
+using kernels::kByteRowPanel;
+
+std::shared_ptr<std::byte> pack_by_depth(const Builder& builder, const Convolution& conv) {
+  const Index depth = conv.in.channels, columns = conv.out.channels;
+  std::shared_ptr<std::byte> memory =
+      builder.weights.allocate(checked_multiply(round_up(columns, kByteRowGroup), depth));
+  for (Index first = 0; first < columns; first += kByteRowPanel) {
+    const Index count = std::min(kByteRowPanel, columns - first), width = round_up(count, kByteRowGroup);
+    std::byte* const panel = memory.get() + first * depth;
+    if (count < width) std::fill_n(panel, width * depth, std::byte{0});
+    builder.kernels.movement->transpose({depth, count, 1, 1, depth, width, 1},
+                                        builder.graph[conv.filter].constant->as<std::byte>() + first * depth, panel);
+  }
+  return memory;
+}
+
+class ByteRowLayer : public Layer {
+ public:
+  ByteRowLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
+      : kernel_(builder.kernels.byte_row->multiply),
+        initial_(round_up(conv.out.channels, kByteRowGroup)),
+        finishing_(std::move(finishing)) {
+    in = conv.in;
+    out = conv.out;
+    demand.format = {Storage::u8};
+    own_format = format_of(builder.graph[finishing_.result]);
+    weights_ = *builder.weights.get<std::shared_ptr<std::byte>>(builder.graph[conv.filter].constant,
+                                                                text("by depth ", in.channels, 'x', out.channels),
+                                                                [&] { return pack_by_depth(builder, conv); });
+    for (Index column = 0; column < out.channels && !finishing_.initial.empty(); ++column)
+      initial_[column] = static_cast<int32_t>(static_cast<Index>(finishing_.initial[column]));
+
+    name = text("gemm i8x4 without zeros", finishing_.name);
+    macs = conv.macs();
+    arithmetic = Arithmetic::int8;
+    weight_bytes = std::ssize(initial_) * in.channels;
+    cycles = weight_bytes / 64;
+    splits_channels = true;
+    scratch_bytes = kernels::byte_row_scratch_bytes(in.channels);
+  }
+
+  void prepare() override {
+    epilogue_ = finishing_.epilogue(output.format);
+    tables.add(this);
+    tables.add_arrays(initial_, finishing_.scale);
+  }
+
+  void run(const LayerCall& call) const override {
+    const Range columns = part_of(out.channels, call.part, call.parts, kByteRowPanel);
+    kernel_({.activations = reinterpret_cast<const uint8_t*>(call.in),
+             .depth = in.channels,
+             .weights = reinterpret_cast<const int8_t*>(weights_.get()),
+             .first_column = columns.begin,
+             .end_column = columns.end,
+             .initial = initial_.data(),
+             .out = call.out,
+             .epilogue = &epilogue_,
+             .scratch = call.scratch});
+  }
+
+ private:
+  void (*kernel_)(const kernels::ByteRowCall&);
+  std::shared_ptr<std::byte> weights_;
+  std::vector<int32_t> initial_;
+  kernels::Epilogue epilogue_;
+  Finishing finishing_;
+};
+
+}  // namespace
+
+bool suits_byte_row(const Builder& builder, const Convolution& conv) {
+  constexpr Index kMostDepth = 1 << 20;  // A place and a byte share a word.
+  const Tensor &input = builder.graph[conv.input], &filter = builder.graph[conv.filter];
+  const VaryingScales* varying = filter.quantization.varying.get();
+  const bool is_one_row = conv.batch * conv.out.pixels() == 1 && conv.is_pointwise() && conv.groups == 1 &&
+                          !conv.transposed && conv.strides.input == 1 && conv.strides.output == conv.in.channels;
+  const bool has_plain_bytes = conv.numerics == Numerics::bytes && filter.type == DType::i8 &&
+                               filter.quantization.zero_point == 0 &&
+                               (varying == nullptr || varying->zero_points.empty()) &&
+                               input.quantization.zero_point == (input.type == DType::i8 ? -128 : 0);
+  return builder.kernels.byte_row != nullptr && is_one_row && has_plain_bytes && conv.out.channels >= kByteRowGroup &&
+         conv.in.channels >= kByteRowGroup && conv.in.channels <= kMostDepth && has_many_zeros(builder, conv.input);
+}
+
+LayerPtr make_byte_row_layer(const Builder& builder, const Convolution& conv, Finishing finishing) {
+  return std::make_unique<ByteRowLayer>(builder, conv, std::move(finishing));
+}
+
+}  // namespace slipstream::cpu

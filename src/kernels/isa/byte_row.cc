@@ -1,0 +1,113 @@
+#include "kernels/byte_row.h"
+
+#include "kernels/isa/finish.h"
+
+namespace slipstream::kernels::SLIPSTREAM_ISA {
+namespace {
+
+static_assert(kByteRowGroup == kVectorBytes);
+
+// The bytes that are not 0, and where each was. Zeros at place 0 fill up the last quad.
+struct Nonzeros {
+  uint32_t* places;
+  uint8_t* values;
+  Index count = 0;
+};
+
+SLIPSTREAM_INLINE Nonzeros list_nonzeros(const ByteRowCall& call) {
+  Nonzeros list = {reinterpret_cast<uint32_t*>(call.scratch),
+                   reinterpret_cast<uint8_t*>(call.scratch) + 4 * (call.depth + 2 * kLanes)};
+  const auto append = [&](I32 entries) SLIPSTREAM_INLINE_LAMBDA {
+    store_raw(list.places + list.count, entries >> 8);
+    store_ints(list.values + list.count, entries & 255);
+  };
+  for_each_vector(call.depth, [&](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
+    const I32 values = load_ints(call.activations + i, rest...);
+    const uint64_t wanted = zero_lanes(values) ^ 0xFFFF;
+    append(keep_lanes((lane_numbers() + static_cast<int32_t>(i)) << 8 | values, wanted));
+    list.count += __builtin_popcountll(wanted);
+  });
+  store_raw(list.places + list.count, I32{});
+  store_raw(list.values + list.count, int32_t{0});
+  return list;
+}
+
+// Within each 16 bytes, as processors shuffle most cheaply: elements from the lower or upper halves, in turns.
+template <int kElements, int kHalf>
+struct Interleave {
+  static constexpr int kPiece = kElements / 4;
+  static constexpr int lane(int i) {
+    return i % 2 * kElements + i / kPiece * kPiece + kHalf * kPiece / 2 + i % kPiece / 2;
+  }
+};
+
+// Quarters from the lower or upper halves, in turns.
+template <int kHalf>
+struct InterleaveQuarters {
+  static constexpr int lane(int i) { return i / 4 % 2 * kLanes + kHalf * kLanes / 2 + i / 8 * 4 + i % 4; }
+};
+
+// Between the order of the columns and that in which interleaving leaves them, either way.
+SLIPSTREAM_INLINE void transpose_quarters(I32* four) {
+  SLIPSTREAM_UNROLL for (int round = 0; round < 2; ++round) {
+    const I32 a = four[0], b = four[1], c = four[2], d = four[3];
+    four[0] = shuffle<InterleaveQuarters<0>>(a, c);
+    four[1] = shuffle<InterleaveQuarters<1>>(a, c);
+    four[2] = shuffle<InterleaveQuarters<0>>(b, d);
+    four[3] = shuffle<InterleaveQuarters<1>>(b, d);
+  }
+}
+
+template <int kHalf>
+SLIPSTREAM_INLINE void add_half_group(I32* sums, U8 values, const U8 (&weights)[4]) {
+  const I16 early = as<I16>(shuffle<Interleave<kVectorBytes, kHalf>>(weights[0], weights[1]));
+  const I16 late = as<I16>(shuffle<Interleave<kVectorBytes, kHalf>>(weights[2], weights[3]));
+  sums[0] = dot_quads(sums[0], values, as<U8>(shuffle<Interleave<2 * kLanes, 0>>(early, late)));
+  sums[1] = dot_quads(sums[1], values, as<U8>(shuffle<Interleave<2 * kLanes, 1>>(early, late)));
+}
+
+template <int kGroups>
+SLIPSTREAM_INLINE void multiply_panel(const ByteRowCall& call, const Nonzeros& list, Index column) {
+  constexpr int kVectors = 4 * kGroups;
+  const int8_t* const panel = call.weights + column * call.depth;
+  I32 sums[kVectors] = {};
+  for (Index i = 0; i < list.count; i += 4) {
+    const U8 values = as<U8>(splat(load_raw<int32_t>(list.values + i)));
+    SLIPSTREAM_UNROLL for (int group = 0; group < kGroups; ++group) {
+      U8 weights[4];
+      SLIPSTREAM_UNROLL for (int k = 0; k < 4; ++k) weights[k] =
+          load_raw<U8>(panel + (Index{list.places[i + k]} * kGroups + group) * kByteRowGroup);
+      add_half_group<0>(sums + 4 * group, values, weights);
+      add_half_group<1>(sums + 4 * group + 2, values, weights);
+    }
+  }
+
+  TileRows rows;
+  rows.out[0] = call.out;
+  SLIPSTREAM_UNROLL for (int group = 0; group < kGroups; ++group, column += kByteRowGroup) {
+    transpose_quarters(sums + 4 * group);
+    F32 tile[1][4];
+    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) tile[0][v] =
+        to_float(as<I32>(as<U32>(sums[4 * group + v]) + load_raw<U32>(call.initial + column + v * kLanes)));
+    if (column + kByteRowGroup <= call.end_column) {
+      finish(tile, *call.epilogue, rows, column);
+      continue;
+    }
+    const F32 spilled[] = {tile[0][0], tile[0][1], tile[0][2], tile[0][3]};
+    for (Index v = 0, first = column; first < call.end_column; ++v, first += kLanes)
+      finish_column<1>(spilled + v, 0, *call.epilogue, rows, first, call.end_column - first);
+  }
+}
+
+void multiply_byte_row(const ByteRowCall& call) {
+  const Nonzeros list = list_nonzeros(call);
+  Index column = call.first_column;
+  for (; call.end_column - column > kByteRowGroup; column += kByteRowPanel) multiply_panel<2>(call, list, column);
+  if (column < call.end_column) multiply_panel<1>(call, list, column);
+}
+
+}  // namespace
+
+extern const ByteRowKernels byte_row_kernels = {.multiply = multiply_byte_row};
+
+}  // namespace slipstream::kernels::SLIPSTREAM_ISA
