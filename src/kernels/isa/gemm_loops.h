@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/isa/gemm_tile.h"
+#include "kernels/isa/row_sums.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
