@@ -116,6 +116,9 @@ void free(void* memory) {
   __libc_free(memory);
 }
 
+// To align a mapping, the library takes a huge page more and gives that back at once, untouched. It is no peak.
+static long untrimmed_bytes, peak_before_mapping;
+
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): the C library's names are reserved.
 void* mmap(void* address, size_t size, int protection, int flags, int file, off_t offset) {
   if (IS_WATCHED()) {
@@ -123,13 +126,21 @@ void* mmap(void* address, size_t size, int protection, int flags, int file, off_
       ++injector.refused_mappings;
       return MAP_FAILED;
     }
+    untrimmed_bytes = 2 << 20;
+    peak_before_mapping = injector.peak_bytes;
     count_bytes((long)size);
   }
   return (void*)syscall(SYS_mmap, address, size, protection, flags, file, offset);
 }
 
 int munmap(void* address, size_t size) {
-  if (IS_WATCHED()) count_bytes(-(long)size);
+  if (IS_WATCHED()) {
+    if ((long)size <= untrimmed_bytes) {
+      untrimmed_bytes -= (long)size;
+      injector.peak_bytes = peak_before_mapping;
+    }
+    count_bytes(-(long)size);
+  }
   return (int)syscall(SYS_munmap, address, size);
 }
 
