@@ -237,7 +237,7 @@ TEST(Convolution, OneRowOfBytesAfterARectifier) {
     // With the largest scale, all are zero.
     net.graph[rectified].quantization = {net.one_of({0.01F, 0.01F, 0.002F, 100.0F}), -128};
     const TensorId y = net.convolve(rectified, ops::FullyConnected{.activation = net.activation()}, {columns, depth});
-    if (net.pick(0, 2) == 0) net.layer(ops::Binary{ops::Binary::add}, {y, net.image({1, columns})});
+    if (net.pick(0, 2) == 0) net.add(ops::Convert{}, {y}, DType::f32);
     expect_matches_reference(net, net.tolerance(),
                              {.rounding = net.one_of({Rounding::float32, Rounding::fixed_point})});
     for (const kernels::Table* table : kernels::available_tables()) {
@@ -254,7 +254,12 @@ TEST(Convolution, DeepByteProductsUseTiles) {
     const TensorId x = net.image({net.pick(1, 2), net.pick(11, 14), net.pick(13, 21), groups * inputs});
     const TensorId y =
         net.convolve(x, ops::Conv2D{Net::same(1), net.activation()}, {groups * net.pick(33, 90), size, size, inputs});
-    if (net.pick(0, 1) == 0) net.layer(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    // A sum of bytes may fall on a near tie, so they get a follower that is exact.
+    if (!net.types.is_float()) {
+      if (net.pick(0, 1) == 0) net.add(ops::Convert{}, {y}, DType::f32);
+    } else if (net.pick(0, 1) == 0) {
+      net.layer(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    }
     expect_matches_reference(net, net.tolerance());
     for (const kernels::Table* table : kernels::available_tables()) {
       if (table->tiles == nullptr) continue;
