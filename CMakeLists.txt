@@ -34,11 +34,16 @@ endif()
 # The runtime leaks at each unloading, hence nodelete.
 function(slipstream_library name export_list)
   set(exports ${PROJECT_SOURCE_DIR}/cmake/${export_list})
-  # The back ends that few models reach come last, so that their pages need not be read in with the others.
+  # What every model needs lies together, so that the pages of the rarer back ends need not be read in with it.
   set(objects $<TARGET_OBJECTS:slipstream_engine>)
-  set(rare "backends[_/](nnapi|opencl|reference)")
-  add_library(${name} SHARED $<FILTER:${objects},EXCLUDE,${rare}> $<FILTER:${objects},INCLUDE,${rare}>)
-  target_link_libraries(${name} PRIVATE ${ARGN} Threads::Threads ${CMAKE_DL_LIBS})
+  set(others ${ARGN})
+  set(dispatch ${ARGN})
+  list(FILTER others EXCLUDE REGEX "_dispatch$")
+  list(FILTER dispatch INCLUDE REGEX "_dispatch$")
+  add_library(${name} SHARED
+    "$<FILTER:${objects},EXCLUDE,backends[_/](nnapi|opencl|reference)>" $<TARGET_OBJECTS:${dispatch}>
+    "$<FILTER:${objects},INCLUDE,backends[_/]reference>" "$<FILTER:${objects},INCLUDE,backends[_/](nnapi|opencl)>")
+  target_link_libraries(${name} PRIVATE ${others} Threads::Threads ${CMAKE_DL_LIBS})
   target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc
     LINKER:-z,nodelete LINKER:-z,defs LINKER:--gc-sections LINKER:--version-script=${exports})
   set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports})
