@@ -128,6 +128,22 @@ TEST(Attention, RandomShapesLayoutsAndMasks) {
   }
 }
 
+// Rows of a mask that are equal take a shortcut, which a single other value must prevent, wherever it lies.
+TEST(Attention, MasksWithEqualRows) {
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph t(seed);
+    const Index queries = t.one_of<Index>({10, 33, 40}), keys = t.one_of<Index>({5, 37, 150});
+    const TensorId mask = t.input(f32, {queries, keys}), key = t.input(f32, {1, keys, 1, 8});
+    const float offsets[] = {0, -kInfinity, 1.5F};
+    for (Index i = 0; i < queries * keys; ++i) set(t, mask, i, offsets[i % keys % 3]);
+    const Index row = t.one_of<Index>({0, 1, queries - 1, t.pick(0, queries - 1)});
+    if (seed % 4 != 0) set(t, mask, row * keys + t.one_of<Index>({0, keys - 1, t.pick(0, keys - 1)}), 4);
+    t.add(ops::Attention{}, {t.input(f32, {1, queries, 1, 8}), key, key, mask});
+    EXPECT_EQ(expect_matches_reference(t, {.absolute = 3e-6}), "attention\n");
+  }
+}
+
 // Query 0 sees no key, and so gives NaN; query 1 sees none until the last block.
 TEST(Attention, InfiniteMasks) {
   constexpr Index kKeys = 300;

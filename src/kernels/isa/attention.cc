@@ -89,15 +89,33 @@ void cap_logits(float* scores, Index count, float cap) {
       count, [=](Index i, auto... rest) { store(scores + i, tanh(load(scores + i, rest...) / cap) * cap, rest...); });
 }
 
+// Converters write a padding mask out for each query, and a causal one differs between queries only near its diagonal.
+bool has_equal_rows(const float* x, Index rows, Index columns, Index stride) {
+  constexpr Index kRowsAtOnce = 8;
+  for (Index first = 1; first < rows; first += kRowsAtOnce) {
+    I32 differs = {};
+    for (Index row = first; row < least(rows, first + kRowsAtOnce); ++row) {
+      for_each_vector(columns, [&](Index i, auto... rest) {
+        differs |= load(x + row * stride + i, rest...) != load(x + i, rest...);
+      });
+    }
+    if (sum_lanes(differs) != 0) return false;
+  }
+  return true;
+}
+
 // `mask` points at the panel's first query and the block's first key.
 void add_mask(const AttentionHead& head, const float* mask, Index queries, Index keys, float* scores, float* spare) {
-  if (head.mask_query_stride == 0) {
-    for (Index i = 0; i < keys * kPanel; i += kLanes) {
-      store(scores + i, load(scores + i) + mask[i / kPanel * head.mask_key_stride]);
+  const Index mask_keys = head.mask_key_stride == 0 ? 1 : keys;
+  if (head.mask_query_stride == 0 || has_equal_rows(mask, queries, mask_keys, head.mask_query_stride)) {
+    for (Index key = 0; key < keys; ++key, scores += kPanel, mask += head.mask_key_stride) {
+      const float offset = *mask;
+      if (offset == 0) continue;
+      store(scores, load(scores) + offset);
+      store(scores + kLanes, load(scores + kLanes) + offset);
     }
     return;
   }
-  const Index mask_keys = head.mask_key_stride == 0 ? 1 : keys;
   if (queries < kPanel) set(spare, mask_keys * kPanel, 0);
   transpose(mask, queries, mask_keys, head.mask_query_stride, spare, kPanel);
   for (Index key = 0; key < keys; ++key, scores += kPanel, spare += kPanel * head.mask_key_stride) {
