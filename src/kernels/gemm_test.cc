@@ -89,6 +89,66 @@ TEST(Gemm, GuardedProductsNeverSaturate) {
   }
 }
 
+// Windows of one to four pixels along lines of any length, of which the first and the last may be cut.
+void expect_exact_sums_along_lines(const Table& table, unsigned seed) {
+  std::mt19937 random(seed);
+  const auto pick = [&](Index min, Index max) { return std::uniform_int_distribution<Index>(min, max)(random); };
+  const Index width = pick(6, 50), lines = pick(1, 4), columns = table.lanes * pick(1, 2), segments = pick(1, 3);
+  const Index channels = 4 * pick(1, 5), taps = seed % 2 == 0 ? 3 : pick(1, 4), stride = seed % 4 == 3 ? 2 : 1;
+  const Index first_x = pick(0, 1) * pick(0, width - 1), all = lines * width - first_x;
+  const Index rows = pick(0, 1) == 0 ? all : pick(1, all), length = taps * channels, depth = segments * length;
+  const Index line_step = (width * stride + taps) * channels;
+  std::vector<uint8_t> image((lines + segments) * line_step);
+  for (uint8_t& byte : image) byte = static_cast<uint8_t>(random());
+  const Buffer weights(columns * depth);
+  std::generate_n(weights.data(), weights.size(), [&] { return static_cast<std::byte>(random()); });
+  std::vector<int32_t> initial(columns + kColumnSlack), expected(lines * width * columns), actual(expected.size());
+  for (int32_t& first : initial) first = static_cast<int32_t>(pick(-1000, 1000));
+  const auto weight_zero = static_cast<int32_t>(pick(0, 1) * pick(-128, 127));
+
+  for (Index pixel = first_x; pixel < first_x + rows; ++pixel) {
+    const uint8_t* window = &image[pixel / width * line_step + pixel % width * stride * channels];
+    for (Index column = 0; column < columns; ++column) {
+      int32_t sum = initial[column];
+      for (Index k = 0; k < depth; ++k) {
+        const auto weight = static_cast<int8_t>(weights.data()[(k / 4 * columns + column) * 4 + k % 4]);
+        sum += window[k / length * line_step + k % length] * (weight - weight_zero);
+      }
+      expected[pixel * columns + column] = sum;
+    }
+  }
+  const Index starts[] = {0, line_step, 2 * line_step};
+  table.gemm->multiply[static_cast<int>(WeightKind::i8_quads)](
+      {.rows = rows,
+       .columns = columns,
+       .width = width,
+       .first_x = first_x,
+       .activations = {reinterpret_cast<std::byte*>(image.data()), stride * channels, line_step},
+       .out = {reinterpret_cast<std::byte*>(actual.data()), 4 * columns, 4 * columns * width},
+       .segments = starts,
+       .segment_count = segments,
+       .segment_steps = length / 4,
+       .weights = weights.data(),
+       .column_bytes = depth,
+       .initial = initial.data(),
+       .weight_zero = weight_zero,
+       .epilogue = {.storage = Storage::i32}});
+  EXPECT_TRUE(actual == expected) << "seed " << seed;
+}
+
+TEST(Gemm, NarrowByteProductsCoverEachLineExactly) {
+  std::vector<const Table*> tables = available_tables();
+  std::erase_if(tables, [](const Table* table) {
+    return table->lanes != 16 || table->gemm->multiply[static_cast<int>(WeightKind::i8_quads)] == nullptr;
+  });
+  if (tables.empty()) GTEST_SKIP() << "it needs AVX-512 with VNNI, or its emulation";
+  for (const Table* table : tables) {
+    SCOPED_TRACE(to_string(table->isa));
+    for (unsigned seed = 0; seed < 400 / testing::case_stride() && !HasFailure(); ++seed)
+      expect_exact_sums_along_lines(*table, seed);
+  }
+}
+
 // Returns whether the product was large enough for tiles.
 bool expect_same_sums_in_tiles(const Table& table, unsigned seed) {
   std::mt19937 random(seed);

@@ -15,6 +15,8 @@ namespace base = SLIPSTREAM_BASE_ISA;
 void multiply_i8_guarded(const GemmCall& call);
 void multiply_u8_guarded(const GemmCall& call);
 Index spin_guarded(Index rounds);
+// In gemm_lines.cc, for byte dot products of 16 lanes. Does nothing if the product does not suit it.
+bool multiply_narrow_lines(const GemmCall& call);
 
 namespace {
 
@@ -50,7 +52,11 @@ Index spin(WeightKind kind, Index rounds) {
 
 template <bool kWanted, class Weights>
 constexpr auto multiply_if() -> void (*)(const GemmCall&) {
-  if constexpr (kWanted) {
+  if constexpr (kWanted && kLanes == 16 && std::is_same_v<Weights, QuadWeights>) {
+    return [](const GemmCall& call) {
+      if (call.rows == 1 || !multiply_narrow_lines(call)) multiply<Weights>(call);
+    };
+  } else if constexpr (kWanted) {
     return multiply<Weights>;
   } else {
     return nullptr;

@@ -157,7 +157,7 @@ SLIPSTREAM_INLINE void for_each_step(const GemmCall& call, auto body) {
 template <class Weights, int kRows, int kVectors>
 SLIPSTREAM_INLINE void accumulate(Weights, typename Weights::Sum (&sums)[kRows][kVectors], const GemmCall& call,
                                   const auto& rows, TileWeights<kVectors> weights, auto... ahead) {
-  constexpr int kHeld = least(kRows, kTileRows);
+  constexpr int kHeld = kRows > kTileRows ? kRows / 2 : kRows;
   const std::byte* a[kHeld];
   hold_rows(a, rows);
   const I16 zero = I16{} + static_cast<int16_t>(call.weight_zero);
@@ -171,10 +171,9 @@ SLIPSTREAM_INLINE void accumulate(Weights, typename Weights::Sum (&sums)[kRows][
       SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) w[v] = load_weights(v);
       SLIPSTREAM_UNROLL for (int r = 0; r < kHeld; ++r) add_to_row<Weights>(sums[r], a[r] + k, w);
       if constexpr (kRows > kTileRows) {  // There are no registers for more addresses, so these rows get an index.
-        Index lower = k + kTileRows * rows.activations.step;
+        Index lower = k + kHeld * rows.activations.step;
         asm("" : "+r"(lower));
-        SLIPSTREAM_UNROLL for (int r = kTileRows; r < kRows; ++r)
-            add_to_row<Weights>(sums[r], a[r - kTileRows] + lower, w);
+        SLIPSTREAM_UNROLL for (int r = kHeld; r < kRows; ++r) add_to_row<Weights>(sums[r], a[r - kHeld] + lower, w);
       }
     }
     weights.advance(Weights::kBytes);

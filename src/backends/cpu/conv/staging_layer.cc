@@ -30,21 +30,36 @@ class StagingLayer : public Layer {
     const bool by_lines = call.lines.size() >= call.parts;
     const Range lines = by_lines ? part_of(call.lines.size(), call.part, call.parts) : Range{0, call.lines.size()};
     const Range pixels = by_lines ? Range{0, out.width} : part_of(out.width, call.part, call.parts);
-    const bool fills = by_lines || call.part == 0;
-    for (Index y = call.lines.begin + lines.begin; y < call.lines.begin + lines.end; ++y) {
-      std::byte* line = call.out + y * output.line_step;
-      if (y < 0 || y >= out.height) {
-        if (fills) std::memset(line - zeros.left * output.step, zero, output.line_step);
-        continue;
-      }
-      if (fills) std::memset(line - zeros.left * output.step, zero, zeros.left * output.step);
-      convert(call, call.in + y * input.line_step + pixels.begin * input.step, pixels.size(),
-              line + pixels.begin * output.step);
-      if (fills) std::memset(line + out.width * output.step, zero, zeros.right * output.step);
+    const Range own = {call.lines.begin + lines.begin, call.lines.begin + lines.end};
+    const Index first = std::clamp<Index>(0, own.begin, own.end);
+    const Range inside = {first, std::clamp(out.height, first, own.end)};
+    if (by_lines || call.part == 0) fill_margins(call.out, own, inside, zero);
+
+    const std::byte* from = call.in + inside.begin * input.line_step + pixels.begin * input.step;
+    std::byte* to = call.out + inside.begin * output.line_step + pixels.begin * output.step;
+    if (to_.dynamic == Dynamic::no && is_dense(input) && is_dense(output)) {  // Then one call takes all lines.
+      return convert_.restore(from, input.line_step, input.format.storage, output.format.zero - input.format.zero,
+                              inside.size(), pixels.size() * in.channels, output.format.storage, to, output.line_step);
     }
+    for (Index y = 0; y < inside.size(); ++y)
+      convert(call, from + y * input.line_step, pixels.size(), to + y * output.line_step);
   }
 
  private:
+  bool is_dense(const Plane& plane) const { return plane.step == in.channels * size_of(plane.format.storage); }
+
+  // Fills all of these lines but the pixels of those `inside` the image. One line's margin touches the next one's.
+  void fill_margins(std::byte* image, Range lines, Range inside, int zero) const {
+    const Index left = to_.zeros.left * output.step;
+    std::byte* gap = image + (lines.begin * output.line_step - left);
+    for (Index y = inside.begin; y < inside.end; ++y) {
+      std::byte* const pixels = image + y * output.line_step;
+      std::memset(gap, zero, pixels - gap);
+      gap = pixels + out.width * output.step;
+    }
+    std::memset(gap, zero, image + (lines.end * output.line_step - left) - gap);
+  }
+
   void quantize(const std::byte* from, Index pixels, kernels::RowScale scale, std::byte* to) const {
     const Storage storage = output.format.storage;
     convert_.encode(reinterpret_cast<const float*>(from), 1 / scale.scale, {-scale.zero, 255 - scale.zero},
