@@ -29,6 +29,8 @@ struct AttentionKernel {
 struct AttentionKernels {
   AttentionKernel many_queries;
   AttentionKernel few_queries;  // For decoding, where most lanes of the other would be idle.
+  // Converters write a padding mask out for each query. One row of it then serves for all.
+  bool (*has_equal_rows)(const float* mask, Index rows, Index columns, Index stride);
 };
 
 }  // namespace slipstream::kernels

@@ -12,7 +12,7 @@ struct Epilogue {
   const float* scale = nullptr;
   const float* bias = nullptr;
   Index residual_columns = 0;  // How many leading columns have a float residual added.
-  float residual_weight = 1;
+  const float* residual_weights = nullptr;
   const float* slope = nullptr;  // Multiplies negative values.
   bool hard_swish = false;
   float min = -__builtin_inff();

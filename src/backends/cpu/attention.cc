@@ -72,7 +72,13 @@ void build_attention(Builder& builder, NodeId id) {
             .outputs = node.outputs,
             .thread_scratch_bytes = byte_size(DType::f32, kernel.scratch_floats(largest)),
             .macs = macs};
-  step.run = [=](const Frame& frame) {
+  // The kernel looks for equal rows too, but again for each head.
+  const bool shares_rows = masked && heads > 1 && mask[1] == 0 && mask[2] != 0;
+  const Index masks = mask[0] != 0 ? query.shape[0] : 1;
+  step.run = [=, has_equal_rows = kernels.has_equal_rows](const Frame& frame) {
+    bool has_one_row = shares_rows;
+    for (Index batch = 0; batch < masks && has_one_row; ++batch)
+      has_one_row = has_equal_rows(frame.in<float>(3) + batch * mask[0], queries, mask[2], mask[2]);
     frame.pool->parallel_for(tasks, [&](Index task, int thread) {
       const Range range = part_of(jobs, task, tasks);
       for (Index job = range.begin; job < range.end; ++job) {
@@ -84,6 +90,7 @@ void build_attention(Builder& builder, NodeId id) {
         work.key = frame.in<float>(1) + offset(key.strides, batch, head / group, 0);
         work.value = frame.in<float>(2) + offset(value.strides, batch, head / group, 0);
         if (masked) work.mask = frame.in<float>(3) + offset(mask, batch, head, chunk.begin);
+        if (has_one_row) work.mask_query_stride = 0;
         work.output = frame.out<float>() + offset(output.strides, batch, head, chunk.begin);
         kernel.run(work, frame.scratch<float>(thread));
       }

@@ -17,9 +17,32 @@ void skip_columns(kernels::GemmCall& call, Index columns) {
   advance(call.column_sums, columns);
   advance(call.epilogue.scale, columns);
   advance(call.epilogue.bias, columns);
+  advance(call.epilogue.residual_weights, columns);
   advance(call.epilogue.slope, columns);
   call.epilogue.residual_columns = std::max<Index>(0, call.epilogue.residual_columns - columns);
   if (call.epilogue.residual_columns > 0) call.residual.first += 4 * columns;
+}
+
+// Whole panels whose weights take up to `budget` bytes, but at least one.
+Index columns_within(Index budget, Index column_bytes, Index panel_columns) {
+  return std::max<Index>(1, budget / column_bytes / panel_columns) * panel_columns;
+}
+
+Index widened_columns(const kernels::Table& kernels, const PackedMatrix& matrix) {
+  return columns_within(cache_sizes().level2 / 4, 2 * matrix.column_bytes, kernels.gemm->panel_columns);
+}
+
+// Calls `compute` for each block of the columns, with the next block's weights as what is upcoming.
+void for_each_block(const PackedMatrix& matrix, kernels::GemmCall& call, Range columns, Index block, auto compute) {
+  kernels::Upcoming* const afterwards = call.upcoming;
+  for (Index left = columns.size(); left > 0; left -= block) {
+    call.columns = std::min(block, left);
+    const Index next = columns.end - left + call.columns;
+    kernels::Upcoming next_block = matrix.memory_of({next, std::min(next + block, columns.end)});
+    call.upcoming = left > block ? &next_block : afterwards;
+    compute();
+    if (left > block) skip_columns(call, block);
+  }
 }
 
 }  // namespace
@@ -58,19 +81,33 @@ void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kern
       gemm.skipping->multiply[static_cast<int>(matrix.kind)](call, scratch, halves_wide_vectors()))
     return;
 
-  Index block = columns.size();
-  if (call.rows > 6 && block * matrix.column_bytes > budget) {
-    block = std::max<Index>(1, budget / matrix.column_bytes / gemm.panel_columns) * gemm.panel_columns;
-  }
-  kernels::Upcoming* const afterwards = call.upcoming;
-  for (Index left = columns.size(); left > 0; left -= block) {
-    call.columns = std::min(block, left);
-    const Index next = columns.end - left + call.columns;
-    kernels::Upcoming next_block = matrix.memory_of({next, std::min(next + block, columns.end)});
-    call.upcoming = left > block ? &next_block : afterwards;
+  const bool is_large = call.rows > 6 && columns.size() * matrix.column_bytes > budget;
+  const Index block = is_large ? columns_within(budget, matrix.column_bytes, gemm.panel_columns) : columns.size();
+  for_each_block(matrix, call, columns, block, [&] {
     if (tiles == nullptr || !tiles->multiply(call, scratch)) gemm.multiply[static_cast<int>(matrix.kind)](call);
-    if (left > block) skip_columns(call, block);
-  }
+  });
+}
+
+Index widening_scratch_bytes(const kernels::Table& kernels, const PackedMatrix& matrix, Index rows) {
+  constexpr Index kLeastRows = 96;
+  if (matrix.kind != WeightKind::f16 || kernels.lanes < 16 || halves_wide_vectors() || rows < kLeastRows) return 0;
+  const Index columns = std::min(widened_columns(kernels, matrix), round_up(matrix.columns, kernels.lanes));
+  const Index bytes = columns * 2 * matrix.column_bytes;
+  return bytes <= cache_sizes().level2 / 2 ? bytes : 0;
+}
+
+void multiply_widened(const kernels::Table& kernels, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
+                      std::byte* scratch) {
+  set_weights(call, matrix);
+  skip_columns(call, columns.begin);
+  for_each_block(matrix, call, columns, widened_columns(kernels, matrix), [&] {
+    const Index count = round_up(call.columns, kernels.lanes) * matrix.column_bytes / 2;
+    kernels.convert->decode(call.weights, 0, {kernels::Storage::f16}, 1, count, reinterpret_cast<float*>(scratch));
+    kernels::GemmCall widened = call;
+    widened.weights = scratch;
+    widened.column_bytes *= 2;
+    kernels.gemm->multiply[static_cast<int>(WeightKind::f32)](widened);
+  });
 }
 
 }  // namespace slipstream::cpu

@@ -84,4 +84,11 @@ void set_weights(kernels::GemmCall& call, const PackedMatrix& matrix);
 void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
               std::byte* scratch = nullptr, const kernels::TileKernels* tiles = nullptr);
 
+// At 512 bits, widening halves takes turns from the multipliers. For many rows it pays to widen a block of columns
+// once, into scratch. Returns the bytes that this takes, or 0 if it does not pay.
+Index widening_scratch_bytes(const kernels::Table& kernels, const PackedMatrix& matrix, Index rows);
+// As `multiply`, with the same sums.
+void multiply_widened(const kernels::Table& kernels, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
+                      std::byte* scratch);
+
 }  // namespace slipstream::cpu

@@ -130,16 +130,17 @@ TEST(Attention, RandomShapesLayoutsAndMasks) {
 
 // Rows of a mask that are equal take a shortcut, which a single other value must prevent, wherever it lies.
 TEST(Attention, MasksWithEqualRows) {
-  for (unsigned seed = 0; seed < 40; ++seed) {
+  for (unsigned seed = 0; seed < 80; ++seed) {
     SCOPED_TRACE(seed);
     TestGraph t(seed);
     const Index queries = t.one_of<Index>({10, 33, 40}), keys = t.one_of<Index>({5, 37, 150});
-    const TensorId mask = t.input(f32, {queries, keys}), key = t.input(f32, {1, keys, 1, 8});
+    const Index batch = t.pick(1, 2), masks = t.pick(1, batch), heads = t.pick(1, 2);
+    const TensorId mask = t.input(f32, {masks, 1, queries, keys}), key = t.input(f32, {batch, keys, heads, 8});
     const float offsets[] = {0, -kInfinity, 1.5F};
-    for (Index i = 0; i < queries * keys; ++i) set(t, mask, i, offsets[i % keys % 3]);
-    const Index row = t.one_of<Index>({0, 1, queries - 1, t.pick(0, queries - 1)});
+    for (Index i = 0; i < masks * queries * keys; ++i) set(t, mask, i, offsets[i % keys % 3]);
+    const Index row = t.pick(0, masks - 1) * queries + t.one_of<Index>({0, 1, queries - 1, t.pick(0, queries - 1)});
     if (seed % 4 != 0) set(t, mask, row * keys + t.one_of<Index>({0, keys - 1, t.pick(0, keys - 1)}), 4);
-    t.add(ops::Attention{}, {t.input(f32, {1, queries, 1, 8}), key, key, mask});
+    t.add(ops::Attention{}, {t.input(f32, {batch, queries, heads, 8}), key, key, mask});
     EXPECT_EQ(expect_matches_reference(t, {.absolute = 3e-6}), "attention\n");
   }
 }

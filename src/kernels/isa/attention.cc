@@ -89,7 +89,6 @@ void cap_logits(float* scores, Index count, float cap) {
       count, [=](Index i, auto... rest) { store(scores + i, tanh(load(scores + i, rest...) / cap) * cap, rest...); });
 }
 
-// Converters write a padding mask out for each query, and a causal one differs between queries only near its diagonal.
 bool has_equal_rows(const float* x, Index rows, Index columns, Index stride) {
   constexpr Index kRowsAtOnce = 8;
   for (Index first = 1; first < rows; first += kRowsAtOnce) {
@@ -107,6 +106,7 @@ bool has_equal_rows(const float* x, Index rows, Index columns, Index stride) {
 // `mask` points at the panel's first query and the block's first key.
 void add_mask(const AttentionHead& head, const float* mask, Index queries, Index keys, float* scores, float* spare) {
   const Index mask_keys = head.mask_key_stride == 0 ? 1 : keys;
+  // A causal mask differs between queries only near its diagonal.
   if (head.mask_query_stride == 0 || has_equal_rows(mask, queries, mask_keys, head.mask_query_stride)) {
     for (Index key = 0; key < keys; ++key, scores += kPanel, mask += head.mask_key_stride) {
       const float offset = *mask;
@@ -128,11 +128,24 @@ void add_mask(const AttentionHead& head, const float* mask, Index queries, Index
 // overlap by itself. ln 2 needs no second part: its error grows only as the result vanishes.
 template <int kCount>
 SLIPSTREAM_INLINE void exp_of_negatives(F32 (&x)[kCount]) {
-  constexpr float kMagic = 0x1.8p23F + 127;  // Rounds to an integer, and leaves it in the low bits as an exponent.
-  F32 shifted[kCount], result[kCount];
+  F32 result[kCount];
   const auto each = [](auto step) __attribute__((always_inline)) {
     SLIPSTREAM_UNROLL for (int i = 0; i < kCount; ++i) step(i);
   };
+#ifdef SLIPSTREAM_HAS_EXPONENT_STEPS
+  F32 rest[kCount];
+  each([&](int i) { x[i] *= 1.44269504F; });
+  each([&](int i) { rest[i] = above_floor(x[i]); });
+  // A minimax fit of 2^rest, within 1e-7.
+  each([&](int i) { result[i] = fma(rest[i], splat(0.00186713057F), splat(0.00901702925F)); });
+  each([&](int i) { result[i] = fma(result[i], rest[i], splat(0.0557999139F)); });
+  each([&](int i) { result[i] = fma(result[i], rest[i], splat(0.24016445F)); });
+  each([&](int i) { result[i] = fma(result[i], rest[i], splat(0.693151312F)); });
+  each([&](int i) { result[i] = fma(result[i], rest[i], splat(1.0F)); });
+  each([&](int i) { x[i] = times_two_to_floor(result[i], x[i]); });
+#else
+  constexpr float kMagic = 0x1.8p23F + 127;  // Rounds to an integer, and leaves it in the low bits as an exponent.
+  F32 shifted[kCount];
   each([&](int i) { x[i] = at_least(x[i], splat(-88.0F)); });
   each([&](int i) { shifted[i] = fma(x[i], splat(1.44269504F), splat(kMagic)); });
   each([&](int i) { x[i] = fma(shifted[i] - kMagic, splat(-0.693147181F), x[i]); });
@@ -142,6 +155,7 @@ SLIPSTREAM_INLINE void exp_of_negatives(F32 (&x)[kCount]) {
   each([&](int i) { result[i] = fma(result[i], x[i], splat(1.0F)); });
   each([&](int i) { result[i] = fma(result[i], x[i], splat(1.0F)); });
   each([&](int i) { x[i] = result[i] * as<F32>(as<U32>(shifted[i]) << 23); });
+#endif
 }
 
 template <int kKeys>
@@ -302,6 +316,7 @@ void attend_few(const AttentionHead& head, float* scores) {
 extern const AttentionKernels attention_kernels = {
     .many_queries = {kPanel, scratch_for_many, attend_many},
     .few_queries = {1, scratch_for_few, attend_few},
+    .has_equal_rows = has_equal_rows,
 };
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -44,6 +44,7 @@ class Slider {
       rows_.residual[line] = call.residual.first + line * call.residual.line_step + 4 * channel;
     }
     if constexpr ((kForm & kScales) != 0) epilogue_.scale += channel;
+    if constexpr ((kForm & kWeighsResidual) != 0) epilogue_.residual_weights += channel;
     if constexpr ((kForm & kSlopes) != 0) epilogue_.slope += channel;
   }
 

@@ -108,20 +108,27 @@ SLIPSTREAM_INLINE void store_bytes_of(auto& tile, const Epilogue& epilogue, cons
 template <Form kForm, int kRows, int kVectors>
 SLIPSTREAM_INLINE void add_residual(F32 (&tile)[kRows][kVectors], const Epilogue& epilogue, const auto& rows,
                                     Index column, Index available) {
-  const F32 weight = splat(epilogue.residual_weight);
-  const auto add = [=](F32& sum, F32 x) SLIPSTREAM_INLINE_LAMBDA {
+  const float* const weights = epilogue.residual_weights;
+  const auto weight_of = [=](int v) SLIPSTREAM_INLINE_LAMBDA {
+    return does(kForm, kWeighsResidual, weights != nullptr) ? load(weights + column + v * kLanes) : splat(1.0F);
+  };
+  const auto add = [](F32& sum, F32 x, F32 weight) SLIPSTREAM_INLINE_LAMBDA {
     sum = (kForm & kWeighsResidual) != 0 ? fma(x, weight, sum) : sum + x;
   };
   const auto addresses = offset_by(rows.residual, 4 * column);
   const auto start = [&](int r) { return reinterpret_cast<const float*>(addresses[r]); };
   if (available >= kVectors * kLanes) {
-    SLIPSTREAM_EACH_IN_TILE add(tile[r][v], load(start(r) + v * kLanes));
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const F32 weight = weight_of(v);
+      SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) add(tile[r][v], load(start(r) + v * kLanes), weight);
+    }
     return;
   }
   SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
     const Index count = least<Index>(available - v * kLanes, kLanes);
     if (count <= 0) break;
-    SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) add(tile[r][v], load(start(r) + v * kLanes, count));
+    const F32 weight = weight_of(v);
+    SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) add(tile[r][v], load(start(r) + v * kLanes, count), weight);
   }
 }
 

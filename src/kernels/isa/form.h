@@ -35,7 +35,7 @@ SLIPSTREAM_INLINE Form form_of(const Epilogue& epilogue, Index columns) {
          part(kRaises, epilogue.min > -kInfinity) | part(kLowers, epilogue.max < kInfinity) |
          part(kRounds, floats && epilogue.rounds) | part(kSaturates, epilogue.saturates) | part(kToFloats, floats) |
          part(kToShorts, epilogue.storage == Storage::i16) |
-         part(kWeighsResidual, adds && epilogue.residual_weight != 1) | part(kHardSwish, epilogue.hard_swish);
+         part(kWeighsResidual, adds && epilogue.residual_weights != nullptr) | part(kHardSwish, epilogue.hard_swish);
 }
 
 constexpr Form kRequantizes = kScales | kClamps, kDequantizes = kScales | kBiases | kToFloats;

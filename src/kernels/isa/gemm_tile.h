@@ -342,11 +342,25 @@ SLIPSTREAM_INLINE void finish_sums(typename Weights::Sum (&sums)[kRows][kVectors
   }
 }
 
+// A large residual is not in the core's caches, and a deep tile has time to wait for it.
+template <int kRows, int kVectors>
+SLIPSTREAM_INLINE void fetch_residual(const GemmCall& call, const auto& rows, Index column) {
+  constexpr Index kLeastSteps = 64;
+  if (call.segment_steps < kLeastSteps || call.epilogue.residual_columns <= column) return;
+  const auto addresses = offset_by(rows.residual, 4 * column);
+  SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) {
+    SLIPSTREAM_UNROLL for (int byte = 0; byte < kVectors * kVectorBytes; byte += 64)
+        __builtin_prefetch(addresses[r] + byte, 0, 2);
+  }
+}
+
 // One tile, from its first sum to its store.
 template <class Weights, int kRows, int kVectors, Form kForm = kAnyForm, class Rows>
 SLIPSTREAM_INLINE void multiply_tile(const GemmCall& call, const Rows& rows, Index column, Index end,
                                      Fetcher& fetcher) {
   typename Weights::Sum sums[kRows][kVectors];
+  if constexpr ((kForm & kAddsFirst) != 0 && kVectors == kPanelVectors && std::is_same_v<Rows, SpacedRows>)
+    fetch_residual<kRows, kVectors>(call, rows, column);
   sum_tile<Weights>(sums, call, rows, column, fetcher);
   finish_sums<Weights, kForm>(sums, call, rows, column, end);
 }

@@ -25,6 +25,11 @@ SLIPSTREAM_INLINE F32 round_even(F32 x) {
 }
 SLIPSTREAM_INLINE I32 round_to_int(F32 x) { return as<I32>(_mm512_cvtps_epi32(x)); }
 
+#define SLIPSTREAM_HAS_EXPONENT_STEPS
+// x - floor(x), which is 0 for an infinity.
+SLIPSTREAM_INLINE F32 above_floor(F32 x) { return _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC); }
+SLIPSTREAM_INLINE F32 times_two_to_floor(F32 x, F32 power) { return _mm512_scalef_ps(x, power); }
+
 SLIPSTREAM_INLINE F32 load_halves(const Half* from) { return _mm512_cvtph_ps(load_raw<__m256i>(from)); }
 
 template <class T>

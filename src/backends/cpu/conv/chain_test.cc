@@ -187,6 +187,27 @@ TEST(Chain, AbsorbsAScaledResidualBlock) {
   }
 }
 
+TEST(Chain, AbsorbsTheScaleAndShiftOfAResidual) {
+  for (unsigned seed = 0; seed < 24; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[seed % 2 == 0 ? 0 : 7]);
+    const Index channels = net.one_of<Index>({7, 24, 64, 150});
+    const TensorId x = net.image({net.pick(2, 40), channels});
+    const auto by_channel = [&](ops::Binary::Kind kind, TensorId operand) {
+      const TensorId values = net.constant(DType::f32, {net.one_of<Index>({channels, channels, 1})});
+      return net.add(ops::Binary{kind}, seed % 4 < 2 ? std::vector{operand, values} : std::vector{values, operand});
+    };
+    TensorId residual = seed % 3 != 0 ? by_channel(ops::Binary::mul, x) : x;
+    if (seed % 3 != 1) residual = by_channel(ops::Binary::add, residual);
+    const TensorId y = net.convolve(x, ops::FullyConnected{}, {channels, channels});
+    const TensorId sum =
+        net.add(ops::Binary{ops::Binary::add, seed % 5 == 0 ? net.activation() : ops::Clamp{}}, {y, residual});
+    if (seed % 5 == 1) net.add(ops::Binary{ops::Binary::add}, {sum, x});
+    const std::string kernels = expect_matches_reference(net, net.tolerance());
+    EXPECT_TRUE(kernels.ends_with(" + add\n") && !mentions(kernels, "elementwise")) << kernels;
+  }
+}
+
 // Gives two in three of the filter's input channels only zero weights.
 void ignore_channels(Tensor& filter) {
   const Constant::Stored stored = filter.constant->stored();

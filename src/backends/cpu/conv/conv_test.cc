@@ -229,6 +229,19 @@ TEST(Convolution, FullyConnected) {
   });
 }
 
+// At 512 bits they are widened, a block of columns at a time.
+TEST(Convolution, HalvesThatManyRowsShare) {
+  for (unsigned seed = 0; seed < 3; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[1]);
+    const Index rows = net.pick(200, 210), depth = net.pick(400, 420), columns = net.pick(270, 300);
+    const TensorId y = net.convolve(net.image({rows, depth}), ops::FullyConnected{}, {columns, depth});
+    if (seed != 1) net.add(ops::Binary{ops::Binary::add}, {y, net.image({rows, columns})});
+    const std::string kernels = expect_matches_reference(net, net.tolerance());
+    EXPECT_TRUE(mentions(kernels, "gemm f")) << kernels;
+  }
+}
+
 TEST(Convolution, OneRowOfBytesAfterARectifier) {
   for_each_case(16, [](Net& net) {
     if (net.types.activations != DType::i8 || net.types.weights != DType::i8) return;

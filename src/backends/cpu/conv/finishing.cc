@@ -58,9 +58,10 @@ class Absorber {
     std::vector<float> values = channel_values(graph_[other], finishing_.channels);
     if (binary->kind == ops::Binary::prelu) return first && set_slope(std::move(values));
     if (finishing_.has_residual()) return reweigh(binary->kind, other) && tighten(binary->activation);
-    const bool taken = values.empty() ? binary->kind == ops::Binary::add && add_residual(other, id)
-                                      : apply_by_channel(binary->kind, values, first);
-    return taken && tighten(binary->activation);
+    if (!values.empty()) return apply_by_channel(binary->kind, values, first) && tighten(binary->activation);
+    if (binary->kind != ops::Binary::add || !can_be_residual(other)) return false;
+    add_residual(finishing_.is_product ? without_scale_and_shift(other) : other);
+    return tighten(binary->activation);
   }
 
  private:
@@ -74,7 +75,10 @@ class Absorber {
     }
     const NodeId next = builder_.free_reader(node.outputs[0]);
     if (next != kNoNode && is_elementwise(graph_, builder_.node(next))) return false;
-    return add_residual(node.inputs[node.inputs[0] == finishing_.result ? 1 : 0], id);
+    const TensorId other = node.inputs[node.inputs[0] == finishing_.result ? 1 : 0];
+    if (!can_be_residual(other)) return false;
+    add_residual(other);
+    return true;
   }
 
   bool tighten(ops::Clamp clamp) {
@@ -108,16 +112,51 @@ class Absorber {
 
   // Scaling a sum that includes the residual, or adding the residual again, only changes the weights of the two.
   bool reweigh(ops::Binary::Kind kind, TensorId other) {
-    float& weight = finishing_.residual_weight;
+    std::vector<float> weights = finishing_.residual_weights;
+    weights.resize(finishing_.channels + kColumnSlack, 1);
     if (kind == ops::Binary::add && other == finishing_.residual_tensor) {
-      weight += 1;
-      return true;
+      for (float& weight : weights) weight += 1;
+    } else {
+      if (kind != ops::Binary::mul || graph_[other].count() != 1) return false;
+      const std::vector<float> factors = channel_values(graph_[other], finishing_.channels);
+      if (factors.empty()) return false;
+      for (float& weight : weights) weight *= factors[0];
+      const bool are_normal = std::all_of(weights.begin(), weights.end(), [](float x) { return std::isnormal(x); });
+      if (!are_normal || !apply_by_channel(kind, factors, true)) return false;
     }
-    if (kind != ops::Binary::mul || graph_[other].count() != 1) return false;
-    const std::vector<float> factors = channel_values(graph_[other], finishing_.channels);
-    if (factors.empty() || !std::isnormal(weight * factors[0]) || !apply_by_channel(kind, factors, true)) return false;
-    weight *= factors[0];
+    finishing_.residual_weights = std::move(weights);
     return true;
+  }
+
+  // If the tensor is made only for the chain, by a plain sum or product with a constant for each channel, takes that
+  // node, moves `tensor` to its other operand, and returns the constant.
+  std::vector<float> take_by_channel(TensorId& tensor, ops::Binary::Kind kind) {
+    const NodeId id = builder_.uses.producer[tensor];
+    if (id == kNoNode || builder_.is_taken(id) || builder_.uses.only_reader(tensor) == kNoNode ||
+        std::count(members_.nodes.begin(), members_.nodes.end(), id) > 0) {
+      return {};
+    }
+    const Node& node = builder_.node(id);
+    const auto* binary = node.as<ops::Binary>();
+    if (binary == nullptr || binary->kind != kind || binary->activation != ops::Clamp{}) return {};
+    const int constant = graph_.input(node, 0).constant ? 0 : 1;
+    const Tensor& operand = graph_.input(node, 1 - constant);
+    std::vector<float> values = channel_values(graph_.input(node, constant), finishing_.channels);
+    if (values.empty() || operand.type != DType::f32 || operand.count() != graph_[tensor].count() ||
+        node.inputs[1 - constant] == finishing_.result) {
+      return {};
+    }
+    members_.nodes.push_back(id);
+    tensor = node.inputs[1 - constant];
+    return values;
+  }
+
+  // Converters fold a norm's gain and bias into the products that read it, which leaves them only on the residual.
+  TensorId without_scale_and_shift(TensorId residual) {
+    const std::vector<float> shift = take_by_channel(residual, ops::Binary::add);
+    if (!shift.empty()) apply_by_channel(ops::Binary::add, shift, true);
+    finishing_.residual_weights = take_by_channel(residual, ops::Binary::mul);
+    return residual;
   }
 
   // Zeros appended to the channels add nothing, so such a Pad need not run.
@@ -130,13 +169,15 @@ class Absorber {
            input.count() / input.shape.back() == output.count() / output.shape.back();
   }
 
-  bool add_residual(TensorId residual, NodeId adder) {
-    if (graph_[residual].type != DType::f32 || graph_[residual].count() != graph_[finishing_.result].count())
-      return false;
+  bool can_be_residual(TensorId id) const {
+    return graph_[id].type == DType::f32 && graph_[id].count() == graph_[finishing_.result].count();
+  }
+
+  void add_residual(TensorId residual) {
     finishing_.residual_tensor = residual;
     finishing_.residual_channels = finishing_.channels;
     const NodeId producer = builder_.uses.producer[residual];
-    if (producer != kNoNode && !builder_.is_taken(producer) && builder_.uses.only_reader(residual) == adder &&
+    if (producer != kNoNode && !builder_.is_taken(producer) && builder_.uses.only_reader(residual) != kNoNode &&
         only_appends_channels(builder_.node(producer))) {
       members_.nodes.push_back(producer);
       residual = builder_.node(producer).inputs[0];
@@ -144,7 +185,6 @@ class Absorber {
     }
     finishing_.residual_operand = members_.read(residual);
     finishing_.name += " + add";
-    return true;
   }
 
   const Builder& builder_;
@@ -175,7 +215,7 @@ kernels::Epilogue Finishing::epilogue(Format format, Index first_channel) const 
       .scale = from(scale),
       .bias = from(bias),
       .residual_columns = std::max<Index>(0, residual_channels - first_channel),
-      .residual_weight = residual_weight,
+      .residual_weights = from(residual_weights),
       .slope = from(slope),
       .hard_swish = hard_swish,
       .min = bounds.min,
@@ -205,7 +245,7 @@ void Finishing::leave_sums() {
 
 void Finishing::repeat(Index times) {
   repeat_array(initial, channels, times);
-  for (std::vector<float>* values : {&scale, &bias, &slope}) repeat_array(*values, channels, times);
+  for (std::vector<float>* values : {&scale, &bias, &residual_weights, &slope}) repeat_array(*values, channels, times);
 }
 
 std::vector<float> Finishing::initial_floats() const {
@@ -226,6 +266,7 @@ Finishing finishing_for(const Graph& graph, TensorId result, ops::Clamp activati
 Finishing finishing_for(const Graph& graph, const Convolution& conv, bool dequantized) {
   Finishing finishing = finishing_for(graph, conv.output, conv.activation);
   const Index channels = finishing.channels = conv.out.channels;
+  finishing.is_product = conv.groups == 1 && conv.is_pointwise();
   std::vector<double> bias;
   if (conv.bias != kNoTensor) {
     const Constant& values = *graph[conv.bias].constant;

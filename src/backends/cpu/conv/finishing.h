@@ -27,9 +27,10 @@ struct ChainMembers {
 struct Finishing {
   TensorId result = kNoTensor;
   Index channels = 0;
+  bool is_product = false;  // A plain matrix product, whose kernels are as fast with any epilogue.
   // Per channel, with slack; empty where unused. Sums start from `initial`, which is in their own units.
   std::vector<double> initial;
-  std::vector<float> scale, bias, slope;
+  std::vector<float> scale, bias, residual_weights, slope;
   bool hard_swish = false;
   kernels::Bounds bounds = {};
   bool rounds = false;
@@ -37,7 +38,6 @@ struct Finishing {
   SideOperand residual_operand;
   TensorId residual_tensor = kNoTensor;
   Index residual_channels = 0;
-  float residual_weight = 1;
   bool residual_is_last = false;
   std::string name;  // Of what was absorbed, as " + add + prelu".
 
@@ -63,7 +63,8 @@ Finishing finishing_for(const Graph& graph, const Convolution& conv, bool dequan
 Finishing finishing_for(const Graph& graph, TensorId result, ops::Clamp activation);
 
 // Takes over the float nodes after `result` that an epilogue can apply: scaling and shifting by channel, adding a
-// residual (also one padded with channels, or as in x + k (x + y)), PReLU, hard-swish and clamping.
+// residual (also one padded with channels, scaled and shifted by channel, or as in x + k (x + y)), PReLU, hard-swish
+// and clamping.
 void absorb_followers(const Builder& builder, Finishing& finishing, ChainMembers& members);
 
 }  // namespace slipstream::cpu

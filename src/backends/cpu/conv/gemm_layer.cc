@@ -148,6 +148,7 @@ class GemmLayer : public Layer {
     kernels::GemmCall call = {};  // All that is the same for every call.
     Index in_offset = 0, out_offset = 0;
     bool is_one_line = false;
+    bool widens = false;
     const kernels::TileKernels* tiles = nullptr;  // If they may pay.
     Index kernel_scratch = 0;                     // Bytes. The scales of a dynamic image follow.
   };
@@ -227,6 +228,9 @@ class GemmLayer : public Layer {
     } else if (kind_ == WeightKind::i8_quads && table_.tiles != nullptr) {
       pass.kernel_scratch = table_.tiles->scratch_bytes(rows, steps, columns);
       if (pass.kernel_scratch > 0) pass.tiles = table_.tiles;
+    } else {
+      pass.kernel_scratch = widening_scratch_bytes(table_, *pass.matrix, rows);
+      pass.widens = pass.kernel_scratch > 0;
     }
     const Index folded_bytes = demand.dynamic == Dynamic::per_image ? 8 * (columns + kernels::kColumnSlack) : 0;
     scratch_bytes = std::max(scratch_bytes, pass.kernel_scratch + folded_bytes);
@@ -295,6 +299,8 @@ class GemmLayer : public Layer {
                                                                    row_scale_offset(in.channels, input.format.storage));
     }
     gemm.upcoming = call.upcoming;
+    if (pass.widens && widening_scratch_bytes(table_, *pass.matrix, gemm.rows) > 0)
+      return multiply_widened(table_, *pass.matrix, gemm, columns, call.scratch);
     multiply(gemm_, *pass.matrix, gemm, columns, call.scratch, pass.tiles);
   }
 

@@ -7,6 +7,8 @@
 namespace slipstream::cpu {
 namespace {
 
+constexpr Index kRowsAtOnce = 4;
+
 class StagingLayer : public Layer {
  public:
   StagingLayer(const kernels::Table& kernels, const Extent& extent, Format from, const Demand& to)
@@ -66,6 +68,19 @@ class StagingLayer : public Layer {
                     stored_zero(scale, storage), true, pixels, in.channels, storage, to, output.step);
   }
 
+  // Each stage covers a few rows before the next begins, so that the rows hide one another's latency.
+  void quantize_rows(const std::byte* from, Index rows, std::byte* to) const {
+    kernels::Bounds bounds[kRowsAtOnce];
+    kernels::RowScale scales[kRowsAtOnce];
+    for (Index row = 0; row < rows; ++row)
+      bounds[row] = convert_.bounds_of(reinterpret_cast<const float*>(from + row * input.step), in.channels);
+    for (Index row = 0; row < rows; ++row) scales[row] = dynamic_scale(bounds[row], to_.asymmetric);
+    for (Index row = 0; row < rows; ++row, from += input.step, to += output.step) {
+      quantize(from, 1, scales[row], to);
+      std::memcpy(to + row_scale_offset(in.channels, output.format.storage), &scales[row], sizeof scales[row]);
+    }
+  }
+
   void convert(const LayerCall& call, const std::byte* from, Index pixels, std::byte* to) const {
     if (to_.dynamic == Dynamic::no) {
       convert_.restore(from, input.step, input.format.storage, output.format.zero - input.format.zero, pixels,
@@ -73,12 +88,8 @@ class StagingLayer : public Layer {
     } else if (to_.dynamic == Dynamic::per_image) {
       quantize(from, pixels, call.image_scale, to);
     } else {
-      for (Index row = 0; row < pixels; ++row, from += input.step, to += output.step) {
-        const kernels::RowScale scale =
-            dynamic_scale(convert_.bounds_of(reinterpret_cast<const float*>(from), in.channels), to_.asymmetric);
-        quantize(from, 1, scale, to);
-        std::memcpy(to + row_scale_offset(in.channels, output.format.storage), &scale, sizeof scale);
-      }
+      for (Index row = 0; row < pixels; row += kRowsAtOnce)
+        quantize_rows(from + row * input.step, std::min(kRowsAtOnce, pixels - row), to + row * output.step);
     }
   }
 
