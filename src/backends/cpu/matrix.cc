@@ -32,6 +32,15 @@ Index widened_columns(const kernels::Table& kernels, const PackedMatrix& matrix)
   return columns_within(cache_sizes().level2 / 4, 2 * matrix.column_bytes, kernels.gemm->panel_columns);
 }
 
+// Whether the rows should stay in the cache, and small blocks of weights pass by them. Wide panels then need less of a
+// cache that another thread may share. Rows that are looked over first would be so again for each block.
+bool keeps_rows(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, const kernels::GemmCall& call) {
+  constexpr Index kLeastRows = 96, kWidePanel = 64;
+  return call.rows >= kLeastRows && gemm.panel_columns >= kWidePanel && matrix.weight_zero == 0 &&
+         matrix.kind == WeightKind::i8_quads &&
+         4 * call.rows * call.segment_count * call.segment_steps <= cache_sizes().level2 / 4;
+}
+
 // Calls `compute` for each block of the columns, with the next block's weights as what is upcoming.
 void for_each_block(const PackedMatrix& matrix, kernels::GemmCall& call, Range columns, Index block, auto compute) {
   kernels::Upcoming* const afterwards = call.upcoming;
@@ -73,7 +82,7 @@ void set_weights(kernels::GemmCall& call, const PackedMatrix& matrix) {
 
 void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
               std::byte* scratch, const kernels::TileKernels* tiles) {
-  static const Index budget = cache_sizes().level2 / 2;
+  static const Index level2 = cache_sizes().level2;
   set_weights(call, matrix);
   if (columns.begin > 0) skip_columns(call, columns.begin);
   call.columns = columns.size();
@@ -81,6 +90,7 @@ void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kern
       gemm.skipping->multiply[static_cast<int>(matrix.kind)](call, scratch, halves_wide_vectors()))
     return;
 
+  const Index budget = tiles == nullptr && keeps_rows(gemm, matrix, call) ? level2 / 16 : level2 / 2;
   const bool is_large = call.rows > 6 && columns.size() * matrix.column_bytes > budget;
   const Index block = is_large ? columns_within(budget, matrix.column_bytes, gemm.panel_columns) : columns.size();
   for_each_block(matrix, call, columns, block, [&] {

@@ -13,6 +13,7 @@ constexpr Form kScales = 1, kBiases = 2, kAddsFirst = 4, kSlopes = 8, kRaises = 
 constexpr Form kClamps = kRaises | kLowers;
 constexpr Form kToFloats = 512, kToShorts = 1024;  // With neither, to bytes.
 constexpr Form kRawSums = 2048, kWeighsResidual = 4096, kHardSwish = 8192;
+constexpr Form kScalesRows = 16384;  // No part of an Epilogue, but of a GemmCall.
 constexpr Form kAnyForm = ~Form{0};
 
 // For a kernel that is compiled for `form`, whether it does a part, which the epilogue `has` or not.

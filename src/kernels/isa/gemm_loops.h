@@ -87,6 +87,10 @@ constexpr auto common_forms() {
   } else if constexpr (std::is_base_of_v<PairWeights<int16_t>, Weights>) {
     return Forms<kRawSums, kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates, kDequantizes,
                  kDequantizes | kClamps, kDequantizes | kHardSwish>{};
+  } else if constexpr (std::is_base_of_v<QuadWeights, Weights> && kLanes == 16) {
+    return Forms<kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates, kDequantizes, kDequantizes | kClamps,
+                 kDequantizes | kAddsFirst, kDequantizes | kScalesRows,
+                 kDequantizes | kScalesRows | kAddsFirst | kWeighsResidual>{};
   } else if constexpr (std::is_base_of_v<QuadWeights, Weights> || kIsGuarded<Weights>) {
     return Forms<kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates, kDequantizes, kDequantizes | kClamps,
                  kDequantizes | kAddsFirst>{};
@@ -103,8 +107,8 @@ SLIPSTREAM_INLINE Index multiply_in_common_form(Forms<kForms...>, const GemmCall
                                                 [[maybe_unused]] Index tiles) {
   const Index residuals = call.epilogue.residual_columns;
   const Index end = (residuals > 0 ? least(residuals, call.columns) : call.columns) / kPanelColumns * kPanelColumns;
-  if (end == 0 || call.row_scales != nullptr) return 0;
-  [[maybe_unused]] const Form form = form_of(call.epilogue, end);
+  if (end == 0) return 0;
+  [[maybe_unused]] const Form form = form_of(call.epilogue, end) | (call.row_scales != nullptr ? kScalesRows : 0);
   const bool is_common =
       ((serves(kForms, form) &&
         (multiply_tiles<Weights, kTileRows, kPanelVectors, kForms>(call, rows, tiles, 0, end), true)) ||

@@ -306,8 +306,7 @@ SLIPSTREAM_INLINE void sum_tile(typename Weights::Sum (&sums)[kRows][kVectors], 
   }
 }
 
-// Of the columns up to `end`, only the last vector may be partial. A tile that is compiled for one form is whole, and
-// its rows have no scales.
+// Of the columns up to `end`, only the last vector may be partial. A tile that is compiled for one form is whole.
 template <class Weights, Form kForm = kAnyForm, int kRows, int kVectors, class Rows>
 SLIPSTREAM_INLINE void finish_sums(typename Weights::Sum (&sums)[kRows][kVectors], const GemmCall& call,
                                    const Rows& rows, Index column, Index end) {
@@ -324,10 +323,11 @@ SLIPSTREAM_INLINE void finish_sums(typename Weights::Sum (&sums)[kRows][kVectors
 
   F32 tile[kRows][kVectors];
   SLIPSTREAM_EACH_IN_TILE tile[r][v] = __builtin_convertvector(sums[r][v], F32);
-  if constexpr (kForm != kAnyForm) return finish<kForm>(tile, call.epilogue, rows, column);
   if constexpr (!std::is_base_of_v<FloatWeights, Weights>) {
-    if (call.row_scales != nullptr) apply_row_scales<takes_signed_bytes<Weights>()>(tile, call, rows, column);
+    if (does(kForm, kScalesRows, call.row_scales != nullptr))
+      apply_row_scales<takes_signed_bytes<Weights>()>(tile, call, rows, column);
   }
+  if constexpr (kForm != kAnyForm) return finish<kForm>(tile, call.epilogue, rows, column);
   constexpr bool kListed = std::is_same_v<Rows, ListedRows>;
   if constexpr (!kListed || kRows == 1 || std::is_same_v<Weights, QuadWeights>) {
     if (column + kVectors * kLanes <= end) return finish(tile, call.epilogue, rows, column);
