@@ -85,6 +85,9 @@ struct TileKernels {
   Index (*spin)(Index rounds);  // As in GemmKernels.
 };
 
+// Exchanges a lane of multiply_byte_groups with the output that it has in the first turn.
+constexpr Index group_lane_of_bytes(Index lane) { return lane % 4 * 4 + lane / 4; }
+
 struct GemmKernels {
   Index panel_columns;
   bool halves_are_fast;
@@ -94,6 +97,13 @@ struct GemmKernels {
   Index (*spin)(WeightKind kind, Index rounds);
 
   const SkippingKernels* skipping = nullptr;
+  // For f32 and i8_quads, where columns come in groups that read as many channels as they make, and that divide a
+  // vector. A segment is one tap, and `segment_steps` are the steps in one group. Each vector of columns has that many
+  // vectors of weights, its turns, and the last overlaps the one before it. In turn t, lane l has the weight from
+  // channel l to output l ^ t; for bytes, from quad l % 4 to output group_lane_of_bytes(l ^ t). They need `initial`,
+  // and take no `weight_zero`, row scales or raw sums. Either may be null.
+  void (*multiply_float_groups)(const GemmCall& call) = nullptr;
+  void (*multiply_byte_groups)(const GemmCall& call) = nullptr;
   Storage byte_storage = Storage::u8;  // Of the activations of i8_quads and i4_blocks.
   bool splits_pairs = false;           // A vector of pairs has its columns' first weights, then their second ones.
   bool joins_quads = false;            // A panel of quads is [two steps][column][8 bytes], and ends on a whole pair.

@@ -1,5 +1,7 @@
 #include "backends/cpu/matrix.h"
 
+#include <bit>
+
 #include "base/cpu.h"
 
 namespace slipstream::cpu {
@@ -78,6 +80,34 @@ void set_weights(kernels::GemmCall& call, const PackedMatrix& matrix) {
   call.column_bytes = matrix.column_bytes;
   call.weight_zero = matrix.weight_zero;
   call.extremes = matrix.extremes.data();
+}
+
+std::vector<int32_t> first_sums(std::span<const double> bias, Index columns, WeightKind kind, int32_t input_zero,
+                                std::span<const int32_t> sums) {
+  std::vector<int32_t> initial(columns + kernels::kColumnSlack);
+  for (Index column = 0; column < columns; ++column) {
+    const double value = bias.empty() ? 0 : bias[column];
+    if (has_float_sums(kind)) {
+      initial[column] = std::bit_cast<int32_t>(static_cast<float>(value));
+    } else {
+      const Index correction = input_zero != 0 ? Index{input_zero} * sums[column] : 0;
+      initial[column] = static_cast<int32_t>(static_cast<Index>(value) - correction);
+    }
+  }
+  return initial;
+}
+
+void fold_image_scale(kernels::RowScale scale, kernels::Storage storage, std::span<const int32_t> sums, Index columns,
+                      Range some, std::byte* scratch, kernels::GemmCall& call) {
+  auto* scales = reinterpret_cast<float*>(scratch);
+  auto* initial = reinterpret_cast<int32_t*>(scales + columns + kernels::kColumnSlack);
+  const float* own = call.epilogue.scale;
+  for (Index i = some.begin; i < some.end + kernels::kColumnSlack; ++i) scales[i] = own[i] * scale.scale;
+  call.epilogue.scale = scales;
+  if (sums.empty()) return;
+  const auto minus_zero = static_cast<uint32_t>(-stored_zero(scale, storage));
+  for (Index i = some.begin; i < some.end; ++i) initial[i] = static_cast<int32_t>(minus_zero * sums[i]);
+  call.initial = initial;
 }
 
 void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -77,6 +78,17 @@ struct PackedMatrix {
 std::shared_ptr<const PackedMatrix> pack_matrix(const Builder& builder, const MatrixSource& source, WeightKind kind);
 
 void set_weights(kernels::GemmCall& call, const PackedMatrix& matrix);
+
+// GemmCall::initial for a bias in the sums' units, which may be empty, and activations with this zero point. `sums`
+// are those of each column's weights.
+std::vector<int32_t> first_sums(std::span<const double> bias, Index columns, WeightKind kind, int32_t input_zero,
+                                std::span<const int32_t> sums);
+
+// A scale that holds for all rows goes into `some` of the columns' own scales and first sums, which takes it out of
+// every tile. Those are then in `scratch`.
+void fold_image_scale(kernels::RowScale scale, kernels::Storage storage, std::span<const int32_t> sums, Index columns,
+                      Range some, std::byte* scratch, kernels::GemmCall& call);
+constexpr Index folded_scale_bytes(Index columns) { return 8 * (columns + kernels::kColumnSlack); }
 
 // Computes a range of the matrix's columns, which starts on a panel. `call` describes the whole product but for the
 // weights, and is used up. Columns are taken in blocks whose weights stay in the cache while all rows pass. A matrix

@@ -113,7 +113,8 @@ TEST(Attention, RandomShapesLayoutsAndMasks) {
     const auto layout = [&] { return t.one_of({Attention::sequence_first, Attention::heads_first}); };
     const Attention op{t.one_of({0.0F, 0.7F}), t.one_of({0.0F, 0.0F, 2.0F}), layout(), layout(), layout(), layout()};
     const Index batch = t.pick(1, 2), shared = t.pick(1, 2), heads = shared * t.pick(1, 2);
-    const Index queries = t.one_of<Index>({1, 3, 16, 37}), keys = seed % 4 == 0 ? t.pick(145, 300) : t.pick(1, 30);
+    const Index queries = t.one_of<Index>({1, 3, 16, 33, 37, 44}),
+                keys = seed % 4 == 0 ? t.pick(145, 300) : t.pick(1, 30);
     const Index depth = t.pick(1, 20);
     const auto operand = [&](Attention::Layout order, Index count, Index length, Index width) {
       return t.input(

@@ -311,10 +311,26 @@ void attend_few(const AttentionHead& head, float* scores) {
   }
 }
 
+// A few queries beyond the last whole panel, such as a picture's class token, are not worth another one.
+void attend_in_panels(const AttentionHead& head, float* scratch) {
+  const Index rest = head.queries % kPanel;
+  if (rest == 0 || rest > kPanel / 6) return attend_many(head, scratch);
+  AttentionHead part = head;
+  part.queries -= rest;
+  if (part.queries > 0) attend_many(part, scratch);
+  part.query += part.queries * head.query_stride;
+  part.output += part.queries * head.output_stride;
+  if (head.mask != nullptr) part.mask += part.queries * head.mask_query_stride;
+  part.queries = rest;
+  attend_few(part, scratch);
+}
+
+Index scratch_for_panels(const AttentionHead& head) { return greatest(scratch_for_many(head), scratch_for_few(head)); }
+
 }  // namespace
 
 extern const AttentionKernels attention_kernels = {
-    .many_queries = {kPanel, scratch_for_many, attend_many},
+    .many_queries = {kPanel, scratch_for_panels, attend_in_panels},
     .few_queries = {1, scratch_for_few, attend_few},
     .has_equal_rows = has_equal_rows,
 };

@@ -1,9 +1,10 @@
-#include "kernels/isa/gemm_loops.h"
+#include "kernels/isa/gemm_groups.h"
 
 namespace slipstream::kernels::SLIPSTREAM_BASE_ISA {
 // In gemm_float.cc and gemm_skipping.cc.
 void multiply_floats(const GemmCall& call);
 void multiply_halves(const GemmCall& call);
+void multiply_float_groups(const GemmCall& call);
 extern const SkippingKernels skipping_kernels;
 }  // namespace slipstream::kernels::SLIPSTREAM_BASE_ISA
 
@@ -77,6 +78,10 @@ extern const GemmKernels gemm_kernels = {
     },
     .spin = spin<>,
     .skipping = &base::skipping_kernels,
+    .multiply_float_groups = base::multiply_float_groups,
+#ifdef SLIPSTREAM_HAS_BYTE_GROUPS
+    .multiply_byte_groups = multiply_groups<ByteGroups>,
+#endif
 };
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -113,6 +113,10 @@ SLIPSTREAM_INLINE U8 load_quads(const std::byte* a, const std::byte* b, const st
   return as<U8>(_mm512_shuffle_epi8(words, _mm512_set4_epi32(0x0F0B0703, 0x0E0A0602, 0x0D090501, 0x0C080400)));
 }
 
+SLIPSTREAM_INLINE U8 load_four_times(const std::byte* from) {
+  return as<U8>(_mm512_broadcast_i32x4(load_raw<__m128i>(from)));
+}
+
 SLIPSTREAM_INLINE I32 keep_lanes(I32 x, uint64_t bits) {
   return as<I32>(_mm512_maskz_compress_epi32(static_cast<__mmask16>(bits), as<__m512i>(x)));
 }

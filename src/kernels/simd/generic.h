@@ -75,6 +75,11 @@ inline U8 load_quads(const std::byte* a, const std::byte* b, const std::byte* c,
   return each_lane<U8>([&](int i) { return static_cast<uint8_t>(lines[i % 4][i / 4]); });
 }
 
+// A quarter of a vector's bytes, repeated.
+inline U8 load_four_times(const std::byte* from) {
+  return each_lane<U8>([&](int i) { return static_cast<uint8_t>(from[i % kLanes]); });
+}
+
 // The lanes whose bits are set, moved to the front, and then zeros.
 inline I32 keep_lanes(I32 x, uint64_t bits) {
   I32 kept = {};

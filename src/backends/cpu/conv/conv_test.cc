@@ -3,6 +3,7 @@
 #include <span>
 
 #include "base/half.h"
+#include "kernels/gemm.h"
 #include "kernels/table.h"
 #include "testing/test_net.h"
 
@@ -77,6 +78,24 @@ TEST(Convolution, AnyWindowAndGroups) {
     const std::string kernels = expect_matches_reference(net, net.tolerance());
     EXPECT_TRUE(mentions(kernels, "conv") || mentions(kernels, "winograd")) << kernels;
   });
+}
+
+TEST(Convolution, GroupsThatShareAVector) {
+  int grouped = 0;
+  for_each_case(12, [&](Net& net) {
+    const Index size = net.one_of<Index>({2, 4, 4, 8, 8, 16}), channels = size * net.pick(2, 80 / size);
+    const Index height = net.pick(1, 20), width = net.pick(1, 30);
+    const ops::Window window = net.any_window(height, width, true);
+    const TensorId y =
+        net.convolve(net.image({net.pick(1, 2), height, width, channels}), ops::Conv2D{window, net.activation()},
+                     {channels, window.size[0], window.size[1], size});
+    if (net.types.is_float() && net.pick(0, 1) == 0)
+      net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    grouped += mentions(expect_matches_reference(net, net.tolerance()), "grouped") ? 1 : 0;
+  });
+  if (kernels::best_table().gemm->multiply_float_groups != nullptr) {
+    EXPECT_GT(grouped, 0);
+  }
 }
 
 TEST(Convolution, FewOutputsMergePixels) {

@@ -211,7 +211,9 @@ class ChainBuilder {
       push(make_line_winograd_layer(builder_, conv, std::move(finishing)));
       stage_ = stage_ == Stage::empty && conv.y.stride > 1 ? Stage::convolved : Stage::closed;
     } else {
-      const auto make = suits_sparse_layer(builder_, conv) ? make_sparse_layer : make_gemm_layer;
+      const auto make = suits_sparse_layer(builder_, conv)    ? make_sparse_layer
+                        : suits_grouped_layer(builder_, conv) ? make_grouped_layer
+                                                              : make_gemm_layer;
       push(make(builder_, conv, std::move(finishing)));
       stage_ = stage_ == Stage::empty && !conv.is_matrix && !conv.transposed ? Stage::convolved : Stage::closed;
     }

@@ -1,6 +1,6 @@
 // Convolution as matrix products that read the image in place: a row of activations is a few segments of it.
 #include <algorithm>
-#include <bit>
+#include <span>
 
 #include "backends/cpu/conv/layers.h"
 #include "backends/cpu/conv/products.h"
@@ -33,7 +33,7 @@ class GemmLayer : public Layer {
     in = conv.in;
     out = conv.out;
     own_format = format_of(builder.graph[finishing_.result]);
-    choose_input_format(builder.graph[conv.input]);
+    demand = demand_for(builder.graph, gemm_, conv, kind_);
 
     const Index lane_macs = conv.macs() / out.channels * round_up(out.channels, table_.lanes);
     const std::vector<Product> products = split_into_products(
@@ -169,18 +169,6 @@ class GemmLayer : public Layer {
 
   bool joins_taps(const ProductAxis& x) const { return conv_.groups == 1 && x.dilation == 1; }
 
-  void choose_input_format(const Tensor& tensor) {
-    if (kind_ <= WeightKind::f16) return;
-    demand.format.storage = activation_storage(gemm_, kind_);
-    if (conv_.numerics == Numerics::dynamic) {
-      demand.dynamic = conv_.is_matrix ? Dynamic::per_row : Dynamic::per_image;
-      demand.asymmetric = conv_.asymmetric;
-    } else if (step_depth(kind_) == 4) {
-      demand.format.zero = tensor.quantization.zero_point + (tensor.type == DType::i8 ? 128 : 0) -
-                           (demand.format.storage == Storage::i8 ? 128 : 0);
-    }
-  }
-
   void add_pass(const Builder& builder, const Product& product, bool meets_zeros) {
     const ProductAxis &y = product.y, &x = product.x;
     const Index inputs = conv_.group_inputs(), outputs = conv_.group_outputs(), first_channel = product.group * outputs;
@@ -213,7 +201,11 @@ class GemmLayer : public Layer {
                                runs_dequantized(builder.graph, conv_), meets_zeros, &table_},
                               kind_);
     pass.call.segment_steps = length / step_depth(kind_);
-    set_initial(pass, first_channel);
+    if (!finishing_.initial.empty() || demand.format.zero != 0) {
+      const std::span<const double> bias =
+          std::span(finishing_.initial).subspan(finishing_.initial.empty() ? 0 : first_channel);
+      pass.initial = first_sums(bias, pass.matrix->columns, kind_, demand.format.zero, pass.matrix->sums);
+    }
 
     const Range down = y.inputs_of({0, y.count}), across = x.inputs_of({0, x.count});
     Margins& zeros = demand.zeros;
@@ -232,42 +224,12 @@ class GemmLayer : public Layer {
       pass.kernel_scratch = widening_scratch_bytes(table_, *pass.matrix, rows);
       pass.widens = pass.kernel_scratch > 0;
     }
-    const Index folded_bytes = demand.dynamic == Dynamic::per_image ? 8 * (columns + kernels::kColumnSlack) : 0;
+    const Index folded_bytes = demand.dynamic == Dynamic::per_image ? folded_scale_bytes(columns) : 0;
     scratch_bytes = std::max(scratch_bytes, pass.kernel_scratch + folded_bytes);
     // A few rows cannot hide the time that weights take to arrive.
     cycles += std::max<Index>(rows, 3) * ceil_div(columns, table_.lanes) *
               (pass.tiles != nullptr ? steps / 6 + 5 : steps * 3 / 5 + 2);
     passes_.push_back(std::move(pass));
-  }
-
-  void set_initial(Pass& pass, Index first_channel) const {
-    const int32_t input_zero = demand.format.zero;
-    if (finishing_.initial.empty() && input_zero == 0) return;
-    pass.initial.resize(pass.matrix->columns + kernels::kColumnSlack);
-    for (Index column = 0; column < pass.matrix->columns; ++column) {
-      const double value = finishing_.initial.empty() ? 0 : finishing_.initial[first_channel + column];
-      if (has_float_sums(kind_)) {
-        pass.initial[column] = std::bit_cast<int32_t>(static_cast<float>(value));
-      } else {
-        const Index correction = input_zero != 0 ? Index{input_zero} * pass.matrix->sums[column] : 0;
-        pass.initial[column] = static_cast<int32_t>(static_cast<Index>(value) - correction);
-      }
-    }
-  }
-
-  // What holds for all rows goes into the columns' own scales and first sums, which takes it out of every tile.
-  void fold_image_scale(const Pass& pass, const LayerCall& call, Range columns, kernels::GemmCall& gemm) const {
-    const PackedMatrix& matrix = *pass.matrix;
-    auto* scales = reinterpret_cast<float*>(call.scratch + pass.kernel_scratch);
-    auto* initial = reinterpret_cast<int32_t*>(scales + matrix.columns + kernels::kColumnSlack);
-    const float factor = call.image_scale.scale, *own = gemm.epilogue.scale;
-    for (Index i = columns.begin; i < columns.end + kernels::kColumnSlack; ++i) scales[i] = own[i] * factor;
-    gemm.epilogue.scale = scales;
-    if (matrix.sums.empty()) return;
-    const auto minus_zero = static_cast<uint32_t>(-stored_zero(call.image_scale, input.format.storage));
-    const int32_t* sums = matrix.sums.data();
-    for (Index i = columns.begin; i < columns.end; ++i) initial[i] = static_cast<int32_t>(minus_zero * sums[i]);
-    gemm.initial = initial;
   }
 
   void run_pass(const Pass& pass, const LayerCall& call, std::byte* image, Range lines, Index part, Index parts) const {
@@ -293,7 +255,10 @@ class GemmLayer : public Layer {
                            x.out_first * residual.step + 4 * group * conv_.group_outputs(),
                        x.out_step * residual.step, y.out_step * residual.line_step};
     }
-    if (demand.dynamic == Dynamic::per_image) fold_image_scale(pass, call, columns, gemm);
+    if (demand.dynamic == Dynamic::per_image) {
+      fold_image_scale(call.image_scale, input.format.storage, pass.matrix->sums, pass.matrix->columns, columns,
+                       call.scratch + pass.kernel_scratch, gemm);
+    }
     if (demand.dynamic == Dynamic::per_row) {
       gemm.row_scales = reinterpret_cast<const kernels::RowScale*>(gemm.activations.first +
                                                                    row_scale_offset(in.channels, input.format.storage));

@@ -8,6 +8,10 @@ namespace slipstream::cpu {
 
 LayerPtr make_gemm_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 
+// For groups so small that several fill a vector.
+bool suits_grouped_layer(const Builder& builder, const Convolution& conv);
+LayerPtr make_grouped_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
+
 // Whether Winograd's algorithm applies, is exact for integers, and is expected to be faster.
 bool suits_winograd(const Builder& builder, const Convolution& conv);
 LayerPtr make_winograd_layer(const Builder& builder, const Convolution& conv, Finishing finishing);

@@ -91,6 +91,20 @@ WeightKind choose_weights(const Builder& builder, const Convolution& conv) {
   return filter.quantization.zero_point == 0 ? WeightKind::i8_pairs : WeightKind::i16_pairs;
 }
 
+Demand demand_for(const Graph& graph, const kernels::GemmKernels& gemm, const Convolution& conv, WeightKind kind) {
+  if (kind <= WeightKind::f16) return {};
+  Demand demand{{activation_storage(gemm, kind)}};
+  if (conv.numerics == Numerics::dynamic) {
+    demand.dynamic = conv.is_matrix ? Dynamic::per_row : Dynamic::per_image;
+    demand.asymmetric = conv.asymmetric;
+  } else if (step_depth(kind) == 4) {
+    const Tensor& input = graph[conv.input];
+    demand.format.zero = input.quantization.zero_point + (input.type == DType::i8 ? 128 : 0) -
+                         (demand.format.storage == Storage::i8 ? 128 : 0);
+  }
+  return demand;
+}
+
 bool may_skip_zeros(const Builder& builder, const Convolution& conv) {
   constexpr Index kLeastPixels = 8;  // Fewer would not pay for a copy of the weights.
   return builder.kernels.gemm->skipping != nullptr && conv.numerics == Numerics::real &&

@@ -86,7 +86,11 @@ Costs estimate(const Builder& builder, const Convolution& conv) {
   const bool skips = conv.out.channels >= Index{8} * table.lanes && may_skip_zeros(builder, conv);
   const double float_rate = skips ? 3.2 : 2;
   const bool in_tiles = table.tiles != nullptr && choose_weights(builder, conv) == WeightKind::i8_quads;
-  const double direct_rate = integers ? (quads ? (in_tiles ? 24 : 8) : (guarded ? 4.6 : pair_rate)) : float_rate,
+  // Where byte products run at their full width, it shows that the transforms take turns from them.
+  const bool is_full_width = integers && quads && !halves_wide_vectors();
+  const double quad_rate = is_full_width ? 7.4 : 8, transform_cycles = is_full_width ? 350 : 120;
+  const double direct_rate =
+                   integers ? (quads ? (in_tiles ? 24 : quad_rate) : (guarded ? 4.6 : pair_rate)) : float_rate,
                winograd_rate = integers ? pair_rate : 2;
   const auto inputs = static_cast<double>(conv.in.channels), tiles = static_cast<double>(tile_count(conv));
   const auto in_vectors = static_cast<double>(ceil_div(conv.in.channels, integers ? 2 * table.lanes : table.lanes));
@@ -96,7 +100,7 @@ Costs estimate(const Builder& builder, const Convolution& conv) {
                                                      inputs / (integers ? 2 : 1) * out_vectors;
   return {static_cast<double>(conv.out.pixels()) * out_vectors * (9 * inputs / direct_rate + 3),
           weights + tiles * 100 * in_vectors +
-              std::max(tiles, 4.0) * out_vectors * (kPositions * (inputs / winograd_rate + 2) + 120)};
+              std::max(tiles, 4.0) * out_vectors * (kPositions * (inputs / winograd_rate + 2) + transform_cycles)};
 }
 
 class WinogradLayer : public Layer {
