@@ -14,7 +14,9 @@ class ExpressionLayer : public Layer {
     own_format = expression_.format;
     needs_own_format = !expression_.table.empty();
     needs_dense_output = needs_own_format;
-    if (needs_own_format) demand.format = format_of(builder.graph[source]);
+    // A band of bytes stays in the first-level cache, and one pass reads them as easily as floats.
+    const bool takes_bytes = is_quantized_byte(builder.graph[source]) && expression_.is_one_combination();
+    if (needs_own_format || takes_bytes) demand.format = format_of(builder.graph[source]);
     cycles = extent.pixels() * extent.channels / builder.kernels.lanes * expression_.cycles_per_vector;
     scratch_bytes = expression_.scratch_bytes();
 

@@ -100,7 +100,8 @@ Costs estimate(const Builder& builder, const Convolution& conv) {
                                                      inputs / (integers ? 2 : 1) * out_vectors;
   return {static_cast<double>(conv.out.pixels()) * out_vectors * (9 * inputs / direct_rate + 3),
           weights + tiles * 100 * in_vectors +
-              std::max(tiles, 4.0) * out_vectors * (kPositions * (inputs / winograd_rate + 2) + transform_cycles)};
+              std::max(tiles, is_full_width ? 6.0 : 4.0) * out_vectors *
+                  (kPositions * (inputs / winograd_rate + 2) + transform_cycles)};
 }
 
 class WinogradLayer : public Layer {

@@ -30,13 +30,8 @@ void look_up(const Expression& expression, const Stream& in, Index rows, Index c
 bool combine_bytes(const Expression& expression, const Stream* streams, Index rows, Index columns, std::byte* out,
                    Index out_step, float* scratch) {
   using enum kernels::Function;
-  if (expression.instructions.size() != 1 || expression.inputs.size() != 2 || size_of(expression.format.storage) != 1)
-    return false;
+  if (!expression.is_one_combination() || streams[0].repeated || streams[1].repeated) return false;
   const Expression::Instruction& only = expression.instructions.front();
-  if ((only.function != add && only.function != sub && only.function != mul) || streams[0].repeated ||
-      streams[1].repeated) {
-    return false;
-  }
   // Multiplying keeps the order of numbers, so the activation's bounds can follow it.
   const auto bound = [&](float real) {
     return std::clamp(real * expression.multiplier, expression.bounds.min, expression.bounds.max);
@@ -74,6 +69,13 @@ bool combine_bytes(const Expression& expression, const Stream* streams, Index ro
 }
 
 }  // namespace
+
+bool Expression::is_one_combination() const {
+  using enum kernels::Function;
+  if (instructions.size() != 1 || inputs.size() != 2 || size_of(format.storage) != 1) return false;
+  const kernels::Function function = instructions.front().function;
+  return function == add || function == sub || function == mul;
+}
 
 void Expression::run(const Stream* streams, Index rows, Index columns, std::byte* out, Index out_step,
                      float* scratch) const {

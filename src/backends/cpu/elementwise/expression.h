@@ -54,6 +54,8 @@ struct Expression {
   Index cycles_per_vector = 0;
 
   Index scratch_bytes() const { return slots * kSlotFloats * 4; }
+  // Whether it is a lone sum, difference or product that makes bytes.
+  bool is_one_combination() const;
   // Takes one stream per input.
   void run(const Stream* streams, Index rows, Index columns, std::byte* out, Index out_step, float* scratch) const;
 };
