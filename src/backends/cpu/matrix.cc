@@ -97,16 +97,16 @@ std::vector<int32_t> first_sums(std::span<const double> bias, Index columns, Wei
   return initial;
 }
 
-void fold_image_scale(kernels::RowScale scale, kernels::Storage storage, std::span<const int32_t> sums, Index columns,
-                      Range some, std::byte* scratch, kernels::GemmCall& call) {
+void fold_image_scale(const kernels::ConvertKernels& convert, kernels::RowScale scale, kernels::Storage storage,
+                      std::span<const int32_t> sums, Index columns, Range some, std::byte* scratch,
+                      kernels::GemmCall& call) {
   auto* scales = reinterpret_cast<float*>(scratch);
   auto* initial = reinterpret_cast<int32_t*>(scales + columns + kernels::kColumnSlack);
-  const float* own = call.epilogue.scale;
-  for (Index i = some.begin; i < some.end + kernels::kColumnSlack; ++i) scales[i] = own[i] * scale.scale;
+  convert.decode(call.epilogue.scale + some.begin, 0, {.scale = scale.scale}, 1, some.size() + kernels::kColumnSlack,
+                 scales + some.begin);
   call.epilogue.scale = scales;
   if (sums.empty()) return;
-  const auto minus_zero = static_cast<uint32_t>(-stored_zero(scale, storage));
-  for (Index i = some.begin; i < some.end; ++i) initial[i] = static_cast<int32_t>(minus_zero * sums[i]);
+  convert.multiply_ints(sums.data() + some.begin, -stored_zero(scale, storage), some.size(), initial + some.begin);
   call.initial = initial;
 }
 

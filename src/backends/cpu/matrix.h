@@ -86,8 +86,9 @@ std::vector<int32_t> first_sums(std::span<const double> bias, Index columns, Wei
 
 // A scale that holds for all rows goes into `some` of the columns' own scales and first sums, which takes it out of
 // every tile. Those are then in `scratch`.
-void fold_image_scale(kernels::RowScale scale, kernels::Storage storage, std::span<const int32_t> sums, Index columns,
-                      Range some, std::byte* scratch, kernels::GemmCall& call);
+void fold_image_scale(const kernels::ConvertKernels& convert, kernels::RowScale scale, kernels::Storage storage,
+                      std::span<const int32_t> sums, Index columns, Range some, std::byte* scratch,
+                      kernels::GemmCall& call);
 constexpr Index folded_scale_bytes(Index columns) { return 8 * (columns + kernels::kColumnSlack); }
 
 // Computes a range of the matrix's columns, which starts on a panel. `call` describes the whole product but for the

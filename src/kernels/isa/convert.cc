@@ -243,6 +243,12 @@ void rescale(float* values, Index rows, Index columns, const int32_t* mantissas,
   }
 }
 
+void multiply_ints(const int32_t* from, int32_t factor, Index count, int32_t* to) {
+  for_each_vector(count, [=](Index i, auto... rest) {
+    store_ints(to + i, as<I32>(as<U32>(load_ints(from + i, rest...)) * static_cast<uint32_t>(factor)), rest...);
+  });
+}
+
 void look_up_all(const uint8_t* from, const uint8_t* table, Index count, uint8_t* to) {
   const ByteTable entry_of{table};
   Index i = 0;
@@ -278,6 +284,7 @@ extern const ConvertKernels convert_kernels = {
     .combine = combine,
     .restore = restore,
     .rescale = rescale,
+    .multiply_ints = multiply_ints,
     .look_up = look_up_all,
     .bounds_of = bounds_of,
 };

@@ -256,8 +256,8 @@ class GemmLayer : public Layer {
                        x.out_step * residual.step, y.out_step * residual.line_step};
     }
     if (demand.dynamic == Dynamic::per_image) {
-      fold_image_scale(call.image_scale, input.format.storage, pass.matrix->sums, pass.matrix->columns, columns,
-                       call.scratch + pass.kernel_scratch, gemm);
+      fold_image_scale(*table_.convert, call.image_scale, input.format.storage, pass.matrix->sums, pass.matrix->columns,
+                       columns, call.scratch + pass.kernel_scratch, gemm);
     }
     if (demand.dynamic == Dynamic::per_row) {
       gemm.row_scales = reinterpret_cast<const kernels::RowScale*>(gemm.activations.first +

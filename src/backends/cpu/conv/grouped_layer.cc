@@ -25,6 +25,7 @@ class GroupedLayer : public Layer {
   GroupedLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
       : kind_(kind_for(builder, conv)),
         kernel_(kernel_for(builder, kind_)),
+        convert_(*builder.kernels.convert),
         lanes_(builder.kernels.lanes),
         turns_(conv.group_inputs() / step_depth(kind_)),
         y_(conv.y),
@@ -84,9 +85,10 @@ class GroupedLayer : public Layer {
       product.residual = finishing_.residual(call, out);
       product.residual.first += line * product.residual.line_step;
     }
-    if (demand.dynamic != Dynamic::no)
-      fold_image_scale(call.image_scale, input.format.storage, sums_, out.channels, {0, out.channels}, call.scratch,
-                       product);
+    if (demand.dynamic != Dynamic::no) {
+      fold_image_scale(convert_, call.image_scale, input.format.storage, sums_, out.channels, {0, out.channels},
+                       call.scratch, product);
+    }
     kernel_(product);
   }
 
@@ -131,6 +133,7 @@ class GroupedLayer : public Layer {
 
   WeightKind kind_;
   void (*kernel_)(const kernels::GemmCall&);
+  const kernels::ConvertKernels& convert_;
   Index lanes_, turns_;
   Slide y_, x_;
   Finishing finishing_;
