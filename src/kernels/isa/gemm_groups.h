@@ -1,4 +1,4 @@
-// Grouped convolutions whose groups fit a vector: see GemmKernels::multiply_groups. Nothing is broadcast. Each turn is
+// Grouped convolutions whose groups fit a vector: as GemmKernels describes them. Nothing is broadcast. Each turn is
 // a depthwise convolution of the same activations, and a lane of its sums belongs to another output of the same group.
 #pragma once
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "backends/cpu/conv/layers.h"
+#include "backends/cpu/matrix.h"
 #include "base/error.h"
 #include "kernels/byte_depthwise.h"
 
@@ -91,8 +92,7 @@ class ByteDepthwiseLayer : public Layer {
         y_(conv.y),
         x_(conv.x),
         quads_(quads_of_lines(conv)),
-        finishing_(std::move(finishing)),
-        initial_(conv.out.channels) {
+        finishing_(std::move(finishing)) {
     in = conv.in;
     out = conv.out;
     const Tensor &image = builder.graph[conv.input], &filter = builder.graph[conv.filter];
@@ -103,10 +103,7 @@ class ByteDepthwiseLayer : public Layer {
     const std::string layout = text("quad taps ", y_.size, 'x', x_.size, ' ', y_.stride, ' ', conv.strides.output, ' ',
                                     conv.strides.x, ' ', fingerprint(filter.quantization));
     taps_ = builder.weights.get<QuadTaps>(filter.constant, layout, [&] { return pack_quads(builder, conv); });
-    for (Index channel = 0; channel < out.channels; ++channel) {
-      const Index bias = finishing_.initial.empty() ? 0 : static_cast<Index>(finishing_.initial[channel]);
-      initial_[channel] = static_cast<int32_t>(bias - Index{demand.format.zero} * taps_->sums[channel]);
-    }
+    initial_ = first_sums(finishing_.initial, out.channels, WeightKind::i8_quads, demand.format.zero, taps_->sums);
 
     name = text("depthwise ", y_.size, 'x', x_.size, " i8x4", finishing_.name);
     band_lines = kernels::byte_depthwise_lines(y_.stride) * y_.dilation;

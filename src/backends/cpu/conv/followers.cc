@@ -135,10 +135,7 @@ class Absorber {
     const int constant = graph_.input(node, 0).constant ? 0 : 1;
     const Tensor& operand = graph_.input(node, 1 - constant);
     std::vector<float> values = channel_values(graph_.input(node, constant), finishing_.channels);
-    if (values.empty() || operand.type != DType::f32 || operand.count() != graph_[tensor].count() ||
-        node.inputs[1 - constant] == finishing_.result) {
-      return {};
-    }
+    if (values.empty() || operand.type != DType::f32 || operand.count() != graph_[tensor].count()) return {};
     members_.nodes.push_back(id);
     tensor = node.inputs[1 - constant];
     return values;

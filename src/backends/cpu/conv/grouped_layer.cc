@@ -1,4 +1,4 @@
-// Grouped convolutions whose groups fit a vector, with several groups in each (GemmKernels::multiply_groups).
+// Grouped convolutions whose groups fit a vector, with several groups in each (kernels/isa/gemm_groups.h).
 #include <algorithm>
 
 #include "backends/cpu/conv/layers.h"

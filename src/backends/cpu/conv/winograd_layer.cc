@@ -2,7 +2,6 @@
 //
 // Transformed weights are four times as many and often twice as wide. Few are transformed once; many are transformed
 // as they are used, a panel at a time, which costs less than fetching them from memory and keeps start-up short.
-#include <bit>
 #include <cmath>
 
 #include "backends/cpu/conv/layers.h"
@@ -115,7 +114,8 @@ class WinogradLayer : public Layer {
         left_(conv.x.before),
         steps_(integers_ ? ceil_div(conv.in.channels, 2) : conv.in.channels),
         finishing_(std::move(finishing)),
-        initial_(conv.out.channels + kernels::kColumnSlack),
+        initial_(first_sums(finishing_.initial, conv.out.channels, integers_ ? WeightKind::i16_pairs : WeightKind::f32,
+                            0, {})),
         zeros_(4 * steps_ + kCacheLine) {
     in = conv.in;
     out = conv.out;
@@ -124,11 +124,6 @@ class WinogradLayer : public Layer {
               .overreads = integers_,
               .dynamic = conv.numerics == Numerics::dynamic ? Dynamic::per_image : Dynamic::no,
               .asymmetric = conv.asymmetric};
-    for (size_t i = 0; i < finishing_.initial.size(); ++i) {
-      const double value = finishing_.initial[i];
-      initial_[i] = integers_ ? static_cast<int32_t>(static_cast<Index>(value))
-                              : std::bit_cast<int32_t>(static_cast<float>(value));
-    }
     pack(builder, conv);
 
     // Weights that stay in the cache need only a few tiles at a time, which then stay there too.
