@@ -4,6 +4,7 @@
 
 #include "backends/cpu/families.h"
 #include "backends/cpu/tasks.h"
+#include "base/cpu.h"
 
 namespace slipstream::cpu {
 namespace {
@@ -43,16 +44,16 @@ void build_attention(Builder& builder, NodeId id) {
 
   const kernels::AttentionKernels& kernels = *builder.kernels.attention;
   const kernels::AttentionKernel kernel =
-      4 * queries <= kernels.many_queries.query_step ? kernels.few_queries : kernels.many_queries;
+      2 * queries <= builder.kernels.lanes ? kernels.few_queries : kernels.many_queries;
   const Index all_heads = query.shape[0] * heads, depths = query.shape[3] + value.shape[3];
   const Index macs = checked_multiply(all_heads * queries, keys * depths);
 
   // A head's queries go in chunks whose running sums stay in the second-level cache, and that threads can share evenly.
-  constexpr Index kChunkFloats = 32 << 10;
+  const Index chunk_floats = cache_sizes().level2 / 16;
   const Index steps = ceil_div(queries, kernel.query_step);
   const Index least_tasks = task_count(builder.threads, all_heads * steps, macs / 12);
   const Index chunks =
-      std::min(steps, std::max(ceil_div(queries * depths, kChunkFloats), ceil_div(least_tasks, all_heads)));
+      std::min(steps, std::max(ceil_div(queries * depths, chunk_floats), ceil_div(least_tasks, all_heads)));
   const Index jobs = all_heads * chunks, tasks = least_tasks == 1 ? 1 : std::min(jobs, 8 * least_tasks);
 
   const kernels::AttentionHead largest{.queries = ceil_div(steps, chunks) * kernel.query_step,

@@ -14,9 +14,11 @@ extern const NormalizeKernels normalize_kernels;
 
 namespace {
 
-constexpr Index kPanel = 2 * kLanes;  // Queries. A panel is an array of [any number][kPanel].
-constexpr int kTileRows = kRegisters == 32 ? 8 : kLanes == 8 ? 6 : 4;
-constexpr Index kMostKeys = 144;
+// A panel is an array of [any number][kPanel queries]. The last one may use fewer of its vectors.
+constexpr int kPanelVectors = kLanes == 16 ? 4 : 2;
+constexpr Index kPanel = kPanelVectors * kLanes;
+constexpr int kTileRows = kLanes == 4 ? kRegisters / 4 : 6;
+constexpr Index kMostKeys = 288 / kPanelVectors;  // Their scores take part of the first-level cache.
 constexpr Index kFloat = sizeof(float);
 
 // y[row] = the sum over i of a[row x row_stride + i x step] x panel[i], plus y[row] x `keep` if that is given.
@@ -28,42 +30,50 @@ struct Product {
   float* y;
 };
 
-template <int kRows>
+template <int kRows, int kVectors>
 SLIPSTREAM_INLINE void multiply_tile(const Product& p, Index first_row) {
   float* const y = p.y + first_row * kPanel;
-  F32 low[kRows], high[kRows];
-  SLIPSTREAM_UNROLL for (int row = 0; row < kRows; ++row) low[row] = high[row] = F32{};
+  F32 sums[kRows][kVectors];
+  SLIPSTREAM_EACH_IN_TILE sums[r][v] = F32{};
   const float* a = p.a + first_row * p.row_stride;
   const float* const end = p.panel + p.terms * kPanel;
   _Pragma("GCC unroll 2") for (const float* panel = p.panel; panel != end; panel += kPanel, a += p.step) {
-    const F32 panel_low = load(panel), panel_high = load(panel + kLanes);
-    SLIPSTREAM_UNROLL for (int row = 0; row < kRows; ++row) {
-      const F32 factor = load_splat(a + row * p.row_stride);
-      low[row] = fma(factor, panel_low, low[row]);
-      high[row] = fma(factor, panel_high, high[row]);
+    F32 vectors[kVectors];
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) vectors[v] = load(panel + v * kLanes);
+    SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) {
+      const F32 factor = load_splat(a + r * p.row_stride);
+      SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = fma(factor, vectors[v], sums[r][v]);
     }
   }
-  SLIPSTREAM_UNROLL for (int row = 0; row < kRows; ++row) {
-    float* const to = y + row * kPanel;
-    store(to, p.keep != nullptr ? fma(load(to), p.keep[0], low[row]) : low[row]);
-    store(to + kLanes, p.keep != nullptr ? fma(load(to + kLanes), p.keep[1], high[row]) : high[row]);
+  if (p.keep != nullptr) {
+    SLIPSTREAM_EACH_IN_TILE sums[r][v] = fma(load(y + r * kPanel + v * kLanes), p.keep[v], sums[r][v]);
   }
+  SLIPSTREAM_EACH_IN_TILE store(y + r * kPanel + v * kLanes, sums[r][v]);
 }
 
-template <int kRows = kTileRows>
-SLIPSTREAM_INLINE void multiply(const Product& p, Index rows, Index row = 0) {
+template <int kVectors, int kRows = (kVectors < kPanelVectors ? 8 : kTileRows)>
+SLIPSTREAM_INLINE void multiply_rows(const Product& p, Index rows, Index row = 0) {
   // A last tile of fewer than four rows would wait for its own sums, so two tiles of four stand in for 6 + 2.
-  for (; row + kRows <= rows && (kRows != 6 || rows - row != 8); row += kRows) multiply_tile<kRows>(p, row);
-  if constexpr (kRows > 1) multiply<(kRows > 4 ? 4 : kRows / 2)>(p, rows, row);
+  for (; row + kRows <= rows && (kRows != 6 || rows - row != 8); row += kRows) multiply_tile<kRows, kVectors>(p, row);
+  if constexpr (kRows > 1) multiply_rows<kVectors, (kRows > 4 ? 4 : kRows / 2)>(p, rows, row);
 }
 
-[[gnu::noinline]] void score(const float* keys, Index count, Index depth, const float* queries, float* scores) {
-  multiply({keys, depth, 1, depth, queries, nullptr, scores}, count);
+template <int kVectors = kPanelVectors>
+SLIPSTREAM_INLINE void multiply(const Product& p, Index rows, Index vectors) {
+  if constexpr (kVectors > 1) {
+    if (vectors < kVectors) return multiply<kVectors - 1>(p, rows, vectors);
+  }
+  multiply_rows<kVectors>(p, rows);
 }
 
-[[gnu::noinline]] void add_values(const float* values, Index count, Index depth, const float* weights, const F32* keep,
-                                  float* sums) {
-  multiply({values, 1, depth, count, weights, keep, sums}, depth);
+[[gnu::noinline]] void score(const float* keys, Index count, Index depth, const float* queries, Index vectors,
+                             float* scores) {
+  multiply({keys, depth, 1, depth, queries, nullptr, scores}, count, vectors);
+}
+
+[[gnu::noinline]] void add_values(const float* values, Index count, Index depth, const float* weights, Index vectors,
+                                  const F32* keep, float* sums) {
+  multiply({values, 1, depth, count, weights, keep, sums}, depth, vectors);
 }
 
 // y[column][row] = x[row][column]
@@ -111,16 +121,14 @@ void add_mask(const AttentionHead& head, const float* mask, Index queries, Index
     for (Index key = 0; key < keys; ++key, scores += kPanel, mask += head.mask_key_stride) {
       const float offset = *mask;
       if (offset == 0) continue;
-      store(scores, load(scores) + offset);
-      store(scores + kLanes, load(scores + kLanes) + offset);
+      SLIPSTREAM_UNROLL for (int i = 0; i < kPanel; i += kLanes) store(scores + i, load(scores + i) + offset);
     }
     return;
   }
   if (queries < kPanel) set(spare, mask_keys * kPanel, 0);
   transpose(mask, queries, mask_keys, head.mask_query_stride, spare, kPanel);
   for (Index key = 0; key < keys; ++key, scores += kPanel, spare += kPanel * head.mask_key_stride) {
-    store(scores, load(scores) + load(spare));
-    store(scores + kLanes, load(scores + kLanes) + load(spare + kLanes));
+    SLIPSTREAM_UNROLL for (int i = 0; i < kPanel; i += kLanes) store(scores + i, load(scores + i) + load(spare + i));
   }
 }
 
@@ -203,12 +211,13 @@ struct Panel {
         largest(sums + head.value_depth * kPanel),
         total(largest + kPanel),
         first(number * kPanel),
-        count(least(kPanel, head.queries - first)) {}
+        count(least(kPanel, head.queries - first)),
+        vectors(ceil_div(count, kLanes)) {}
 
   static Index floats(const AttentionHead& head) { return (head.depth + head.value_depth + 2) * kPanel; }
 
   float *queries, *sums, *largest, *total;
-  Index first, count;
+  Index first, count, vectors;
 };
 
 Index scratch_for_many(const AttentionHead& head) {
@@ -224,6 +233,7 @@ void attend_many(const AttentionHead& head, float* scratch) {
   float* const all_panels = value_copy + kMostKeys * head.value_depth;
   const Index panels = ceil_div(head.queries, kPanel);
 
+  if (head.queries < kPanel) set(scores, least(kMostKeys, head.keys) * kPanel, 0);  // Masks pass over whole rows.
   for (Index number = 0; number < panels; ++number) {
     const Panel panel(head, all_panels, number);
     if (panel.count < kPanel) set(panel.queries, head.depth * kPanel, 0);
@@ -248,24 +258,25 @@ void attend_many(const AttentionHead& head, float* scratch) {
       const Index ahead = first + block + block * number / panels;
       const Index ahead_end = least(head.keys, first + block + block * (number + 1) / panels);
       prefetch_rows(head.key, ahead, ahead_end, head.depth, head.key_stride);
-      score(keys, count, head.depth, panel.queries, scores);
+      score(keys, count, head.depth, panel.queries, panel.vectors, scores);
       if (head.logit_cap > 0) cap_logits(scores, count * kPanel, head.logit_cap);
       if (head.mask != nullptr) {
         const float* mask = head.mask + panel.first * head.mask_query_stride + first * head.mask_key_stride;
         add_mask(head, mask, panel.count, count, scores, spare);
       }
-      const F32 keep[] = {weigh(scores, count, panel.largest, panel.total),
-                          weigh(scores + kLanes, count, panel.largest + kLanes, panel.total + kLanes)};
+      F32 keep[kPanelVectors];
+      for (Index v = 0; v < panel.vectors; ++v)
+        keep[v] = weigh(scores + v * kLanes, count, panel.largest + v * kLanes, panel.total + v * kLanes);
       prefetch_rows(head.value, ahead, ahead_end, head.value_depth, head.value_stride);
-      add_values(values, count, head.value_depth, scores, first > 0 ? keep : nullptr, panel.sums);
+      add_values(values, count, head.value_depth, scores, panel.vectors, first > 0 ? keep : nullptr, panel.sums);
     }
   }
 
   for (Index number = 0; number < panels; ++number) {
     const Panel panel(head, all_panels, number);
-    for (Index half = 0; half < kPanel; half += kLanes) {
-      const F32 share = 1.0F / load(panel.total + half);
-      for (Index i = half; i < head.value_depth * kPanel; i += kPanel)
+    for (Index query = 0; query < panel.count; query += kLanes) {
+      const F32 share = 1.0F / load(panel.total + query);
+      for (Index i = query; i < head.value_depth * kPanel; i += kPanel)
         store(panel.sums + i, load(panel.sums + i) * share);
     }
     transpose(panel.sums, head.value_depth, panel.count, kPanel, head.output + panel.first * head.output_stride,
@@ -311,10 +322,10 @@ void attend_few(const AttentionHead& head, float* scores) {
   }
 }
 
-// A few queries beyond the last whole panel, such as a picture's class token, are not worth another one.
+// A few queries beyond the last whole vector, such as a picture's class token, are not worth another one.
 void attend_in_panels(const AttentionHead& head, float* scratch) {
-  const Index rest = head.queries % kPanel;
-  if (rest == 0 || rest > kPanel / 6) return attend_many(head, scratch);
+  const Index rest = head.queries % kLanes;
+  if (rest == 0 || rest > kLanes / 5) return attend_many(head, scratch);
   AttentionHead part = head;
   part.queries -= rest;
   if (part.queries > 0) attend_many(part, scratch);

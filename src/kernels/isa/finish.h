@@ -9,9 +9,6 @@
 #pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
 #endif
 
-#define SLIPSTREAM_EACH_IN_TILE \
-  SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v)
-
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
 // Where column 0 of each row of a tile is. A tile that is short of rows repeats the address of its last one: rows are

@@ -12,6 +12,8 @@
 #define SLIPSTREAM_INLINE_LAMBDA __attribute__((always_inline))
 // Loops over a tile must be unrolled before the compiler will keep its array in registers.
 #define SLIPSTREAM_UNROLL _Pragma("GCC unroll 36")
+#define SLIPSTREAM_EACH_IN_TILE \
+  SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v)
 
 // The set from which this one borrows all but its integer matrix kernels: see cmake/kernels.cmake.
 #ifndef SLIPSTREAM_BASE_ISA
