@@ -73,6 +73,11 @@ std::vector<Link> link_layers(const kernels::Table& kernels, std::vector<LayerPt
 constexpr double kBarrierCycles = 4000, kWeightBytesPerCycle = 12;
 constexpr Index kLeastTaskCycles = 40'000, kMostTasksPerThread = 8;
 
+// A layer of few pixels waits for its weights, which arrive through each thread's own cache.
+Index cycles_with_weights(const Layer& layer) {
+  return std::max(layer.cycles, layer.weight_bytes / static_cast<Index>(kWeightBytesPerCycle));
+}
+
 // Each layer ends at a barrier, and leaves a whole image in the shared cache or, worse, with another core.
 double cycles_layer_by_layer(const Chain& chain) {
   double total = 0;
@@ -107,7 +112,7 @@ void choose_schedule(Chain& chain, int threads, double overlap) {
   Index cycles = 0, band = 1;
   for (const Link& link : chain.links) {
     const Layer& layer = *link.layer;
-    cycles += layer.cycles;
+    cycles += cycles_with_weights(layer);
     band = std::max(band, ceil_div(layer.band_lines * height, layer.out.height));
     chain.line_multiple = std::lcm(chain.line_multiple, layer.line_multiple);
   }
@@ -118,7 +123,8 @@ void choose_schedule(Chain& chain, int threads, double overlap) {
   // One band on one thread comes to the same either way, and this way no lines are worked out during a call.
   chain.divides_layers = chain.band >= height;
   if (helpers == 1) return;
-  for (Link& link : chain.links) link.parts = std::min(helpers, task_count(threads, INT32_MAX, link.layer->cycles));
+  for (Link& link : chain.links)
+    link.parts = std::min(helpers, task_count(threads, INT32_MAX, cycles_with_weights(*link.layer)));
   const Index sharers = std::min(helpers, units);
   chain.divides_layers = cycles_layer_by_layer(chain) < cycles_by_lines(chain, units, sharers, overlap);
   // A task that is taken from another thread starts afresh, so it must be taller than the overlap.
