@@ -3,10 +3,22 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 
 namespace slipstream {
+namespace {
+
+// Linux maps a file's pages in aligned groups of this size, so reading a range also brings back its neighbours.
+constexpr uintptr_t kGroupBytes = 64 << 10;
+
+void drop_pages(uintptr_t begin, uintptr_t end) {
+  begin -= begin % sysconf(_SC_PAGESIZE);
+  madvise(reinterpret_cast<void*>(begin), end - begin, MADV_DONTNEED);
+}
+
+}  // namespace
 
 // Lines read "begin-end permissions ...". One that does not fit the buffer ends in a path, which must not be taken
 // for the start of another. A whole Python process takes a millisecond to list, but the order is by address, and a
@@ -26,19 +38,26 @@ void FilePages::read_mappings_past(uintptr_t address) {
     const uintptr_t begin = std::strtoull(line, &rest, 16);
     if (*rest != '-') continue;
     listed_until_ = std::strtoull(rest + 1, &rest, 16);
-    if (std::strncmp(rest, " r--s ", 6) == 0) mappings_.push_back({begin, listed_until_});
+    if (std::strncmp(rest, " r--s ", 6) == 0) mappings_.push_back({{begin, listed_until_}});
   }
 }
 
 void FilePages::release(const void* data, Index bytes) {
   constexpr Index kWorthTheLookUp = 128 << 10, kWorthTheCall = 16 << 10;
-  if (bytes < (listed_until_ != 0 ? kWorthTheCall : kWorthTheLookUp)) return;
-  const auto begin = reinterpret_cast<uintptr_t>(data);
-  read_mappings_past(begin);
-  for (const Mapping& mapping : mappings_) {
-    if (begin < mapping.begin || begin + bytes > mapping.end) continue;
-    const uintptr_t into_page = begin % sysconf(_SC_PAGESIZE);
-    madvise(const_cast<char*>(static_cast<const char*>(data)) - into_page, into_page + bytes, MADV_DONTNEED);
+  if (listed_until_ == 0 && bytes < kWorthTheLookUp) return;
+  const auto begin = reinterpret_cast<uintptr_t>(data), end = begin + bytes;
+  if (bytes >= kWorthTheCall) read_mappings_past(begin);
+  for (auto& [all, weights] : mappings_) {
+    if (begin < all.begin || end > all.end) continue;
+    weights = {std::min(weights.begin, begin), std::max(weights.end, end)};
+    if (bytes >= kWorthTheCall)
+      drop_pages(std::max(begin - begin % kGroupBytes, weights.begin), std::min(end | (kGroupBytes - 1), weights.end));
+  }
+}
+
+void FilePages::release_between() const {
+  for (const auto& [all, weights] : mappings_) {
+    if (weights.begin < weights.end) drop_pages(weights.begin, weights.end);
   }
 }
 

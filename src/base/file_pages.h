@@ -16,10 +16,16 @@ class FilePages {
   // Does nothing unless the range lies in a shared, read-only mapping of a file. The mappings are looked up once,
   // so the range must have existed, as it is, since this object was made.
   void release(const void* data, Index bytes);
+  // All from the first range to the last, with the small ones that were not worth a call of their own.
+  void release_between() const;
 
  private:
-  struct Mapping {
+  struct Span {
     uintptr_t begin, end;
+  };
+  struct Mapping {
+    Span all;
+    Span weights = {UINTPTR_MAX, 0};  // From the first released byte to the last.
   };
   struct Close {
     void operator()(std::FILE* file) const { std::fclose(file); }

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <string>
 #include <vector>
 
 namespace slipstream {
@@ -59,6 +60,30 @@ TEST(FilePages, MappingsAreFoundInAnyOrder) {
   for (char* mapping : mappings) munmap(mapping, kBytes);
   std::fclose(file);
   if (!can_tell) GTEST_SKIP() << "this system does not show which pages are mapped";
+}
+
+TEST(FilePages, WhatLiesBetweenWeightsGoesLast) {
+  constexpr Index kPart = 1 << 18, kBytes = 5 * kPart;
+  std::FILE* file = std::tmpfile();
+  ASSERT_EQ(ftruncate(fileno(file), kBytes), 0);
+  auto* model = static_cast<char*>(mmap(nullptr, kBytes, PROT_READ, MAP_SHARED | MAP_POPULATE, fileno(file), 0));
+  const auto mapped_parts = [&] {
+    std::string parts;
+    for (Index offset = 0; offset < kBytes; offset += kPart) parts += is_mapped(model + offset) ? '#' : '.';
+    return parts;
+  };
+  const std::string at_first = mapped_parts();
+  FilePages pages;
+  pages.release(model + kPart, kPart);
+  pages.release(model + 3 * kPart, 100);
+  const std::string after_each = mapped_parts();
+  pages.release_between();
+  const std::string at_last = mapped_parts();
+  munmap(model, kBytes);
+  std::fclose(file);
+  if (at_first != "#####") GTEST_SKIP() << "this system does not show which pages are mapped";
+  EXPECT_EQ(after_each, "#.###");
+  EXPECT_EQ(at_last, "#...#");
 }
 
 }  // namespace

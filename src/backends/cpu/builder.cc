@@ -69,6 +69,7 @@ Program Builder::finish() && {
   for (NodeId id = 0; id < std::ssize(taken_); ++id) {
     require(taken_[id], "it has no kernel for node ", node(id).origins.empty() ? id : node(id).origins.front());
   }
+  model_pages_.release_between();
   std::stable_sort(steps_.begin(), steps_.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
   Program program{std::move(graph), {}, std::move(aliases_)};
   for (auto& [position, step] : steps_) program.steps.push_back(std::move(step));
