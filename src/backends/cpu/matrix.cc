@@ -34,13 +34,18 @@ Index widened_columns(const kernels::Table& kernels, const PackedMatrix& matrix)
   return columns_within(cache_sizes().level2 / 4, 2 * matrix.column_bytes, kernels.gemm->panel_columns);
 }
 
-// Whether the rows should stay in the cache, and small blocks of weights pass by them. Wide panels then need less of a
-// cache that another thread may share. Rows that are looked over first would be so again for each block.
-bool keeps_rows(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, const kernels::GemmCall& call) {
+// The bytes of weights that all rows pass before the next ones. Wide panels read them so fast that they must be safe in
+// a cache that another thread may share, beside the next block. Rows that are looked over first would be so again for
+// each block.
+Index block_bytes(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, const kernels::GemmCall& call,
+                  bool in_tiles) {
   constexpr Index kLeastRows = 96, kWidePanel = 64;
-  return call.rows >= kLeastRows && gemm.panel_columns >= kWidePanel && matrix.weight_zero == 0 &&
-         matrix.kind == WeightKind::i8_quads &&
-         4 * call.rows * call.segment_count * call.segment_steps <= cache_sizes().level2 / 4;
+  static const Index level2 = cache_sizes().level2;
+  if (gemm.panel_columns < kWidePanel || in_tiles) return level2 / 2;
+  if (matrix.kind <= WeightKind::f16) return level2 / 4;
+  const bool keeps_rows = call.rows >= kLeastRows && matrix.weight_zero == 0 && matrix.kind == WeightKind::i8_quads &&
+                          4 * call.rows * call.segment_count * call.segment_steps <= level2 / 4;
+  return keeps_rows ? level2 / 16 : level2 / 2;
 }
 
 // Calls `compute` for each block of the columns, with the next block's weights as what is upcoming.
@@ -112,7 +117,6 @@ void fold_image_scale(const kernels::ConvertKernels& convert, kernels::RowScale 
 
 void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
               std::byte* scratch, const kernels::TileKernels* tiles) {
-  static const Index level2 = cache_sizes().level2;
   set_weights(call, matrix);
   if (columns.begin > 0) skip_columns(call, columns.begin);
   call.columns = columns.size();
@@ -120,7 +124,7 @@ void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kern
       gemm.skipping->multiply[static_cast<int>(matrix.kind)](call, scratch, halves_wide_vectors()))
     return;
 
-  const Index budget = tiles == nullptr && keeps_rows(gemm, matrix, call) ? level2 / 16 : level2 / 2;
+  const Index budget = block_bytes(gemm, matrix, call, tiles != nullptr);
   const bool is_large = call.rows > 6 && columns.size() * matrix.column_bytes > budget;
   const Index block = is_large ? columns_within(budget, matrix.column_bytes, gemm.panel_columns) : columns.size();
   for_each_block(matrix, call, columns, block, [&] {

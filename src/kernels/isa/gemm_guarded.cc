@@ -243,10 +243,10 @@ SLIPSTREAM_INLINE void accumulate(GuardedWeights<kSigned>, I32 (&sums)[kRows][kV
   }
   if (rows.notes[kAnyRisk] == 0)
     return for_each_step(
-        call, [&](Index k) SLIPSTREAM_INLINE_LAMBDA { take_guarded_step<kSigned>(sums, a, k, weights, false); });
+        call, [&](Index k, int) SLIPSTREAM_INLINE_LAMBDA { take_guarded_step<kSigned>(sums, a, k, weights, false); });
   const int32_t* risk = rows.notes + kRisks;
   for_each_step(
-      call, [&](Index k) SLIPSTREAM_INLINE_LAMBDA { take_guarded_step<kSigned>(sums, a, k, weights, *risk++ != 0); });
+      call, [&](Index k, int) SLIPSTREAM_INLINE_LAMBDA { take_guarded_step<kSigned>(sums, a, k, weights, *risk++ != 0); });
 }
 
 Index spin_guarded(Index rounds) {

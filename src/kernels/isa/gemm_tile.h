@@ -85,12 +85,14 @@ SLIPSTREAM_INLINE void add_to_row(Sum (&sums)[kVectors], const std::byte* a, con
     sums[1] = second;
     return;
   }
+#endif
+#if defined(SLIPSTREAM_ISA_AVX2) || defined(SLIPSTREAM_VECTORS_AVX512BW)
   // In an unrolled loop, the compiler would move the sums from register to register, and spill some.
-  if constexpr (std::is_same_v<Step, F32>) {
-    const F32 activation = splat(load_raw<float>(a));
+  if constexpr (std::is_same_v<Step, F32> && (kLanes < 16 || kVectors >= 3)) {
+    const F32 activation = load_splat(a);
     SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
       F32 sum = sums[v];
-      asm volatile("vfmadd231ps %1, %2, %0" : "+x"(sum) : "x"(w[v]), "x"(activation));
+      asm volatile("vfmadd231ps %1, %2, %0" : "+v"(sum) : "v"(w[v]), "v"(activation));
       sums[v] = sum;
     }
     return;
@@ -114,6 +116,12 @@ struct TileWeights {
   SLIPSTREAM_INLINE const std::byte* vector(int v, int bytes) const {
     return first + v / kPerPanel * panel_bytes + v % kPerPanel * bytes;
   }
+  // Intel's cores bring a stream into the first-level cache too late by themselves.
+  SLIPSTREAM_INLINE void fetch_ahead(int bytes) const {
+    constexpr int kStepsAhead = 8;
+    const int step = kPerPanel * bytes;
+    SLIPSTREAM_UNROLL for (int byte = 0; byte < step; byte += 64) __builtin_prefetch(first + kStepsAhead * step + byte);
+  }
   SLIPSTREAM_INLINE void advance(int bytes) { first += kPerPanel * bytes; }
 };
 
@@ -126,14 +134,24 @@ SLIPSTREAM_INLINE void hold_rows(const std::byte* (&a)[kRows], const auto& rows)
   }
 }
 
-// A core that also runs another thread fetches and starts fewer instructions, and then the loop's own ones count.
-#ifdef SLIPSTREAM_ISA_AVX2
-constexpr int kStepsPerTurn = 4;
-#else
-constexpr int kStepsPerTurn = 1;
-#endif
+// With one instruction for each product, a wide tile of 512-bit vectors takes weights as fast as they can arrive.
+template <class Weights, int kRows, int kVectors>
+constexpr bool kStreamsWeights = kLanes == 16 && kRows >= 4 && kVectors >= 3 &&
+                                 (kHasByteDot || std::is_base_of_v<FloatWeights, Weights>);
 
-// Calls `body` with the offset of each step in a row of activations.
+// A core that also runs another thread fetches and starts fewer instructions, and then the loop's own ones count.
+template <class Weights, int kRows, int kVectors>
+consteval int steps_per_turn() {
+#if defined(SLIPSTREAM_ISA_AVX2)
+  return kRows >= 4 ? 4 : 1;
+#elif defined(SLIPSTREAM_VECTORS_AVX512BW)
+  return kStreamsWeights<Weights, kRows, kVectors> ? 4 : 1;
+#else
+  return 1;
+#endif
+}
+
+// Calls `body` with the offset of each step in a row of activations, and its place in an unrolled turn, or -1.
 template <int kUnrolled = 1>
 SLIPSTREAM_INLINE void for_each_step(const GemmCall& call, auto body) {
   const Index* segment = call.segments;
@@ -144,12 +162,12 @@ SLIPSTREAM_INLINE void for_each_step(const GemmCall& call, auto body) {
     if constexpr (kUnrolled > 1) {
       for (const Index last = end - 4 * kUnrolled; k <= last; k += 4 * kUnrolled) {
         asm("" : "+r"(k));
-        SLIPSTREAM_UNROLL for (int step = 0; step < kUnrolled; ++step) body(k + 4 * step);
+        SLIPSTREAM_UNROLL for (int step = 0; step < kUnrolled; ++step) body(k + 4 * step, step);
       }
       if (k == end) continue;
     }
     do {
-      body(k);
+      body(k, -1);
     } while ((k += 4) != end);
   } while (++segment != last_segment);
 }
@@ -161,23 +179,25 @@ SLIPSTREAM_INLINE void accumulate(Weights, typename Weights::Sum (&sums)[kRows][
   const std::byte* a[kHeld];
   hold_rows(a, rows);
   const I16 zero = I16{} + static_cast<int16_t>(call.weight_zero);
-  for_each_step<(kRows >= 4 ? kStepsPerTurn : 1)>(call, [&](Index k) SLIPSTREAM_INLINE_LAMBDA {
-    const auto load_weights = [&](int v) { return Weights::load_step(weights.vector(v, Weights::kBytes), zero); };
-    if constexpr (kRows == 1) {  // Weights that are used once must not wait in registers that the sums need.
-      SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] =
-          Weights::add(sums[0][v], a[0] + k, load_weights(v));
-    } else {
-      decltype(load_weights(0)) w[kVectors];
-      SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) w[v] = load_weights(v);
-      SLIPSTREAM_UNROLL for (int r = 0; r < kHeld; ++r) add_to_row<Weights>(sums[r], a[r] + k, w);
-      if constexpr (kRows > kTileRows) {  // There are no registers for more addresses, so these rows get an index.
-        Index lower = k + kHeld * rows.activations.step;
-        asm("" : "+r"(lower));
-        SLIPSTREAM_UNROLL for (int r = kHeld; r < kRows; ++r) add_to_row<Weights>(sums[r], a[r - kHeld] + lower, w);
-      }
-    }
+  for_each_step<steps_per_turn<Weights, kRows, kVectors>()>(call, [&](Index k, int place) SLIPSTREAM_INLINE_LAMBDA {
+        const auto load_weights = [&](int v) { return Weights::load_step(weights.vector(v, Weights::kBytes), zero); };
+        if constexpr (kRows == 1) {  // Weights that are used once must not wait in registers that the sums need.
+          SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] =
+              Weights::add(sums[0][v], a[0] + k, load_weights(v));
+        } else {
+          decltype(load_weights(0)) w[kVectors];
+          SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) w[v] = load_weights(v);
+          SLIPSTREAM_UNROLL for (int r = 0; r < kHeld; ++r) add_to_row<Weights>(sums[r], a[r] + k, w);
+          if constexpr (kRows > kTileRows) {  // There are no registers for more addresses, so these rows get an index.
+            Index lower = k + kHeld * rows.activations.step;
+            asm("" : "+r"(lower));
+            SLIPSTREAM_UNROLL for (int r = kHeld; r < kRows; ++r) add_to_row<Weights>(sums[r], a[r - kHeld] + lower, w);
+          }
+        }
+    if (kStreamsWeights<Weights, kRows, kVectors> && place >= 0) weights.fetch_ahead(Weights::kBytes);
     weights.advance(Weights::kBytes);
-    ((__builtin_prefetch(ahead, 0, 2), ahead += Fetcher::kBytesPerStep), ...);
+    if (place <= 0) (__builtin_prefetch(ahead, 0, 2), ...);
+    ((ahead += Fetcher::kBytesPerStep), ...);
   });
 }
 
