@@ -32,7 +32,7 @@ kernels::Storage activation_storage(const kernels::GemmKernels& gemm, WeightKind
 
 // The stored number that stands for 0 in a row that was quantised on the fly. Shorts are centred.
 inline int32_t stored_zero(kernels::RowScale scale, kernels::Storage storage) {
-  if (storage == kernels::Storage::i16) return 0;
+  if (size_of(storage) > 1) return 0;
   return static_cast<int32_t>(scale.zero) - (storage == kernels::Storage::i8 ? 128 : 0);
 }
 

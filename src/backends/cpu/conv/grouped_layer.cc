@@ -9,9 +9,14 @@
 namespace slipstream::cpu {
 namespace {
 
+// Pairs of shorts would leave half the lanes empty, so 8-bit numbers are taken as floats if those hold every sum.
 WeightKind kind_for(const Builder& builder, const Convolution& conv) {
+  constexpr Index kMostExactProducts = (1 << 24) / (255 * 255);
   const WeightKind kind = choose_weights(builder, conv);
-  return kind == WeightKind::f16 ? WeightKind::f32 : kind;
+  const bool in_floats = step_depth(kind) == 2 && conv.numerics != Numerics::shorts &&
+                         2 * conv.group_outputs() <= builder.kernels.lanes &&
+                         conv.y.size * conv.x.size * conv.group_inputs() <= kMostExactProducts;
+  return kind == WeightKind::f16 || in_floats ? WeightKind::f32 : kind;
 }
 
 auto kernel_for(const Builder& builder, WeightKind kind) {

@@ -92,9 +92,8 @@ WeightKind choose_weights(const Builder& builder, const Convolution& conv) {
 }
 
 Demand demand_for(const Graph& graph, const kernels::GemmKernels& gemm, const Convolution& conv, WeightKind kind) {
-  if (kind <= WeightKind::f16) return {};
   Demand demand{{activation_storage(gemm, kind)}};
-  if (conv.numerics == Numerics::dynamic) {
+  if (conv.numerics == Numerics::dynamic && !runs_dequantized(graph, conv)) {
     demand.dynamic = conv.is_matrix ? Dynamic::per_row : Dynamic::per_image;
     demand.asymmetric = conv.asymmetric;
   } else if (step_depth(kind) == 4) {
