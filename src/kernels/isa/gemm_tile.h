@@ -180,20 +180,20 @@ SLIPSTREAM_INLINE void accumulate(Weights, typename Weights::Sum (&sums)[kRows][
   hold_rows(a, rows);
   const I16 zero = I16{} + static_cast<int16_t>(call.weight_zero);
   for_each_step<steps_per_turn<Weights, kRows, kVectors>()>(call, [&](Index k, int place) SLIPSTREAM_INLINE_LAMBDA {
-        const auto load_weights = [&](int v) { return Weights::load_step(weights.vector(v, Weights::kBytes), zero); };
-        if constexpr (kRows == 1) {  // Weights that are used once must not wait in registers that the sums need.
-          SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] =
-              Weights::add(sums[0][v], a[0] + k, load_weights(v));
-        } else {
-          decltype(load_weights(0)) w[kVectors];
-          SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) w[v] = load_weights(v);
-          SLIPSTREAM_UNROLL for (int r = 0; r < kHeld; ++r) add_to_row<Weights>(sums[r], a[r] + k, w);
-          if constexpr (kRows > kTileRows) {  // There are no registers for more addresses, so these rows get an index.
-            Index lower = k + kHeld * rows.activations.step;
-            asm("" : "+r"(lower));
-            SLIPSTREAM_UNROLL for (int r = kHeld; r < kRows; ++r) add_to_row<Weights>(sums[r], a[r - kHeld] + lower, w);
-          }
-        }
+    const auto load_weights = [&](int v) { return Weights::load_step(weights.vector(v, Weights::kBytes), zero); };
+    if constexpr (kRows == 1) {  // Weights that are used once must not wait in registers that the sums need.
+      SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] =
+          Weights::add(sums[0][v], a[0] + k, load_weights(v));
+    } else {
+      decltype(load_weights(0)) w[kVectors];
+      SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) w[v] = load_weights(v);
+      SLIPSTREAM_UNROLL for (int r = 0; r < kHeld; ++r) add_to_row<Weights>(sums[r], a[r] + k, w);
+      if constexpr (kRows > kTileRows) {  // There are no registers for more addresses, so these rows get an index.
+        Index lower = k + kHeld * rows.activations.step;
+        asm("" : "+r"(lower));
+        SLIPSTREAM_UNROLL for (int r = kHeld; r < kRows; ++r) add_to_row<Weights>(sums[r], a[r - kHeld] + lower, w);
+      }
+    }
     if (kStreamsWeights<Weights, kRows, kVectors> && place >= 0) weights.fetch_ahead(Weights::kBytes);
     weights.advance(Weights::kBytes);
     if (place <= 0) (__builtin_prefetch(ahead, 0, 2), ...);
