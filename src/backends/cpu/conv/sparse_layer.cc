@@ -49,9 +49,13 @@ double sparse_cycles(const Builder& builder, const Convolution& conv, double wei
   const bool stays_close = turned_bytes(builder, conv.in.channels) <= 24 << 10;
   // With few rows, tiles are short and the weights come from far, the more so when threads share the rows.
   const double per_weight = stays_close ? (conv.out.pixels() >= 128 ? 0.75 : 1) : 1.2;
-  const double per_vector = per_weight * weights + static_cast<double>(2 * conv.in.channels + 3 * conv.out.channels);
+  const Index lanes = builder.kernels.lanes;
+  const Index turning = 2 * round_up(conv.in.channels, lanes) + 3 * round_up(conv.out.channels, lanes);
+  const double per_vector = per_weight * weights + static_cast<double>(turning);
+  // With two full 512-bit multipliers, a load for each product and the shuffles both fall behind them.
+  const double pace = lanes == 16 && !halves_wide_vectors() ? 2 : 1;
   // Fewer rows than a tile has still read all weights.
-  return static_cast<double>(std::max<Index>(ceil_div(conv.out.pixels(), builder.kernels.lanes), 3)) * per_vector;
+  return pace * static_cast<double>(std::max<Index>(ceil_div(conv.out.pixels(), lanes), 3)) * per_vector;
 }
 
 class SparseLayer : public Layer {
