@@ -28,7 +28,7 @@ template <class Weights, int kVectors>
 consteval bool has_tall_tile() {
 #ifdef SLIPSTREAM_VECTORS_AVX512BW
   if (std::is_same_v<Weights, QuadWeights> || std::is_base_of_v<FloatWeights, Weights> ||
-      (std::is_same_v<Weights, PairWeights<int16_t>> && kHasByteDot)) {
+      std::is_same_v<Weights, PairWeights<int16_t>>) {
     return kVectors <= 2;
   }
 #endif
@@ -119,8 +119,8 @@ SLIPSTREAM_INLINE Index multiply_in_common_form(Forms<kForms...>, const GemmCall
 template <class Weights, int kRows>
 SLIPSTREAM_INLINE void multiply_rows(const GemmCall& call, const auto& rows, Index tiles = 1) {
   Index column = 0;
-  // At 512 bits, one panel is as much as the second-level cache delivers.
-  if constexpr (kRows * kPanelVectors < 8 && kLanes < 16) {
+  // At 512 bits, one panel is as much as the second-level cache delivers, unless each step is looked at first.
+  if constexpr (kRows * kPanelVectors < 8 && (kLanes < 16 || kIsGuarded<Weights>)) {
     constexpr int kWide = 8 / kRows;
     column = call.columns - call.columns % (kWide * kLanes);
     if (column > 0) multiply_tiles<Weights, kRows, kWide>(call, rows, tiles, 0, column);

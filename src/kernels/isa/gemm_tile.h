@@ -212,6 +212,7 @@ SLIPSTREAM_INLINE void add_nibble_blocks(F32 (&sums)[kRows][kAll], const GemmCal
     I32 partial[kRows][kVectors];
     SLIPSTREAM_EACH_IN_TILE partial[r][v] = I32{};
     for (const Index end = k + kNibbleBlock; k != end; weights.advance(kVectorBytes)) {
+      if constexpr (kLanes == 16 && kRows >= 4 && kFirst == 0) weights.fetch_ahead(kVectorBytes);
       SLIPSTREAM_UNROLL for (int shift = 0; shift < 8; shift += 4, k += 4) {
         U8 w[kVectors];
         SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
