@@ -51,12 +51,15 @@ Index spin(WeightKind kind, Index rounds) {
   return 2 * spin_on<PairWeights<int16_t>>(rounds);
 }
 
+template <class Weights>
+void multiply_by_lines_or_tiles(const GemmCall& call) {
+  if (call.rows == 1 || !multiply_narrow_lines(call)) multiply<Weights>(call);
+}
+
 template <bool kWanted, class Weights>
 constexpr auto multiply_if() -> void (*)(const GemmCall&) {
   if constexpr (kWanted && kLanes == 16 && std::is_same_v<Weights, QuadWeights>) {
-    return [](const GemmCall& call) {
-      if (call.rows == 1 || !multiply_narrow_lines(call)) multiply<Weights>(call);
-    };
+    return multiply_by_lines_or_tiles<Weights>;
   } else if constexpr (kWanted) {
     return multiply<Weights>;
   } else {

@@ -108,9 +108,7 @@ SLIPSTREAM_INLINE void sum_block(Tiles& tiles, const Block& block, const std::by
 template <int kVectors>
 [[gnu::noinline]] void multiply_block(Tiles& tiles, const GemmCall& call, const Block& block, Index column,
                                       const std::byte* ahead) {
-  const Index panel = column - column % kPanelColumns;
-  const Index weight_step = 4 * least<Index>(round_up(call.columns - panel, kLanes), kPanelColumns);
-  const std::byte* weights = call.weights + panel * call.column_bytes + 4 * (column - panel);
+  const auto [weights, weight_step] = weights_of_column(call, column, call.columns);
   I32 all[kBlockRows][2];
   block.count > kSlice ? sum_block<true, kVectors>(tiles, block, weights, weight_step, ahead, all)
                        : sum_block<false, kVectors>(tiles, block, weights, weight_step, ahead, all);

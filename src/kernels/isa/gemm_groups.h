@@ -50,9 +50,7 @@ SLIPSTREAM_INLINE void sum_turns(typename Groups::Sum (&joined)[kTileRows], cons
     sum_turns<Groups, kCount / 2>(later, call, pixels, offset, weight_column + kCount / 2 * kLanes, weight_columns);
     SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) joined[r] += shuffle<SwapLanes<kCount / 2>>(later[r], later[r]);
   } else {
-    const Index panel = weight_column - weight_column % kPanelColumns;
-    const Index tap_bytes = 4 * least<Index>(weight_columns - panel, kPanelColumns);
-    const std::byte* weights = call.weights + panel * call.column_bytes + 4 * (weight_column - panel);
+    auto [weights, tap_bytes] = weights_of_column(call, weight_column, weight_columns);
     Sum sums[kRows][kVectors];
     SLIPSTREAM_EACH_IN_TILE sums[r][v] = Sum{};
     const Index* tap = call.segments;

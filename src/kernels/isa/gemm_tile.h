@@ -125,6 +125,13 @@ struct TileWeights {
   SLIPSTREAM_INLINE void advance(int bytes) { first += kPerPanel * bytes; }
 };
 
+// Where the weights of one of `columns` start, and the bytes from step to step, for the kinds that take four bytes.
+SLIPSTREAM_INLINE EvenAddresses weights_of_column(const GemmCall& call, Index column, Index columns) {
+  const Index panel = column - column % kPanelColumns;
+  return {const_cast<std::byte*>(call.weights) + panel * call.column_bytes + 4 * (column - panel),
+          4 * least<Index>(round_up(columns - panel, kLanes), kPanelColumns)};
+}
+
 template <int kRows>
 SLIPSTREAM_INLINE void hold_rows(const std::byte* (&a)[kRows], const auto& rows) {
   const auto activations = offset_by(rows.activations, 0);
