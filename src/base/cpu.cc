@@ -171,10 +171,12 @@ CacheSizes cache_sizes() {
   return sizes;
 }
 
-int allowed_cores() {
+int cores_in_mask() {
   cpu_set_t mask;
   const Index cores = sched_getaffinity(0, sizeof mask, &mask) == 0 ? CPU_COUNT(&mask) : sysconf(_SC_NPROCESSORS_ONLN);
-  return static_cast<int>(std::max<Index>(1, std::min(cores, quota_in_cores())));
+  return static_cast<int>(std::max<Index>(1, cores));
 }
+
+int allowed_cores() { return static_cast<int>(std::clamp<Index>(quota_in_cores(), 1, cores_in_mask())); }
 
 }  // namespace slipstream

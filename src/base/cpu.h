@@ -32,7 +32,9 @@ struct CacheSizes {
 };
 CacheSizes cache_sizes();
 
-// The cores that this process may use, after its affinity mask and its control group's quota.
+// The cores that the calling thread, and those that it starts, may run on.
+int cores_in_mask();
+// The same, within the quota of the process's control group.
 int allowed_cores();
 
 }  // namespace slipstream

@@ -195,7 +195,7 @@ class ThreadPool::Team {
   const int forks_at_start_ = fork_count();
 };
 
-ThreadPool::ThreadPool(int threads) : threads_(std::max(threads, 1)) {}
+ThreadPool::ThreadPool(int threads, int (*count_cores)()) : threads_(std::max(threads, 1)), count_cores_(count_cores) {}
 
 ThreadPool::~ThreadPool() { forget_team_after_fork(); }
 
@@ -212,7 +212,7 @@ void ThreadPool::wake() {
 void ThreadPool::run(Index count, const void* closure, Call call) {
   require(count <= INT32_MAX, "a parallel loop of ", count, " tasks is too long");
   forget_team_after_fork();
-  if (!team_) team_ = std::make_unique<Team>(threads_);
+  if (!team_) team_ = std::make_unique<Team>(std::min(threads_, count_cores_()));
   team_->run(count, closure, call);
 }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "base/cpu.h"
 #include "base/index.h"
 
 namespace slipstream {
@@ -13,10 +14,11 @@ namespace slipstream {
 // asleep, descheduled or on a slow core delays nobody beyond the task that it holds.
 //
 // Workers start at the first loop that needs them, spin between loops and sleep soon after the last one. If a thread
-// cannot be created, or was lost to `fork`, the loop still completes.
+// cannot be created, or was lost to `fork`, the loop still completes. No more start than `count_cores` then has room
+// for: the others could only take turns from them.
 class ThreadPool {
  public:
-  explicit ThreadPool(int threads);
+  explicit ThreadPool(int threads, int (*count_cores)() = cores_in_mask);
   ~ThreadPool();
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
@@ -46,6 +48,7 @@ class ThreadPool {
   void forget_team_after_fork();
 
   int threads_;
+  int (*count_cores_)();
   std::unique_ptr<Team> team_;
 };
 

@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <thread>
@@ -24,21 +25,35 @@ bool runs_each_task_once(ThreadPool& pool, Index count) {
   return threads_in_range && runs == std::vector<int>(count, 1);
 }
 
+// So that every thread starts, on any machine.
+int many_cores() { return 64; }
+
 TEST(ThreadPool, RunsEachTaskOnce) {
   for (const int threads : {1, 2, 7}) {
-    ThreadPool pool(threads);
+    ThreadPool pool(threads, many_cores);
     for (Index round = 0; round < 500; ++round) ASSERT_TRUE(runs_each_task_once(pool, round % 23));
   }
 }
 
+TEST(ThreadPool, StartsNoMoreThreadsThanCores) {
+  ThreadPool pool(16, [] { return 2; });
+  std::vector<int> threads(200, -1);
+  pool.parallel_for(200, [&](Index task, int thread) {
+    threads[task] = thread;
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
+  });
+  EXPECT_EQ(pool.threads(), 16);
+  EXPECT_EQ(std::count(threads.begin(), threads.end(), 0) + std::count(threads.begin(), threads.end(), 1), 200);
+}
+
 TEST(ThreadPool, PassesOnAnExceptionAndGoesOn) {
-  ThreadPool pool(3);
+  ThreadPool pool(3, many_cores);
   EXPECT_THROW(pool.parallel_for(50, [](Index task, int) { require(task != 49, "bad task"); }), Error);
   EXPECT_TRUE(runs_each_task_once(pool, 50));
 }
 
 TEST(ThreadPool, ALoopSeesAllThatTheLastOneWrote) {
-  ThreadPool pool(4);
+  ThreadPool pool(4, many_cores);
   std::vector<Index> before(64), after(64);
   for (int round = 1; round <= 300; ++round) {
     // Now and then the workers fall asleep.
@@ -54,7 +69,7 @@ TEST(ThreadPool, ALoopSeesAllThatTheLastOneWrote) {
 }
 
 TEST(ThreadPool, SeveralTasksMayThrowAtOnce) {
-  ThreadPool pool(4);
+  ThreadPool pool(4, many_cores);
   const auto failing = [](Index task, int) {
     std::this_thread::yield();
     fail("task ", task);
@@ -68,7 +83,7 @@ TEST(ThreadPool, PoolsStartAndEndSideBySide) {
   for (std::jthread& owner : owners) {
     owner = std::jthread([] {
       for (int life = 0; life < 20; ++life) {
-        ThreadPool pool(3);
+        ThreadPool pool(3, many_cores);
         EXPECT_TRUE(runs_each_task_once(pool, 10));
       }
     });
@@ -76,7 +91,7 @@ TEST(ThreadPool, PoolsStartAndEndSideBySide) {
 }
 
 TEST(ThreadPool, WorksInTheChildOfAFork) {
-  ThreadPool pool(2);
+  ThreadPool pool(2, many_cores);
   ASSERT_TRUE(runs_each_task_once(pool, 50));
   const pid_t child = fork();
   if (child == 0) _exit(runs_each_task_once(pool, 50) ? 0 : 1);

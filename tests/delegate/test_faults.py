@@ -11,7 +11,7 @@ from slipstream.report import all_steps
 from support import ModelBuilder, Quant, injector, networks, random_values
 from support.c_host import Interpreter, Slipstream, in_own_process, open_host
 from support.graphs import assign, floats, initialise, on_host, read, through_host, variable
-from support.process import threads
+from support.process import threads, workers_for
 
 
 def convolutions(rng):
@@ -108,7 +108,7 @@ def test_each_request_is_refused_in_turn(scenario, interface, lasting, rng):
         assert live(*life) == expected, number
         assert system.bytes == held, number
     if scenario == "threads_and_mappings" and lasting is not None:
-        assert system.refused_threads >= 2
+        assert system.refused_threads >= workers_for(3)
         assert system.refused_mappings >= 1
     assert len(threads() - before) <= 2  # The last ones may still be listed for a moment after they were joined.
 

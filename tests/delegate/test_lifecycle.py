@@ -18,7 +18,7 @@ from support import injector, networks, random_values
 from support.c_host import INTERFACES, Interpreter, Slipstream, call, host_path, in_own_process, open_host
 from support.execute import invoke
 from support.graphs import floats, load, on_host
-from support.process import in_child, threads
+from support.process import in_child, threads, workers_for
 
 
 class Threaded:
@@ -32,7 +32,7 @@ class Threaded:
         self.workers = threads() - before
         self.report = library.report(delegate)
         assert on_host(self.report) == []
-        assert len(self.workers) == self.report["threads"] - 1
+        assert len(self.workers) == workers_for(self.report["threads"])
 
     def check(self):
         np.testing.assert_array_equal(self.interpreter.run(self.image)[0], self.expected)
@@ -201,7 +201,7 @@ def test_one_allowed_core(rng):
         confined.image, confined.expected = usual.image, usual.expected
         confined.check()
         assert confined.report["threads"] == given
-        assert all(os.sched_getaffinity(int(worker.name)) == core for worker in confined.workers)
+        assert confined.workers == set()
 
 
 # What /proc/self/cgroup says, and the files under /sys/fs/cgroup.

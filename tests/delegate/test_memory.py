@@ -11,7 +11,7 @@ import pytest
 from support import ModelBuilder, injector, networks
 from support.c_host import INTERFACES, Interpreter, Slipstream, in_own_process, open_host
 from support.graphs import assign, floats, initialise, on_host, partitions, read, variable
-from support.process import threads
+from support.process import threads, workers_for
 
 GROWTH_BENCHMARK = Path(__file__).resolve().parents[2] / "scripts/bench_growth.py"
 
@@ -125,12 +125,12 @@ def test_idle_workers_sleep_and_small_models_have_none(rng):
     for _ in range(2):
         large.run(floats(rng, 1, 48, 48, 16))
         workers = threads() - before
-        assert len(workers) == 3
+        assert len(workers) == workers_for(4)
         for _ in range(600):
             settled = activity(workers)
             time.sleep(0.1)
-            if activity(workers) == settled and settled[0].count("S") == 3:
+            if activity(workers) == settled and settled[0].count("S") == len(workers):
                 break
         time.sleep(0.3)
         assert activity(workers) == settled
-        assert settled[0].count("S") == 3
+        assert settled[0].count("S") == len(workers)

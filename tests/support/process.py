@@ -6,6 +6,11 @@ import traceback
 from pathlib import Path
 
 
+def workers_for(thread_count):
+    """How many workers an interpreter starts beside the caller."""
+    return min(thread_count, len(os.sched_getaffinity(0))) - 1
+
+
 def threads():
     """The folders in /proc of this process's threads."""
     return set(Path("/proc/self/task").iterdir())
