@@ -45,7 +45,7 @@ def test_the_child_of_a_fork_goes_on_with_threads_of_its_own(rng):
 
     def child():
         used.check()
-        assert len(threads()) == 3
+        assert len(threads()) == 1 + workers_for(3)
         in_child(used.check)
         used.interpreter.close()
         unused.interpreter.close()
