@@ -12,6 +12,8 @@ export SLIPSTREAM_OLD_HOST_PYTHON := $(CURDIR)/.venv-tflite214/bin/python
 export SLIPSTREAM_EMULATED_LIBRARY := $(CURDIR)/build/release/libslipstream_emulated.so
 # One name for the compiler in every build, or ccache could not share their objects.
 export CXX := $(if $(filter default,$(origin CXX)),c++,$(CXX))
+# The same for the paths of the unity files, which each build folder has its own copy of.
+export CCACHE_BASEDIR := $(CURDIR)
 unexport SLIPSTREAM_LIBRARY PYTHONPATH
 
 .PHONY: build demo test test-long test-arm test-arm-quick build-arm build-clang lint format bench bench-arm

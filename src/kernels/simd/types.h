@@ -10,8 +10,13 @@
 
 #define SLIPSTREAM_INLINE [[gnu::always_inline]] inline
 #define SLIPSTREAM_INLINE_LAMBDA __attribute__((always_inline))
-// Loops over a tile must be unrolled before the compiler will keep its array in registers.
+// Loops over a tile must be unrolled before the compiler will keep its array in registers. Emulated vectors fit none,
+// and would only take long to compile.
+#ifdef SLIPSTREAM_VECTORS_EMULATED512
+#define SLIPSTREAM_UNROLL
+#else
 #define SLIPSTREAM_UNROLL _Pragma("GCC unroll 36")
+#endif
 #define SLIPSTREAM_EACH_IN_TILE \
   SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v)
 
