@@ -43,9 +43,11 @@ LARGER_MODELS = (
 )
 
 
-def run_kernel_tests(cpu, chosen="*", skipped=""):
+def run_kernel_tests(cpu, chosen="*", skipped="", half=None):
     command = ["qemu-aarch64", "-cpu", cpu, "-L", "/usr/aarch64-linux-gnu", BUILD / "slipstream_tests"]
     environment = os.environ | {"SLIPSTREAM_TEST_ISA": CORES[cpu]}
+    if half is not None:
+        environment |= {"GTEST_TOTAL_SHARDS": "2", "GTEST_SHARD_INDEX": str(half)}
     done = subprocess.run(
         [*command, f"--gtest_filter={chosen}-{skipped}:{FORK_TESTS}"], env=environment, capture_output=True, text=True
     )
@@ -59,9 +61,10 @@ def check_models(cpu, models):
         assert_same_as_here(model, result, HOST_CORES[cpu])
 
 
-@pytest.mark.parametrize("cpu", CORES)
-def test_quick_kernels(cpu):
-    run_kernel_tests(cpu, "*" if CORES[cpu] == "neon" else PRODUCT_TESTS, SLOW_TESTS)
+# In halves, or the baseline's run would leave a second core idle for minutes.
+@pytest.mark.parametrize(("half", "cpu"), [(half, cpu) for half in (0, 1) for cpu in CORES])
+def test_quick_kernels(half, cpu):
+    run_kernel_tests(cpu, "*" if CORES[cpu] == "neon" else PRODUCT_TESTS, SLOW_TESTS, half)
 
 
 @pytest.mark.long
