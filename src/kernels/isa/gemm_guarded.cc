@@ -113,7 +113,7 @@ SLIPSTREAM_INLINE void take_guarded_step(I32 (&sums)[kRows][kVectors], const std
       }
     }
   }
-  if constexpr (kLanes == 16 && kRows >= 4 && kVectors >= 3) weights.fetch_ahead(kVectorBytes);
+  if constexpr (outruns_weights(kRows, kVectors)) weights.fetch_ahead(kVectorBytes);
   weights.advance(kVectorBytes);
 }
 
@@ -167,7 +167,7 @@ SLIPSTREAM_INLINE void add_run(I32 (*sums)[kTileRows][kVectors], const std::byte
   SLIPSTREAM_UNROLL for (int step = 0; step < kSteps; ++step, weights += kVectors * kVectorBytes) {
     U8 w[kVectors];
     SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) w[v] = load_raw<U8>(weights + v * kVectorBytes);
-    if constexpr (kLanes == 16) TileWeights<kVectors>{weights, 0}.fetch_ahead(kVectorBytes);
+    if constexpr (outruns_weights(kTileRows, kVectors)) TileWeights<kVectors>{weights, 0}.fetch_ahead(kVectorBytes);
     SLIPSTREAM_UNROLL for (int r = 0; r < kTileRows; ++r) {
       const U8 quad = as<U8>(splat(load_raw<int32_t>(a[r] + k + 4 * step)));
       if (step == 0) {

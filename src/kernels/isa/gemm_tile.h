@@ -106,6 +106,9 @@ SLIPSTREAM_INLINE void add_to_row(Sum (&sums)[kVectors], const std::byte* a, con
   SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = Weights::add(sums[v], a, w[v]);
 }
 
+// A wide tile of 512-bit vectors takes its weights sooner than Intel's cores bring them into the first-level cache.
+consteval bool outruns_weights(int rows, int vectors) { return kLanes == 16 && rows >= 4 && vectors >= 3; }
+
 // A tile with few rows spans several panels, to have enough sums in flight.
 template <int kVectors>
 struct TileWeights {
@@ -116,7 +119,6 @@ struct TileWeights {
   SLIPSTREAM_INLINE const std::byte* vector(int v, int bytes) const {
     return first + v / kPerPanel * panel_bytes + v % kPerPanel * bytes;
   }
-  // Intel's cores bring a stream into the first-level cache too late by themselves.
   SLIPSTREAM_INLINE void fetch_ahead(int bytes) const {
     constexpr int kStepsAhead = 8;
     const int step = kPerPanel * bytes;
@@ -125,10 +127,15 @@ struct TileWeights {
   SLIPSTREAM_INLINE void advance(int bytes) { first += kPerPanel * bytes; }
 };
 
-// Where the weights of one of `columns` start, and the bytes from step to step, for the kinds that take four bytes.
-SLIPSTREAM_INLINE EvenAddresses weights_of_column(const GemmCall& call, Index column, Index columns) {
+struct ColumnWeights {
+  const std::byte* first;
+  Index step_bytes;
+};
+
+// Of one of `columns`, for the kinds of weights that take four bytes a step.
+SLIPSTREAM_INLINE ColumnWeights weights_of_column(const GemmCall& call, Index column, Index columns) {
   const Index panel = column - column % kPanelColumns;
-  return {const_cast<std::byte*>(call.weights) + panel * call.column_bytes + 4 * (column - panel),
+  return {call.weights + panel * call.column_bytes + 4 * (column - panel),
           4 * least<Index>(round_up(columns - panel, kLanes), kPanelColumns)};
 }
 
@@ -141,9 +148,9 @@ SLIPSTREAM_INLINE void hold_rows(const std::byte* (&a)[kRows], const auto& rows)
   }
 }
 
-// With one instruction for each product, a wide tile of 512-bit vectors takes weights as fast as they can arrive.
+// In the plain loop, only the kinds with one instruction for each product are that fast.
 template <class Weights, int kRows, int kVectors>
-constexpr bool kStreamsWeights = kLanes == 16 && kRows >= 4 && kVectors >= 3 &&
+constexpr bool kStreamsWeights = outruns_weights(kRows, kVectors) &&
                                  (kHasByteDot || std::is_base_of_v<FloatWeights, Weights>);
 
 // A core that also runs another thread fetches and starts fewer instructions, and then the loop's own ones count.
@@ -219,7 +226,7 @@ SLIPSTREAM_INLINE void add_nibble_blocks(F32 (&sums)[kRows][kAll], const GemmCal
     I32 partial[kRows][kVectors];
     SLIPSTREAM_EACH_IN_TILE partial[r][v] = I32{};
     for (const Index end = k + kNibbleBlock; k != end; weights.advance(kVectorBytes)) {
-      if constexpr (kLanes == 16 && kRows >= 4 && kFirst == 0) weights.fetch_ahead(kVectorBytes);
+      if constexpr (outruns_weights(kRows, kAll) && kFirst == 0) weights.fetch_ahead(kVectorBytes);
       SLIPSTREAM_UNROLL for (int shift = 0; shift < 8; shift += 4, k += 4) {
         U8 w[kVectors];
         SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {

@@ -1,6 +1,7 @@
 // An 8-bit product of one row that follows a rectifier (kernels/byte_row.h).
 #include "backends/cpu/conv/layers.h"
 #include "backends/cpu/conv/positive.h"
+#include "backends/cpu/matrix.h"
 #include "base/error.h"
 #include "kernels/byte_row.h"
 #include "kernels/movement.h"
@@ -28,9 +29,7 @@ std::shared_ptr<std::byte> pack_by_depth(const Builder& builder, const Convoluti
 class ByteRowLayer : public Layer {
  public:
   ByteRowLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
-      : kernel_(builder.kernels.byte_row->multiply),
-        initial_(round_up(conv.out.channels, kByteRowGroup)),
-        finishing_(std::move(finishing)) {
+      : kernel_(builder.kernels.byte_row->multiply), finishing_(std::move(finishing)) {
     in = conv.in;
     out = conv.out;
     demand.format = {Storage::u8};
@@ -38,8 +37,8 @@ class ByteRowLayer : public Layer {
     weights_ = *builder.weights.get<std::shared_ptr<std::byte>>(builder.graph[conv.filter].constant,
                                                                 text("by depth ", in.channels, 'x', out.channels),
                                                                 [&] { return pack_by_depth(builder, conv); });
-    for (Index column = 0; column < out.channels && !finishing_.initial.empty(); ++column)
-      initial_[column] = static_cast<int32_t>(static_cast<Index>(finishing_.initial[column]));
+    initial_ = first_sums(finishing_.initial, out.channels, WeightKind::i8_quads, 0, {});
+    initial_.resize(round_up(out.channels, kByteRowGroup));
 
     name = text("gemm i8x4 without zeros", finishing_.name);
     macs = conv.macs();
