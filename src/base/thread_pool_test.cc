@@ -1,6 +1,7 @@
 #include "base/thread_pool.h"
 
 #include <gtest/gtest.h>
+#include <sched.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -44,6 +45,23 @@ TEST(ThreadPool, StartsNoMoreThreadsThanCores) {
   });
   EXPECT_EQ(pool.threads(), 16);
   EXPECT_EQ(std::count(threads.begin(), threads.end(), 0) + std::count(threads.begin(), threads.end(), 1), 200);
+}
+
+TEST(ThreadPool, WorkersKeepToTheCallersCores) {
+  std::thread([] {
+    cpu_set_t one_core = {};
+    CPU_SET(sched_getcpu(), &one_core);
+    ASSERT_EQ(sched_setaffinity(0, sizeof one_core, &one_core), 0);
+    ThreadPool pool(3, many_cores);
+    std::atomic<int> arrived = 0;
+    pool.parallel_for(3, [&](Index, int) {
+      // Each task waits for the others, so each has a thread of its own.
+      for (++arrived; arrived < 3;) std::this_thread::yield();
+      cpu_set_t mask = {};
+      sched_getaffinity(0, sizeof mask, &mask);
+      EXPECT_TRUE(CPU_EQUAL(&mask, &one_core));
+    });
+  }).join();
 }
 
 TEST(ThreadPool, PassesOnAnExceptionAndGoesOn) {

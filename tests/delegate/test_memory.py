@@ -115,6 +115,20 @@ def activity(workers):
 
 
 @in_own_process
+def test_one_row_with_many_weights_is_shared_among_threads(rng):
+    """Its sums alone would not be worth a second thread."""
+    model = ModelBuilder()
+    g = model.main
+    operands = [g.input([1, 256]), g.constant(floats(rng, 256, 256)), None]
+    g.output(g.op("FULLY_CONNECTED", operands, g.tensor([1, 256])))
+    host, library, before = open_host(), Slipstream(), threads()
+    interpreter = Interpreter(host, model.build(), delegate := library.classic(), threads=2)
+    interpreter.run(floats(rng, 1, 256))
+    assert on_host(library.report(delegate)) == []
+    assert len(threads() - before) == workers_for(2)
+
+
+@in_own_process
 def test_idle_workers_sleep_and_small_models_have_none(rng):
     host, library, before = open_host(), Slipstream(), threads()
     small = Interpreter(host, networks.identity([1, 64]), delegate := library.classic(), threads=4)

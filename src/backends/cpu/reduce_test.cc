@@ -129,6 +129,17 @@ TEST(Attention, RandomShapesLayoutsAndMasks) {
   }
 }
 
+// Queries beyond the last whole vector take another kernel. They must be the same ones however threads share a head.
+TEST(Attention, LeftoverQueriesOfASharedHead) {
+  for (const Index queries : {129, 194, 259}) {
+    SCOPED_TRACE(queries);
+    TestGraph t(0);
+    const TensorId key = t.input(f32, {1, 100, 1, 32});
+    t.add(ops::Attention{}, {t.input(f32, {1, queries, 1, 32}), key, key, kNoTensor});
+    EXPECT_EQ(expect_matches_reference(t, {.absolute = 3e-6}), "attention\n");
+  }
+}
+
 // Rows of a mask that are equal take a shortcut, which a single other value must prevent, wherever it lies.
 TEST(Attention, MasksWithEqualRows) {
   for (unsigned seed = 0; seed < 80; ++seed) {

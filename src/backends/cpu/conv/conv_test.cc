@@ -98,6 +98,17 @@ TEST(Convolution, GroupsThatShareAVector) {
   }
 }
 
+TEST(Convolution, SmallEightBitGroupsRunInFloatWithoutVnni) {
+  for (const kernels::Table* table : kernels::available_tables()) {
+    if (table->isa != Isa::avx2 && table->isa != Isa::avx512bw) continue;
+    SCOPED_TRACE(table->lanes);
+    Net net(0, {DType::i8, DType::i8, true});
+    net.convolve(net.image({1, 9, 9, 32}), ops::Conv2D{Net::same(1)}, {32, 3, 3, 4});
+    const std::string kernel = first_kernel(net, *table);
+    EXPECT_TRUE(mentions(kernel, "grouped conv 3x3 f32")) << kernel;
+  }
+}
+
 TEST(Convolution, FewOutputsMergePixels) {
   for_each_case(4, [](Net& net) {
     const Index inputs = net.pick(3, 6);
