@@ -107,7 +107,9 @@ SLIPSTREAM_INLINE void add_to_row(Sum (&sums)[kVectors], const std::byte* a, con
 }
 
 // A wide tile of 512-bit vectors takes its weights sooner than Intel's cores bring them into the first-level cache.
-consteval bool outruns_weights(int rows, int vectors) { return kLanes == 16 && rows >= 4 && vectors >= 3; }
+SLIPSTREAM_INLINE constexpr bool outruns_weights(int rows, int vectors) {
+  return kLanes == 16 && rows >= 4 && vectors >= 3;
+}
 
 // A tile with few rows spans several panels, to have enough sums in flight.
 template <int kVectors>
