@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from gpu import models
+from gpu.checks import run_checked
 from gpu.worker import Worker
 
 POCL = Path("/etc/OpenCL/vendors/pocl.icd")
@@ -39,6 +41,17 @@ def spy(tmp_path_factory):
 @pytest.fixture(scope="session")
 def pocl(pocl_environment):
     with Worker(**pocl_environment) as worker:
+        yield worker
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    """For tests that hold on any device: PoCL, or with `--gpu` the machine's own GPU."""
+    if not request.config.getoption("--gpu"):
+        yield request.getfixturevalue("pocl")
+        return
+    with Worker() as worker:
+        assert "not a GPU" not in run_checked(worker, *models.classifier()).log
         yield worker
 
 

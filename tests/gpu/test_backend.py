@@ -142,14 +142,14 @@ def test_a_small_partition_between_the_hosts_nodes_runs_on_the_cpu(pocl, rng):
     assert pocl.run(model, [[floats(rng, 2, 2)]]).backends == [None, None, "CpuRef"]
 
 
-def test_resizing_uploads_no_weight_again(pocl, rng):
+def test_resizing_uploads_no_weight_again(device, rng):
     model, function = two_layers(rng)
     calls = [[floats(rng, rows, 8)] for rows in (2, 70, 1, 0, 70, 2)]
-    run = pocl.run(model, calls)
+    run = device.run(model, calls)
     assert set(run.backends) == {"GpuAcc"}
     for (x,), outputs in zip(calls, run.calls, strict=True):
         assert_same(outputs, [function(x)])
-    assert run.report["weights_packed"] == pocl.run(model, calls[:1]).report["weights_packed"]
+    assert run.report["weights_packed"] == device.run(model, calls[:1]).report["weights_packed"]
 
 
 def test_interpreters_run_side_by_side_and_outlive_the_process(start_pocl, rng):
@@ -183,10 +183,10 @@ def test_each_kernel_is_timed(start_pocl, spy, key):
 
 
 @pytest.mark.parametrize("name", ["mobilenet_v1_0.25_128_uint8", "mobilenet_v1_0.25_224_float32"])
-def test_a_real_model_stays_on_the_device(shared, pocl, name):
+def test_a_real_model_stays_on_the_device(shared, device, name):
     path = shared / "models" / f"{name}.tflite"
     inputs = read_inputs([shared / "inputs/cat.bmp"], Engine(Job(path), OPTIMISED).inputs, None, 16000, keep_shape=True)
-    run = pocl.run(path.read_bytes(), [inputs], backends="GpuAcc,CpuAcc")
+    run = device.run(path.read_bytes(), [inputs], backends="GpuAcc,CpuAcc")
     assert run.outputs[0].argmax() == 286
     assert set(run.backends) == {"GpuAcc"}
     assert [step["kernel"] for step in run.steps if "load" in step["kernel"]] == ["upload", "download"]

@@ -1,4 +1,4 @@
-"""The differential suite's random models on PoCL, against LiteRT's reference kernels."""
+"""The differential suite's random models on GpuAcc, against LiteRT's reference kernels."""
 
 import pytest
 
@@ -27,26 +27,26 @@ def checker(worker, excuses=EXCUSES, **options):
 
 
 @pytest.mark.parametrize(("operator", "kind"), [(name, kind) for name, kinds in GPU.items() for kind in kinds])
-def test_operator(pocl, operator, kind):
-    entry, check = REGISTRY[operator], checker(pocl, EXCUSES + MIXED_SCALES.get(operator, ()))
+def test_operator(device, operator, kind):
+    entry, check = REGISTRY[operator], checker(device, EXCUSES + MIXED_SCALES.get(operator, ()))
     examples = entry.examples * (5 if operator in SELDOM_CONSTANT else 1)
     assert "GpuAcc" in explore(lambda case: entry.build(case, operator), kind, examples, operator, check)
 
 
 @pytest.mark.parametrize("kind", ["float32", "q-uint8", "q-int8", "dynamic-int8", "dynamic-int4"])
 @pytest.mark.parametrize("network", [graphs.convolutional, graphs.transformer], ids=lambda build: build.__name__)
-def test_network(pocl, network, kind):
-    assert "GpuAcc" in explore(network, kind, 15 if kind == "float32" else 6, network.__name__, checker(pocl))
+def test_network(device, network, kind):
+    assert "GpuAcc" in explore(network, kind, 15 if kind == "float32" else 6, network.__name__, checker(device))
 
 
 @pytest.mark.parametrize("kind", ["float32", "q-int8"])
-def test_rearranged_graph(pocl, kind):
-    assert "GpuAcc" in explore(rearrangements.rearranged, kind, 20, "rearranged", checker(pocl))
+def test_rearranged_graph(device, kind):
+    assert "GpuAcc" in explore(rearrangements.rearranged, kind, 20, "rearranged", checker(device))
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("kernels", ["mobile", "desktop"])
 @pytest.mark.parametrize("kind", ["float32", "q-uint8"])
-def test_network_with_specialised_kernels(pocl, kernels, kind):
+def test_network_with_specialised_kernels(device, kernels, kind):
     """Each of these compiles programs of its own."""
-    assert "GpuAcc" in explore(graphs.convolutional, kind, 1, kernels, checker(pocl, gpu_kernels=kernels))
+    assert "GpuAcc" in explore(graphs.convolutional, kind, 1, kernels, checker(device, gpu_kernels=kernels))

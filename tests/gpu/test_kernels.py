@@ -108,14 +108,14 @@ def test_the_limits_of_a_device_are_respected(start_oclgrind, limits):
     assert groups and all(np.prod([int(extent) for extent in group.split("x")]) <= most for group in groups)
 
 
-def test_nan_and_infinity_pass_through(pocl):
+def test_nan_and_infinity_pass_through(device):
     n = models.network("float32")
     x = n.c.random([1, 6, 6, 5], -2, 2)
     n.c.values[x][0, [0, 3, 5], [0, 3, 0], [0, 4, 2]] = np.nan, np.inf, -np.inf
     pooled = n.op("MAX_POOL_2D", [x], [1, 6, 6, 5], filter_height=2, filter_width=2, padding="SAME")
     outputs = [n.convolve(x, channels, kernel=3, activation="RELU") for channels in (7, None)]
     outputs += [pooled, n.binary("MINIMUM", x, pooled), n.mean(x, [1]), n.op("SOFTMAX", [x], x.shape)]
-    for values in run_checked(pocl, *models.finished(n, *outputs)).outputs:
+    for values in run_checked(device, *models.finished(n, *outputs)).outputs:
         assert np.isnan(values).any() and np.isfinite(values).any()
 
 
