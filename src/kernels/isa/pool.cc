@@ -5,88 +5,167 @@
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 namespace {
 
-// The windows of kPixels neighbours, which all have `columns` columns, for one vector of channels.
-template <class T, bool kMax, int kPixels, class... Count>
-SLIPSTREAM_INLINE void pool_vector(F32 (&results)[kPixels], const PoolCall& call, Index first, Index columns,
-                                   Index channel, Count... count) {
-  const Index step = call.input_step, pixel_step = call.stride * step;
-  const bool squares = call.kind == PoolKind::l2;
-  SLIPSTREAM_UNROLL for (F32& result : results) result = splat(kMax ? -kInfinity : 0.0F);
-  for (Index line = 0; line < call.line_count; ++line) {
-    const std::byte* input = call.lines[line] + first * step + channel * Index{sizeof(T)};
-    F32 sums[kPixels];  // Summing line by line keeps the error of a large window small.
-    SLIPSTREAM_UNROLL for (F32& sum : sums) sum = F32{};
-    for (Index column = 0; column < columns; ++column, input += step) {
-      SLIPSTREAM_UNROLL for (int p = 0; p < kPixels; ++p) {
-        const F32 value = load(reinterpret_cast<const T*>(input + p * pixel_step), count...);
-        if constexpr (kMax) {
-          results[p] = std::is_same_v<T, float> ? maximum(results[p], value) : at_least(results[p], value);
-        } else {
-          sums[p] += squares ? value * value : value;
-        }
-      }
-    }
-    if constexpr (!kMax) {
-      SLIPSTREAM_UNROLL for (int p = 0; p < kPixels; ++p) results[p] += sums[p];
-    }
+using I8 = int8_t __attribute__((vector_size(kVectorBytes)));
+
+// Each fold reads vectors of `In`, and makes vectors of `Out`.
+template <class T>
+struct ByteMaximum {
+  using In = T;
+  using Out = T;
+  using Vector = std::conditional_t<std::is_signed_v<T>, I8, U8>;
+
+  SLIPSTREAM_INLINE static Vector neutral() { return Vector{} + T{std::is_signed_v<T> ? -128 : 0}; }
+  SLIPSTREAM_INLINE static Vector read(const T* from) { return load_raw<Vector>(from); }
+  SLIPSTREAM_INLINE static Vector read(const T* from, Index count) { return as<Vector>(load_bytes(from, count)); }
+  SLIPSTREAM_INLINE static Vector combine(Vector a, Vector b) { return greatest(a, b); }
+};
+
+template <class T, PoolKind kKind>
+struct FloatFold {
+  using In = T;
+  using Out = float;
+  using Vector = F32;
+
+  SLIPSTREAM_INLINE static F32 neutral() { return splat(kKind == PoolKind::max ? -kInfinity : 0.0F); }
+  SLIPSTREAM_INLINE static F32 read(const T* from, auto... count) {
+    const F32 value = load(from, count...);
+    return kKind == PoolKind::l2 ? value * value : value;
   }
-  if constexpr (!kMax) {
-    SLIPSTREAM_UNROLL for (F32& result : results) {
-      result /= static_cast<float>(greatest<Index>(1, columns * call.line_count));
-      if (squares) result = sqrt(result);
-      if (!std::is_same_v<T, float>) result = with_sign_of(floor(abs(result) + 0.5F), result);
+  SLIPSTREAM_INLINE static F32 combine(F32 a, F32 b) { return kKind == PoolKind::max ? maximum(a, b) : a + b; }
+};
+
+// to[i] = finish(the fold of source(tap)[i] over the taps). With kHasSlack, a whole vector can be read anywhere.
+template <class Fold, bool kHasSlack>
+SLIPSTREAM_INLINE void fold_run(auto source, Index taps, Index count, auto finish, typename Fold::Out* to) {
+  using Vector = typename Fold::Vector;
+  constexpr Index kEach = kVectorBytes / sizeof *to;
+  const auto fold = [&]<int kVectors>(Vector(&folded)[kVectors], Index at, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) folded[v] =
+        taps > 0 ? Fold::read(source(0) + at + v * kEach, rest...) : Fold::neutral();
+    for (Index tap = 1; tap < taps; ++tap) {
+      SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) folded[v] =
+          Fold::combine(folded[v], Fold::read(source(tap) + at + v * kEach, rest...));
     }
+  };
+  Vector one[1], four[4];
+  if (count < kEach) {
+    kHasSlack ? fold(one, 0) : fold(one, 0, count);
+    return store_bytes(to, as<U8>(finish(one[0])), count * Index{sizeof *to});
+  }
+  Index done = 0;
+  for (; done + 4 * kEach <= count; done += 4 * kEach) {
+    fold(four, done);
+    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) store_raw(to + done + v * kEach, finish(four[v]));
+  }
+  for (; done < count; done += kEach) {
+    const Index at = least(done, count - kEach);
+    fold(one, at);
+    store_raw(to + at, finish(one[0]));
   }
 }
 
-template <class T, bool kMax, int kPixels>
-void pool_pixels(const PoolCall& call, Index x, Index first, Index columns) {
-  TileRows rows;
-  SLIPSTREAM_UNROLL for (int p = 0; p < kPixels; ++p) {
-    rows.out[p] = call.out.first + (x + p) * call.out.step;
-    rows.residual[p] = call.residual.first + (x + p) * call.residual.step;
-  }
-  for (Index channel = call.first_channel; channel < call.end_channel; channel += kLanes) {
-    const Index count = call.end_channel - channel;
-    F32 results[kPixels];
-    if (count >= kLanes) {
-      pool_vector<T, kMax>(results, call, first, columns, channel);
-    } else {
-      pool_vector<T, kMax>(results, call, first, columns, channel, count);
-    }
-    finish_column<kPixels>(results, 1, *call.epilogue, rows, channel, count);
+template <class Fold>
+[[gnu::noinline]] void fold_down(const PoolCall call) {
+  using In = typename Fold::In;
+  const bool is_dense = call.input_step == call.channels * Index{sizeof(In)};
+  const Index runs = is_dense ? 1 : call.input_width, count = call.channels * (is_dense ? call.input_width : 1);
+  for (Index run = 0; run < runs; ++run) {
+    fold_run<Fold, false>(
+        [&](Index line) { return reinterpret_cast<const In*>(call.lines[line] + run * call.input_step); },
+        call.line_count, count, [](auto x) { return x; },
+        reinterpret_cast<typename Fold::Out*>(call.columns) + run * count);
   }
 }
 
-template <class T, bool kMax>
-void pool_line_of(const PoolCall& call) {
-  constexpr int kPixels = 4;
-  for (Index x = 0; x < call.width;) {
-    const Index start = x * call.stride - call.before;
-    if (start >= 0 && x + kPixels <= call.width &&
-        start + (kPixels - 1) * call.stride + call.window <= call.input_width) {
-      pool_pixels<T, kMax, kPixels>(call, x, start, call.window);
-      x += kPixels;
-    } else {
-      const Index first = greatest<Index>(start, 0);
-      pool_pixels<T, kMax, 1>(call, x++, first, least(start + call.window, call.input_width) - first);
+// `finishing(terms)` gives the function that makes results of folds over that many values.
+template <class Fold>
+[[gnu::noinline]] void fold_across(const PoolCall call, auto finishing) {
+  using T = typename Fold::Out;
+  const bool is_dense = call.stride == 1 && call.out_step == call.channels * Index{sizeof(T)};
+  for (Index x = 0, pixels = 0; x < call.width; x += pixels) {
+    const Index start = x * call.stride - call.before, first = greatest<Index>(start, 0);
+    const Index taps = least(start + call.window, call.input_width) - first;
+    // A window that the edge cuts is alone. The others are alike, and at stride 1 they make one run.
+    pixels = taps < call.window ? 1 : least(call.width - x, (call.input_width - call.window - start) / call.stride + 1);
+    const auto finish = finishing(greatest<Index>(1, taps * call.line_count));
+    const Index runs = is_dense ? 1 : pixels, count = call.channels * (is_dense ? pixels : 1);
+    for (Index run = 0; run < runs; ++run) {
+      const T* columns = reinterpret_cast<const T*>(call.columns) + (first + run * call.stride) * call.channels;
+      fold_run<Fold, true>([&](Index tap) { return columns + tap * call.channels; }, taps, count, finish,
+                           reinterpret_cast<T*>(call.out + (x + run) * call.out_step));
     }
   }
 }
 
 template <class T>
-void pool_line_of(const PoolCall& call) {
-  return call.kind == PoolKind::max ? pool_line_of<T, true>(call) : pool_line_of<T, false>(call);
+void pool_bytes(const PoolCall& call) {
+  using Vector = typename ByteMaximum<T>::Vector;
+  const Vector min = Vector{} + static_cast<T>(call.bounds.min), max = Vector{} + static_cast<T>(call.bounds.max);
+  fold_down<ByteMaximum<T>>(call);
+  fold_across<ByteMaximum<T>>(call, [=](Index) { return [=](Vector x) { return least(greatest(x, min), max); }; });
+}
+
+template <PoolKind kKind>
+void fold_floats_down(const PoolCall& call) {
+  if (call.storage == Storage::f32) return fold_down<FloatFold<float, kKind>>(call);
+  if (call.storage == Storage::i16 || kKind == PoolKind::max) return fold_down<FloatFold<int16_t, kKind>>(call);
+  if constexpr (kKind == PoolKind::average) {
+    call.storage == Storage::i8 ? fold_down<FloatFold<int8_t, kKind>>(call) : fold_down<FloatFold<uint8_t, kKind>>(call);
+  }
 }
 
 void pool_line(const PoolCall& call) {
-  if (call.storage == Storage::f32) return pool_line_of<float>(call);
-  if (call.storage == Storage::i16) return pool_line_of<int16_t>(call);
-  return call.storage == Storage::i8 ? pool_line_of<int8_t>(call) : pool_line_of<uint8_t>(call);
+  if (pools_bytes(call.kind, call.storage))
+    return call.storage == Storage::i8 ? pool_bytes<int8_t>(call) : pool_bytes<uint8_t>(call);
+  const F32 min = splat(call.bounds.min), max = splat(call.bounds.max), zero = splat(call.zero);
+  if (call.kind == PoolKind::max) {
+    fold_floats_down<PoolKind::max>(call);
+    return fold_across<FloatFold<float, PoolKind::max>>(
+        call, [=](Index) { return [=](F32 x) { return clamp(x - zero, min, max); }; });
+  }
+  using Sum = FloatFold<float, PoolKind::average>;
+  if (call.kind == PoolKind::l2) {
+    fold_down<FloatFold<float, PoolKind::l2>>(call);
+    return fold_across<Sum>(call, [=](Index terms) {
+      return [=](F32 x) { return clamp(sqrt(x / static_cast<float>(terms)), min, max); };
+    });
+  }
+  fold_floats_down<PoolKind::average>(call);
+  if (call.storage == Storage::f32) {
+    return fold_across<Sum>(call, [=](Index terms) {
+      return [=, share = 1 / static_cast<float>(terms)](F32 x) { return clamp(x * share, min, max); };
+    });
+  }
+  fold_across<Sum>(call, [=](Index terms) {
+    return [=](F32 x) {
+      const I32 size = __builtin_convertvector(abs(x) / static_cast<float>(terms) + 0.5F, I32);
+      return clamp(with_sign_of(to_float(size), x) - zero, min, max);
+    };
+  });
+}
+
+void finish_line(const float* values, Index width, Index first_channel, Index channels, const Epilogue& epilogue,
+                 const Walk& residual, const Walk& out) {
+  constexpr int kPixels = 4;
+  for (Index x = 0; x < width; x += kPixels) {
+    TileRows rows;
+    const float* pixels[kPixels];
+    SLIPSTREAM_UNROLL for (int p = 0; p < kPixels; ++p) {
+      const Index own = least(x + p, width - 1);
+      rows.out[p] = out.first + own * out.step;
+      rows.residual[p] = residual.first + own * residual.step;
+      pixels[p] = values + own * channels;
+    }
+    for_each_vector(channels, [&](Index channel, auto... rest) {
+      F32 tile[kPixels][1];
+      SLIPSTREAM_UNROLL for (int p = 0; p < kPixels; ++p) tile[p][0] = load(pixels[p] + channel);
+      finish(tile, epilogue, rows, first_channel + channel, rest...);
+    });
+  }
 }
 
 }  // namespace
 
-extern const PoolKernels pool_kernels = {.pool_line = pool_line};
+extern const PoolKernels pool_kernels = {.pool_line = pool_line, .finish_line = finish_line};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA
