@@ -23,7 +23,9 @@ TARGETS = {
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="also run the tests marked long")
-    parser.addoption("--gpu", action="store_true", help="run GpuAcc's numerical tests on this machine's GPU, not on PoCL")
+    parser.addoption(
+        "--gpu", action="store_true", help="run GpuAcc's numerical tests on this machine's GPU, not on PoCL"
+    )
 
 
 def pytest_collection_modifyitems(config, items):

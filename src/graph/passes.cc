@@ -5,6 +5,7 @@ namespace slipstream {
 void simplify(Graph& graph) {
   using namespace passes;
   lower_splits_and_packs(graph);
+  align_conditions(graph);
   remove_identities(graph);
   merge_movement(graph);
   move_integers(graph);

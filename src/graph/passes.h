@@ -18,6 +18,9 @@ namespace passes {
 // leaves any requantisation to Converts before it.
 void lower_splits_and_packs(Graph& graph);
 
+// A Select whose condition picks rows gets one that broadcasts as any operand does.
+void align_conditions(Graph& graph);
+
 // Drops what changes nothing: an empty Pad, a whole Slice, x * 1, a Broadcast that its reader would do anyway...
 void remove_identities(Graph& graph);
 
@@ -54,6 +57,10 @@ void delay_upsampling(Graph& graph);
 
 // An average pool and a pointwise float convolution change places, if the second leaves the first less to do.
 void reorder_averages(Graph& graph);
+
+// A small operand with one value for each short row, as a group norm has, is first spread along those rows, so that
+// neighbouring rows count as one long one. It is no part of `simplify`, since only vectors gain by it.
+void widen_short_broadcasts(Graph& graph);
 
 // The next two make new weights, so they are no part of `simplify`. The back end keeps those from plan to plan: given a
 // constant and a key, it returns what `make` made of them the first time.

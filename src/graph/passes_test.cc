@@ -252,6 +252,26 @@ TEST_F(Passes, LayerNormByDivision) {
   expect_one_normalize();
 }
 
+TEST_F(Passes, LayerNormWithCorrectedVariance) {
+  const TensorId x = t.input(f32, {5, 8}), mean = reduce(Reduce::mean, x, {1}), centered = binary(Binary::sub, x, mean);
+  const TensorId drift = unary(Unary::square, reduce(Reduce::mean, centered, {1}));
+  const TensorId variance = t.add(Binary{Binary::sub, {.min = 0}},
+                                  {reduce(Reduce::mean, binary(Binary::squared_difference, x, mean), {1}), drift});
+  const TensorId factor = unary(Unary::rsqrt, binary(Binary::add, variance, number(0.1F)));
+  binary(Binary::mul, centered, binary(Binary::mul, factor, t.constant(f32, {8})));
+  expect_one_normalize();
+}
+
+TEST_F(Passes, LayerNormByMeanOfSquares) {
+  const TensorId x = t.input(f32, {5, 8}), mean = reduce(Reduce::mean, x, {1});
+  const TensorId variance =
+      binary(Binary::sub, reduce(Reduce::mean, unary(Unary::square, x), {1}), binary(Binary::mul, mean, mean));
+  const TensorId factor =
+      unary(Unary::rsqrt, binary(Binary::add, t.add(ops::Clamp{.min = 0}, {variance}), number(0.1F)));
+  binary(Binary::mul, binary(Binary::sub, x, mean), factor);
+  expect_one_normalize();
+}
+
 TEST_F(Passes, RmsNorm) {
   const TensorId x = t.input(f32, {5, 8}), squares = reduce(Reduce::mean, binary(Binary::mul, x, x), {1});
   const TensorId y = binary(Binary::mul, x, unary(Unary::rsqrt, binary(Binary::add, number(0.1F), squares)));

@@ -44,6 +44,18 @@ std::vector<Stage> stages_of(const Dims& shape, uint32_t axes) {
   return stages;
 }
 
+// Short rows, such as the channels of a group norm, are folded last, when there are few of them left.
+std::vector<Stage> with_short_rows_last(std::vector<Stage> stages) {
+  constexpr Index kShortRow = 128;
+  if (stages.size() < 2 || stages[0].inner > 1 || stages[0].extent > kShortRow) return stages;
+  Stage rows = stages[0];
+  stages.erase(stages.begin());
+  rows.outer = stages.back().results();
+  for (Stage& stage : stages) stage.inner *= rows.extent;
+  stages.push_back(rows);
+  return stages;
+}
+
 // The cuts depend on the shape alone, since they decide the order of a sum.
 std::vector<Stage> with_long_stages_cut(const std::vector<Stage>& stages) {
   constexpr Index kWidth = 32, kLongRow = 4096, kChunkElements = 64 << 10, kChunkRows = 64;
@@ -135,7 +147,7 @@ void build_with_floats(Builder& builder, NodeId id) {
   const Fold fold = fold_of(op.kind);
   const std::vector<Stage> whole_stages = stages_of(input.shape, op.axes);
   const auto deviations = fold == Fold::sum ? find_deviations(builder, id, whole_stages) : std::nullopt;
-  std::vector<Stage> stages = with_long_stages_cut(whole_stages);
+  std::vector<Stage> stages = with_long_stages_cut(with_short_rows_last(whole_stages));
   Index floats = deviations ? stages[0].width() : 0;
   for (Stage& stage : stages) {
     stage.tasks = task_count(builder.threads, stage.results(), stage.outer * stage.extent * stage.inner / 6);

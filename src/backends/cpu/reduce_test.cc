@@ -48,6 +48,28 @@ TEST(Reduce, LongAxesAreSharedBetweenThreads) {
   expect_matches_reference(t, {.relative = 1e-6});
 }
 
+TEST(Reduce, ExtremeBytesDoNotOverflowShorts) {
+  for (const auto& [type, spread] : {std::pair{u8, Spread{254, 255}}, std::pair{i8, Spread{-128, -127}}}) {
+    TestGraph t(1);
+    const TensorId x = t.input(type, {300, 4000}, {1, 0}, spread);
+    for (const int32_t axis : {0, 1}) {
+      for (const auto kind : {Reduce::mean, Reduce::min, Reduce::max})
+        t.add(Reduce{kind}, {x, t.integers({axis})}, type, {1, 0});
+    }
+    expect_matches_reference(t, {.steps = 1});
+  }
+}
+
+TEST(Reduce, GroupsOfFewChannels) {
+  for (const DType type : {f32, i8}) {
+    TestGraph t(2);
+    const TensorId x = t.input(type, {2, 9, 11, 6, 5}, t.quantization(type, 1));
+    const TensorId mean = t.add(Reduce{Reduce::mean, true}, {x, t.integers({1, 2, 4})}, type, t.quantization(type, 1));
+    t.add(ops::Binary{ops::Binary::sub}, {x, mean}, type, t.quantization(type, 2));
+    EXPECT_EQ(expect_matches_reference(t, {.absolute = 1e-6, .steps = 1}), "reduce\nbroadcast\nelementwise\n");
+  }
+}
+
 TEST(Reduce, NanAndNoValues) {
   TestGraph t(1);
   const TensorId x = t.input(f32, {5, 37});

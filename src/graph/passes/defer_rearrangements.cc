@@ -27,10 +27,8 @@ struct Placement {
 };
 
 bool is_elementwise(const Node& node) {
-  const auto* select = node.as<ops::Select>();
   return node.is<ops::Clamp>() || node.is<ops::Unary>() || node.is<ops::Binary>() || node.is<ops::Compare>() ||
-         node.is<ops::Cast>() || node.is<ops::Convert>() || node.is<ops::FakeQuant>() ||
-         (select != nullptr && !select->condition_picks_rows);
+         node.is<ops::Cast>() || node.is<ops::Convert>() || node.is<ops::FakeQuant>() || node.is<ops::Select>();
 }
 
 Dims swapping(int rank, int first, int second) {

@@ -13,15 +13,18 @@ namespace {
 struct Term {
   enum Kind {
     none,
-    mean,        // mean of x, or its negative
-    difference,  // d
-    squares,     // d^2
-    variance,    // mean of d^2, + epsilon
-    deviation,   // sqrt(variance)
-    factor,      // gain / deviation
-    scaled,      // x * factor, still lacking the mean
-    shift,       // bias + mean * factor, or bias - mean * factor
-    normalized,  // d * factor + bias
+    mean,  // mean of x, or its negative
+    mean_squared,
+    difference,     // d
+    drift,          // mean of a centred d, which is zero but for rounding
+    drift_squared,  // which Keras takes off the variance
+    squares,        // d^2
+    variance,       // mean of d^2, + epsilon
+    deviation,      // sqrt(variance)
+    factor,         // gain / deviation
+    scaled,         // x * factor, still lacking the mean
+    shift,          // bias + mean * factor, or bias - mean * factor
+    normalized,     // d * factor + bias
   };
   Kind kind = none;
   TensorId x = kNoTensor;
@@ -92,23 +95,32 @@ class Matcher {
   Term squared(TensorId id) const {
     const Term term = term_of(id);
     if (term.kind == Term::difference) return term.as(Term::squares);
+    if (term.kind == Term::mean) return {Term::mean_squared, term.x, true};
+    if (term.kind == Term::drift) return term.as(Term::drift_squared);
     return has_rows(id) ? Term{Term::squares, id} : Term{};
   }
 
   Term term_of_result(const Node& node) const {
     if (const auto* reduce = node.as<ops::Reduce>()) return reduced(*reduce, node.inputs[0]);
     if (const auto* unary = node.as<ops::Unary>()) return mapped(unary->kind, node.inputs[0]);
+    if (const auto* clamp = node.as<ops::Clamp>()) return clamped(term_of(node.inputs[0]), *clamp);
     if (node.is<ops::Reshape>()) {
       const Term term = term_of(node.inputs[0]);
       return term.kind != Term::none && graph_->count(node.inputs[0]) < graph_->count(term.x) ? term : Term{};
     }
     const auto* binary = node.as<ops::Binary>();
-    if (binary == nullptr || binary->activation != ops::Clamp{}) return {};
+    if (binary == nullptr) return {};
     const TensorId a = node.inputs[0], b = node.inputs[1];
     const Term term = combined(binary->kind, a, b);
     const bool commutes = binary->kind == ops::Binary::add || binary->kind == ops::Binary::mul ||
                           binary->kind == ops::Binary::squared_difference;
-    return term.kind == Term::none && commutes ? combined(binary->kind, b, a) : term;
+    return clamped(term.kind == Term::none && commutes ? combined(binary->kind, b, a) : term, binary->activation);
+  }
+
+  // A variance that is a difference is kept from falling below zero, as a true one never does.
+  static Term clamped(const Term& term, ops::Clamp bounds) {
+    const bool is_idle = term.kind == Term::variance && term.epsilon >= 0 && bounds == ops::Clamp{.min = 0};
+    return is_idle || bounds == ops::Clamp{} ? term : Term{};
   }
 
   Term reduced(const ops::Reduce& reduce, TensorId input) const {
@@ -118,6 +130,7 @@ class Matcher {
       if (shape[axis] != 1 && (reduce.axes >> axis & 1) != (axis == shape.size() - 1)) return {};
     }
     const Term term = term_of(input);
+    if (term.kind == Term::difference) return term.as(Term::drift);
     return term.kind == Term::squares ? term.as(Term::variance) : Term{Term::mean, input, true};
   }
 
@@ -140,7 +153,10 @@ class Matcher {
     if (!aligned) return {};
     if (a == right.x) return with_x(kind, right);
     const Term left = term_of(a);
-    return left.x == right.x && left.centered && right.centered ? with_term(kind, left, right) : Term{};
+    if (left.x != right.x) return {};
+    if (kind == ops::Binary::sub && left.kind == Term::variance && !left.centered && right.kind == Term::mean_squared)
+      return {Term::variance, left.x, true, false, left.epsilon};
+    return left.centered && right.centered ? with_term(kind, left, right) : Term{};
   }
 
   // constant (kind) operand
@@ -179,6 +195,7 @@ class Matcher {
 
   // left (kind) right, both about the same x and its mean
   static Term with_term(ops::Binary::Kind kind, const Term& left, const Term& right) {
+    if (kind == ops::Binary::sub && left.kind == Term::variance && right.kind == Term::drift_squared) return left;
     if (divides(kind, right) && left.kind == Term::difference) return right.as(Term::normalized);
     if (divides(kind, right) && left.kind == Term::mean)
       return (left.negative ? right.negated() : right).as(Term::shift);

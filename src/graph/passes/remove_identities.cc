@@ -43,8 +43,7 @@ TensorId copied_input(const Rewriter& graph, const Node& node) {
 }
 
 bool broadcasts_its_operands(const Node& node) {
-  const auto* select = node.as<ops::Select>();
-  return node.is<ops::Binary>() || node.is<ops::Compare>() || (select != nullptr && !select->condition_picks_rows);
+  return node.is<ops::Binary>() || node.is<ops::Compare>() || node.is<ops::Select>();
 }
 
 bool skip_broadcasts(Rewriter& graph, const Node& node) {

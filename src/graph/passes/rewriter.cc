@@ -7,7 +7,9 @@
 namespace slipstream::passes {
 namespace {
 
-bool only_rearranges(const Node& node) { return node.is<ops::Reshape>() || node.is<ops::Transpose>(); }
+bool only_rearranges(const Node& node) {
+  return node.is<ops::Reshape>() || node.is<ops::Transpose>() || node.is<ops::Broadcast>();
+}
 
 // (reader, producer) for each operand that a node computes, ordered by reader.
 std::vector<std::pair<NodeId, NodeId>> edges_of(const Graph& graph) {

@@ -132,40 +132,6 @@ void add_mask(const AttentionHead& head, const float* mask, Index queries, Index
   }
 }
 
-// Makes each x <= 0 into e^x. The steps alternate between the vectors, whose chains are too long for a processor to
-// overlap by itself. ln 2 needs no second part: its error grows only as the result vanishes.
-template <int kCount>
-SLIPSTREAM_INLINE void exp_of_negatives(F32 (&x)[kCount]) {
-  F32 result[kCount];
-  const auto each = [](auto step) __attribute__((always_inline)) {
-    SLIPSTREAM_UNROLL for (int i = 0; i < kCount; ++i) step(i);
-  };
-#ifdef SLIPSTREAM_HAS_EXPONENT_STEPS
-  F32 rest[kCount];
-  each([&](int i) { x[i] *= 1.44269504F; });
-  each([&](int i) { rest[i] = above_floor(x[i]); });
-  // A minimax fit of 2^rest, within 1e-7.
-  each([&](int i) { result[i] = fma(rest[i], splat(0.00186713057F), splat(0.00901702925F)); });
-  each([&](int i) { result[i] = fma(result[i], rest[i], splat(0.0557999139F)); });
-  each([&](int i) { result[i] = fma(result[i], rest[i], splat(0.24016445F)); });
-  each([&](int i) { result[i] = fma(result[i], rest[i], splat(0.693151312F)); });
-  each([&](int i) { result[i] = fma(result[i], rest[i], splat(1.0F)); });
-  each([&](int i) { x[i] = times_two_to_floor(result[i], x[i]); });
-#else
-  constexpr float kMagic = 0x1.8p23F + 127;  // Rounds to an integer, and leaves it in the low bits as an exponent.
-  F32 shifted[kCount];
-  each([&](int i) { x[i] = at_least(x[i], splat(-88.0F)); });
-  each([&](int i) { shifted[i] = fma(x[i], splat(1.44269504F), splat(kMagic)); });
-  each([&](int i) { x[i] = fma(shifted[i] - kMagic, splat(-0.693147181F), x[i]); });
-  each([&](int i) { result[i] = fma(x[i], splat(kExp5), splat(kExp4)); });
-  each([&](int i) { result[i] = fma(result[i], x[i], splat(kExp3)); });
-  each([&](int i) { result[i] = fma(result[i], x[i], splat(kExp2)); });
-  each([&](int i) { result[i] = fma(result[i], x[i], splat(1.0F)); });
-  each([&](int i) { result[i] = fma(result[i], x[i], splat(1.0F)); });
-  each([&](int i) { x[i] = result[i] * as<F32>(as<U32>(shifted[i]) << 23); });
-#endif
-}
-
 template <int kKeys>
 SLIPSTREAM_INLINE F32 weigh_keys(float* scores, F32 largest) {
   F32 weights[kKeys], sum = {};

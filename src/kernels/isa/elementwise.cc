@@ -62,6 +62,19 @@ SLIPSTREAM_INLINE F32 by_lane(const Operands& x, Scalar scalar) {
   return result;
 }
 
+template <int kQuarters>
+SLIPSTREAM_INLINE F32 sine(const Operands& x) {
+  const F32 near = sine_within_reach<kQuarters>(x.a);
+  const I32 is_far = abs(x.a) > kSineReach;
+#ifdef SLIPSTREAM_NEON
+  if (sum_lanes(is_far) == 0) return near;
+#else
+  if (zero_lanes(~is_far) == 0) return near;
+#endif
+  return is_far ? by_lane(x, [](float a, float) { return kQuarters == 0 ? __builtin_sinf(a) : __builtin_cosf(a); })
+                : near;
+}
+
 ElementwiseKernel kernel_for(Function function) {
   switch (function) {
 #define SLIPSTREAM_FUNCTION(name, arity, cycles, ...) \

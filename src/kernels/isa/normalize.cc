@@ -26,14 +26,50 @@ SLIPSTREAM_INLINE float sum_row(Index count, Term term) {
   return fold_row(count, 0, term, [](F32 a, F32 b) { return a + b; });
 }
 
-// Rows shorter than a vector share their exponentials' vectors.
+// y = e^exponent(x), perhaps in place, for exponents up to 0. Returns the sum of the results.
+SLIPSTREAM_INLINE float exponentiate(const float* x, Index count, float* y, auto exponent) {
+  F32 sum = {};
+  Index done = 0;
+  for (; done + 4 * kLanes <= count; done += 4 * kLanes) {
+    F32 four[4];
+    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) four[v] = exponent(load(x + done + v * kLanes));
+    exp_of_negatives(four);
+    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) store(y + done + v * kLanes, four[v]);
+    sum += four[0] + four[1] + (four[2] + four[3]);
+  }
+  for_each_vector(count - done, [&](Index i, auto... rest) {
+    F32 one[] = {exponent(load(x + done + i, rest...))};
+    exp_of_negatives(one);
+    store(y + done + i, one[0], rest...);
+    sum += lane_numbers() < static_cast<int32_t>(count - done - i) ? one[0] : F32{};
+  });
+  return sum_lanes(sum);
+}
+
+void exponentiate(float* y, Index count) {
+  exponentiate(y, count, y, [](F32 value) { return value; });
+}
+
+// y = map(x) over a row of at least a vector, perhaps in place. The last vector overlaps the one before.
+SLIPSTREAM_INLINE void map_row(const float* x, Index columns, float* y, auto map) {
+  const F32 last = map(load(x + columns - kLanes));
+  for (Index i = 0; i < columns - kLanes; i += kLanes) store(y + i, map(load(x + i)));
+  store(y + columns - kLanes, last);
+}
+
+SLIPSTREAM_INLINE float largest_of(const float* x, Index columns, float beta) {
+  return fold_row(
+      columns, -kInfinity, [=](Index i, auto... rest) { return load(x + i, rest...) * beta; },
+      [](F32 a, F32 b) { return at_least(a, b); });
+}
+
 void softmax_of_short_rows(const float* x, Index rows, Index columns, float beta, float* y) {
   for (Index first = 0; first < rows * columns; first += columns) {
     float largest = -kInfinity;
     for (Index i = first; i < first + columns; ++i) largest = greatest(x[i] * beta, largest);
     for (Index i = first; i < first + columns; ++i) y[i] = x[i] * beta - largest;
   }
-  for_each_vector(rows * columns, [=](Index i, auto... rest) { store(y + i, exp(load(y + i, rest...)), rest...); });
+  exponentiate(y, rows * columns);
   for (Index first = 0; first < rows * columns; first += columns) {
     float sum = 0;
     for (Index i = first; i < first + columns; ++i) sum += y[i];
@@ -42,41 +78,59 @@ void softmax_of_short_rows(const float* x, Index rows, Index columns, float beta
   }
 }
 
-void softmax(const float* x, Index rows, Index columns, float beta, bool takes_log, float* y) {
-  if (columns < kLanes && !takes_log) return softmax_of_short_rows(x, rows, columns, beta, y);
+void softmax_of_long_rows(const float* x, Index rows, Index columns, float beta, float* y) {
   for (Index row = 0; row < rows; ++row, x += columns, y += columns) {
-    const auto scaled = [=](Index i, auto... rest) { return load(x + i, rest...) * beta; };
-    const float largest = fold_row(columns, -kInfinity, scaled, [](F32 a, F32 b) { return at_least(a, b); });
-    const float sum = sum_row(columns, [=](Index i, auto... rest) {
-      const F32 shifted = scaled(i, rest...) - largest, weight = exp(shifted);
-      store(y + i, takes_log ? shifted : weight, rest...);
-      return weight;
-    });
-    const F32 factor = splat(takes_log ? 1 : 1 / sum), offset = takes_log ? -log(splat(sum)) : F32{};
-    for_each_vector(columns,
-                    [=](Index i, auto... rest) { store(y + i, fma(load(y + i, rest...), factor, offset), rest...); });
+    const float largest = largest_of(x, columns, beta);
+    const float share = 1 / exponentiate(x, columns, y, [=](F32 value) { return value * beta - largest; });
+    map_row(y, columns, y, [=](F32 value) { return value * share; });
+  }
+}
+
+void log_softmax(const float* x, Index rows, Index columns, float beta, float* y) {
+  for (Index row = 0; row < rows; ++row, x += columns, y += columns) {
+    const float largest = largest_of(x, columns, beta);
+    const auto shifted = [=](Index i, auto... rest) { return load(x + i, rest...) * beta - largest; };
+    const F32 offset = log(splat(sum_row(columns, [=](Index i, auto... rest) { return exp(shifted(i, rest...)); })));
+    for_each_vector(columns, [=](Index i, auto... rest) { store(y + i, shifted(i, rest...) - offset, rest...); });
+  }
+}
+
+// Each stage covers all rows before the next begins, so that the rows hide one another's latency, and share their
+// exponentials' vectors.
+void softmax(const float* x, Index rows, Index columns, float beta, bool takes_log, float* y) {
+  if (takes_log) return log_softmax(x, rows, columns, beta, y);
+  if (columns < kLanes) return softmax_of_short_rows(x, rows, columns, beta, y);
+  if (columns >= 32 * kLanes) return softmax_of_long_rows(x, rows, columns, beta, y);
+  for (Index first = 0; first < rows * columns; first += columns) {
+    map_row(x + first, columns, y + first,
+            [=, largest = largest_of(x + first, columns, beta)](F32 value) { return value * beta - largest; });
+  }
+  exponentiate(y, rows * columns);
+  for (float* row = y; row < y + rows * columns; row += columns) {
+    const float share = 1 / sum_row(columns, [=](Index i, auto... rest) { return load(row + i, rest...); });
+    map_row(row, columns, row, [=](F32 value) { return value * share; });
   }
 }
 
 // Each stage covers a few rows before the next begins, so that the rows hide one another's latency.
 void normalize(const RowNorm& given, const float* x, Index rows, Index columns, float* y) {
   const RowNorm norm = given;
-  constexpr Index kGroup = 4;
+  constexpr Index kGroup = kLanes;
   for (Index first = 0; first < rows; first += kGroup, x += kGroup * columns, y += kGroup * columns) {
     const Index group = least(kGroup, rows - first);
-    float means[kGroup] = {}, factors[kGroup];
+    float means[kGroup] = {}, factors[kGroup] = {};
     for (Index row = 0; norm.centered && row < group; ++row) {
       const float* values = x + row * columns;
       const float sum = sum_row(columns, [=](Index i, auto... rest) { return load(values + i, rest...); });
       means[row] = sum / static_cast<float>(columns);
     }
     for (Index row = 0; row < group; ++row) {
-      const float squares = sum_row(columns, [values = x + row * columns, mean = means[row]](Index i, auto... rest) {
+      factors[row] = sum_row(columns, [values = x + row * columns, mean = means[row]](Index i, auto... rest) {
         const F32 deviation = load(values + i, rest...) - mean;
         return deviation * deviation;
       });
-      factors[row] = 1 / greatest(norm.floor, __builtin_sqrtf(squares / norm.divisor + norm.epsilon));
     }
+    store(factors, 1.0F / at_least(sqrt(load(factors) / norm.divisor + norm.epsilon), splat(norm.floor)));
     for (Index row = 0; row < group; ++row) {
       const F32 mean = splat(means[row]), factor = splat(factors[row]);
       for_each_vector(columns, [=](Index i, auto... rest) {

@@ -110,7 +110,8 @@ void fold_floats_down(const PoolCall& call) {
   if (call.storage == Storage::f32) return fold_down<FloatFold<float, kKind>>(call);
   if (call.storage == Storage::i16 || kKind == PoolKind::max) return fold_down<FloatFold<int16_t, kKind>>(call);
   if constexpr (kKind == PoolKind::average) {
-    call.storage == Storage::i8 ? fold_down<FloatFold<int8_t, kKind>>(call) : fold_down<FloatFold<uint8_t, kKind>>(call);
+    call.storage == Storage::i8 ? fold_down<FloatFold<int8_t, kKind>>(call)
+                                : fold_down<FloatFold<uint8_t, kKind>>(call);
   }
 }
 
@@ -126,9 +127,8 @@ void pool_line(const PoolCall& call) {
   using Sum = FloatFold<float, PoolKind::average>;
   if (call.kind == PoolKind::l2) {
     fold_down<FloatFold<float, PoolKind::l2>>(call);
-    return fold_across<Sum>(call, [=](Index terms) {
-      return [=](F32 x) { return clamp(sqrt(x / static_cast<float>(terms)), min, max); };
-    });
+    return fold_across<Sum>(
+        call, [=](Index terms) { return [=](F32 x) { return clamp(sqrt(x / static_cast<float>(terms)), min, max); }; });
   }
   fold_floats_down<PoolKind::average>(call);
   if (call.storage == Storage::f32) {

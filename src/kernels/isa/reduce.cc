@@ -30,6 +30,24 @@ SLIPSTREAM_INLINE void with_fold_and_type(Fold fold, Storage type, Body body) {
   });
 }
 
+// Bytes are folded as shorts, which hold the sum of a band.
+constexpr Index kBand = 64;
+
+template <Fold kFold>
+SLIPSTREAM_INLINE I16 combine(I16 a, I16 b) {
+  if constexpr (kFold == Fold::sum) return a + b;
+  return kFold == Fold::min ? least(a, b) : greatest(a, b);
+}
+
+template <Fold kFold, int kVectors, class T>
+SLIPSTREAM_INLINE void fold_bytes(const T* x, Index count, Index stride, I16 (&folded)[kVectors]) {
+  SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) folded[v] = load_as_shorts(x + 2 * v * kLanes);
+  _Pragma("GCC unroll 4") for (Index i = 1; i < count; ++i) {
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) folded[v] =
+        combine<kFold>(folded[v], load_as_shorts(x + i * stride + 2 * v * kLanes));
+  }
+}
+
 template <Fold kFold, class T>
 void fold_rows(const T* x, Index rows, Index columns, float* y) {
   const F32 neutral = splat(kNeutral<kFold>);
@@ -39,6 +57,16 @@ void fold_rows(const T* x, Index rows, Index columns, float* y) {
   for (Index row = 0; row < rows; ++row, x += columns) {
     F32 even = neutral, odd = neutral;
     Index i = 0;
+    if constexpr (sizeof(T) == 1) {
+      while (columns - i >= 8 * kLanes) {
+        const Index count = least(kBand, (columns - i) / (2 * kLanes));
+        I16 folded[1];
+        fold_bytes<kFold>(x + i, count, 2 * kLanes, folded);
+        even = combine<kFold>(even, to_float(as<I32>(as<U32>(folded[0]) << 16) >> 16));
+        odd = combine<kFold>(odd, to_float(as<I32>(folded[0]) >> 16));
+        i += count * 2 * kLanes;
+      }
+    }
     for (; i + 2 * kLanes <= columns; i += 2 * kLanes) {
       even = combine<kFold>(even, load(x + i));
       odd = combine<kFold>(odd, load(x + i + kLanes));
@@ -53,12 +81,15 @@ void fold_rows(const T* x, Index rows, Index columns, float* y) {
   }
 }
 
+struct Unchanged {
+  SLIPSTREAM_INLINE F32 operator()(F32 values, auto... /*where*/) const { return values; }
+};
+
 // `term(values, column, rest...)` is what the values of some columns contribute. Bands of rows stay in cache across
 // the strips of columns, and keep a long sum's rounding errors small.
 template <Fold kFold, class T, class Term>
 SLIPSTREAM_INLINE void fold_columns(const T* x, Index rows, Index columns, Index stride, bool resume, float* y,
                                     Term term) {
-  constexpr Index kBand = 64;
   constexpr int kStrip = 4;
   const F32 neutral = splat(kNeutral<kFold>);
   for (Index first = 0; first < rows; first += kBand, resume = true) {
@@ -66,10 +97,18 @@ SLIPSTREAM_INLINE void fold_columns(const T* x, Index rows, Index columns, Index
     Index column = 0;
     for (; column + kStrip * kLanes <= columns; column += kStrip * kLanes) {
       F32 folded[kStrip] = {neutral, neutral, neutral, neutral};
-      for (Index row = first; row < end; ++row) {
-        SLIPSTREAM_UNROLL for (int i = 0; i < kStrip; ++i) {
-          const Index at = column + i * kLanes;
-          folded[i] = combine<kFold>(folded[i], term(load(x + row * stride + at), at));
+      if constexpr (sizeof(T) == 1 && std::is_same_v<Term, Unchanged>) {
+        I16 halves[kStrip / 2];
+        fold_bytes<kFold>(x + first * stride + column, end - first, stride, halves);
+        int16_t shorts[kStrip * kLanes];
+        __builtin_memcpy(shorts, halves, sizeof shorts);
+        SLIPSTREAM_UNROLL for (int i = 0; i < kStrip; ++i) folded[i] = load(shorts + i * kLanes);
+      } else {
+        for (Index row = first; row < end; ++row) {
+          SLIPSTREAM_UNROLL for (int i = 0; i < kStrip; ++i) {
+            const Index at = column + i * kLanes;
+            folded[i] = combine<kFold>(folded[i], term(load(x + row * stride + at), at));
+          }
         }
       }
       SLIPSTREAM_UNROLL for (int i = 0; i < kStrip; ++i) {
@@ -96,8 +135,7 @@ void rows(Fold fold, Storage type, const void* x, Index rows, Index columns, flo
 
 void columns(Fold fold, Storage type, const void* x, Index rows, Index columns, Index stride, bool resume, float* y) {
   with_fold_and_type(fold, type, [=]<class Kind, class T>(Kind /*fold*/, T /*element*/) {
-    fold_columns<Kind::value>(static_cast<const T*>(x), rows, columns, stride, resume, y,
-                              [](F32 values, auto... /*where*/) { return values; });
+    fold_columns<Kind::value>(static_cast<const T*>(x), rows, columns, stride, resume, y, Unchanged{});
   });
 }
 

@@ -46,6 +46,40 @@ SLIPSTREAM_INLINE F32 exp(F32 x) {
   return polynomial(rest, 2, 2, 2 * kExp2, 2 * kExp3, 2 * kExp4, 2 * kExp5) * power;
 }
 
+// Makes each x <= 0 into e^x. The steps alternate between the vectors, whose chains are too long for a processor to
+// overlap by itself. ln 2 needs no second part: its error grows only as the result vanishes.
+template <int kCount>
+SLIPSTREAM_INLINE void exp_of_negatives(F32 (&x)[kCount]) {
+  F32 result[kCount];
+  const auto each = [](auto step) __attribute__((always_inline)) {
+    SLIPSTREAM_UNROLL for (int i = 0; i < kCount; ++i) step(i);
+  };
+#ifdef SLIPSTREAM_HAS_EXPONENT_STEPS
+  F32 rest[kCount];
+  each([&](int i) { x[i] *= 1.44269504F; });
+  each([&](int i) { rest[i] = above_floor(x[i]); });
+  // A minimax fit of 2^rest, within 1e-7.
+  each([&](int i) { result[i] = fma(rest[i], splat(0.00186713057F), splat(0.00901702925F)); });
+  each([&](int i) { result[i] = fma(result[i], rest[i], splat(0.0557999139F)); });
+  each([&](int i) { result[i] = fma(result[i], rest[i], splat(0.24016445F)); });
+  each([&](int i) { result[i] = fma(result[i], rest[i], splat(0.693151312F)); });
+  each([&](int i) { result[i] = fma(result[i], rest[i], splat(1.0F)); });
+  each([&](int i) { x[i] = times_two_to_floor(result[i], x[i]); });
+#else
+  constexpr float kMagic = 0x1.8p23F + 127;  // Rounds to an integer, and leaves it in the low bits as an exponent.
+  F32 shifted[kCount];
+  each([&](int i) { x[i] = at_least(x[i], splat(-88.0F)); });
+  each([&](int i) { shifted[i] = fma(x[i], splat(1.44269504F), splat(kMagic)); });
+  each([&](int i) { x[i] = fma(shifted[i] - kMagic, splat(-0.693147181F), x[i]); });
+  each([&](int i) { result[i] = fma(x[i], splat(kExp5), splat(kExp4)); });
+  each([&](int i) { result[i] = fma(result[i], x[i], splat(kExp3)); });
+  each([&](int i) { result[i] = fma(result[i], x[i], splat(kExp2)); });
+  each([&](int i) { result[i] = fma(result[i], x[i], splat(1.0F)); });
+  each([&](int i) { result[i] = fma(result[i], x[i], splat(1.0F)); });
+  each([&](int i) { x[i] = result[i] * as<F32>(as<U32>(shifted[i]) << 23); });
+#endif
+}
+
 // e^x - 1 for x in [-87, 87], with relative error under 1e-6.
 SLIPSTREAM_INLINE F32 expm1_within_range(F32 x) {
   const auto [rest, power] = reduce_exponent<0>(x);
@@ -83,6 +117,30 @@ SLIPSTREAM_INLINE F32 log(F32 x) {
       fma(to_float(n), splat(0.693147181F), s * polynomial(s * s, 2, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9));
   const F32 special = x == 0 ? splat(-kInfinity) : x < 0 ? splat(__builtin_nanf("")) : x;
   return ((x > 0) & (x < kInfinity)) ? result : special;
+}
+
+// x tanh(log(1 + e^x)), with relative error under 1e-6.
+SLIPSTREAM_INLINE F32 mish(F32 x) {
+  const auto [rest, power] = reduce_exponent<0>(clamp(x, splat(-88.0F), splat(20.0F)));
+  const F32 grown = polynomial(rest, 1, 1, kExp2, kExp3, kExp4, kExp5) * power, above = grown * (grown + 2.0F);
+  return x * (above / (above + 2.0F));
+}
+
+constexpr float kSineReach = 6000;
+
+// sin(x + kQuarters x pi / 2) for |x| up to kSineReach, with an error under 1e-7.
+template <int kQuarters>
+SLIPSTREAM_INLINE F32 sine_within_reach(F32 x) {
+  constexpr float kMagic = 0x1.8p23F;
+  const F32 shifted = fma(x, splat(0.636619772F), splat(kMagic)), n = shifted - kMagic;
+  // Of these parts of pi / 2, all but the last have so few bits that their products with n are exact.
+  const F32 rest = fma(n, splat(-0x1.68c234p-39F),
+                       fma(n, splat(-0x1.444p-24F), fma(n, splat(-0x1.fb4p-12F), fma(n, splat(-0x1.92p0F), x))));
+  const F32 square = rest * rest;
+  const F32 sine = fma(polynomial(square, -1.0F / 6, 1.0F / 120, -1.0F / 5040, 1.0F / 362880) * square, rest, rest);
+  const F32 cosine = polynomial(square, 1, -0.5F, 1.0F / 24, -1.0F / 720, 1.0F / 40320, -1.0F / 3628800);
+  const U32 quarter = as<U32>(shifted) + kQuarters;
+  return as<F32>(as<U32>((quarter & 1) != 0 ? cosine : sine) ^ (quarter >> 1 << 31));
 }
 
 // x times the normal distribution function, which is a rational fit within 4e-7.

@@ -140,6 +140,21 @@ TEST(Convolution, Winograd) {
   });
 }
 
+TEST(Convolution, DilatedWinograd) {
+  for_each_case(4, [](Net& net) {
+    if (net.types.activations == DType::i16) return;
+    const ops::Window window{.dilation = {net.pick(1, 5), net.pick(2, 5), 1},
+                             .padding = net.one_of({Padding::same, Padding::valid})};
+    const Dims image = {net.pick(1, 2), net.pick(28, 45), net.pick(28, 33), net.pick(48, 56)};
+    const TensorId y =
+        net.convolve(net.image(image), ops::Conv2D{window, net.activation()}, {net.pick(40, 50), 3, 3, image[3]});
+    if (net.types.is_float() && net.pick(0, 1) == 0)
+      net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    const std::string kernels = expect_matches_reference(net, net.tolerance(kWinogradGrowth));
+    EXPECT_TRUE(mentions(kernels, "winograd") || !is_floating(net.types.weights)) << kernels;
+  });
+}
+
 TEST(Convolution, IntegerWinogradIsNotUsedWhereSumsCouldOverflowIt) {
   TestGraph test(1);
   const TensorId x = test.input(DType::i8, {1, 12, 12, 128}, {0.01F, -128}, {126, 127});

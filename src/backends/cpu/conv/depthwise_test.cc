@@ -95,6 +95,21 @@ TEST(Pool, AnyWindow) {
   });
 }
 
+TEST(Pool, LongLinesAndFollowers) {
+  for_each_case(6, [](Net& net) {
+    const Index channels = net.one_of<Index>({1, 3, 20, 64, 130, 700}), height = net.pick(1, 6),
+                width = 30'000 / channels + net.pick(0, 9);
+    const ops::Pool pool{net.one_of({ops::Pool::max, ops::Pool::average}), net.any_window(height, width, false),
+                         net.activation()};
+    TensorId y = net.add(pool, {net.image({1, height, width, channels})});
+    const bool convolves = !is_dynamic(net) && net.pick(0, 1) == 0;
+    if (net.types.is_float()) y = net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    if (convolves) net.conv(y, 8, 1);
+    expect_matches_reference(
+        net, convolves ? net.tolerance(2) : Tolerance{2e-6, 0, net.types.activations == DType::i16 ? 1 : 0});
+  });
+}
+
 TEST(Convolution, DepthwiseOnLongLines) {
   for (unsigned seed = 0; seed < 12; seed += case_stride()) {
     SCOPED_TRACE(seed);

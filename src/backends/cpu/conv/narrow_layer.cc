@@ -99,9 +99,11 @@ bool suits_narrow_layer(const Builder& builder, const Convolution& conv, const F
   const Index lanes = narrow_table(builder).lanes;
   // Under a long window, a matrix product over several neighbouring pixels wastes little, and reuses what it loads.
   constexpr Index kMostTapsOfAllChannels = 16;
+  // It also beats dot products of little more than a vector, if there are several outputs to fill its lanes.
+  const Index least_halves = conv.x.size > 1 && conv.out.channels > 2 ? 3 : 1;
   return conv.numerics == Numerics::real && conv.groups == 1 && !conv.transposed && 2 * conv.out.channels < lanes &&
          conv.x.size * conv.out.channels <= kMostTapsOfAllChannels &&
-         2 * joined_taps(conv.x) * conv.in.channels >= lanes && conv.out.width >= 2 * lanes &&
+         2 * joined_taps(conv.x) * conv.in.channels >= least_halves * lanes && conv.out.width >= 2 * lanes &&
          finishing.has_dense_residual();
 }
 

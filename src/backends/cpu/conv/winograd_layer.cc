@@ -1,4 +1,5 @@
-// 3x3 convolutions at stride 1 by Winograd's algorithm (kernels/winograd.h), in float or exactly on 8-bit numbers.
+// 3x3 convolutions at stride 1, dilated or not, by Winograd's algorithm (kernels/winograd.h), in float or exactly on
+// 8-bit numbers.
 //
 // Transformed weights are four times as many and often twice as wide. Few are transformed once; many are transformed
 // as they are used, a panel at a time, which costs less than fetching them from memory and keeps start-up short.
@@ -20,7 +21,20 @@ constexpr Index kMostTransformedBytes = 640 << 10;
 constexpr Index kMostTilesPerBlock = 54;
 constexpr Index kWeightTransformCycles = 70;  // For one vector of nine taps.
 
-Index tile_count(const Convolution& conv) { return ceil_div(conv.out.height, kTile) * ceil_div(conv.out.width, kTile); }
+// The pixels of a tile lie a dilation apart, so that many tiles are interleaved. These work along one axis.
+Index tiles_before(Index end, Index dilation) {
+  return end / (kTile * dilation) * dilation + std::min(end % (kTile * dilation), dilation);
+}
+Index tile_start(Index tile, Index dilation) {
+  return dilation == 1 ? tile * kTile : tile / dilation * dilation * kTile + tile % dilation;
+}
+int pixels_within(Index extent, Index dilation) {
+  return static_cast<int>(extent >= kTile * dilation ? kTile : ceil_div(extent, dilation));
+}
+
+Index tile_count(const Convolution& conv) {
+  return tiles_before(conv.out.height, conv.y.dilation) * tiles_before(conv.out.width, conv.x.dilation);
+}
 
 Index transformed_bytes(const Convolution& conv) {
   return kPositions * conv.in.channels * conv.out.channels * (conv.numerics == Numerics::real ? 4 : 2);
@@ -110,8 +124,9 @@ class WinogradLayer : public Layer {
         kernels_(*builder.kernels.winograd),
         lanes_(builder.kernels.lanes),
         integers_(conv.numerics != Numerics::real),
-        top_(conv.y.before),
-        left_(conv.x.before),
+        y_(conv.y),
+        x_(conv.x),
+        across_(tiles_before(conv.out.width, conv.x.dilation)),
         steps_(integers_ ? ceil_div(conv.in.channels, 2) : conv.in.channels),
         finishing_(std::move(finishing)),
         initial_(first_sums(finishing_.initial, conv.out.channels, integers_ ? WeightKind::i16_pairs : WeightKind::f32,
@@ -138,8 +153,8 @@ class WinogradLayer : public Layer {
     scratch_bytes = kPositions * (inputs_step_ + sums_step_) + (transformed_ ? 0 : kSide * weights_step_);
 
     name = text("winograd 3x3 ", name_of(matrix_->kind), finishing_.name);
-    line_multiple = kTile;
-    band_lines = kTile * ceil_div(transformed_ ? 2 * block_tiles_ : block_tiles_, ceil_div(out.width, kTile));
+    line_multiple = kTile * y_.dilation;
+    band_lines = line_multiple * ceil_div(transformed_ ? 2 * block_tiles_ : block_tiles_, across_ * y_.dilation);
     splits_channels = !transformed_;
     if (!transformed_) band_cycles = kWeightTransformCycles * steps_ * ceil_div(out.channels, lanes_);
     macs = conv.macs();
@@ -151,11 +166,11 @@ class WinogradLayer : public Layer {
     weight_bytes = transformed_ ? kPositions * weights_step_ : matrix_->bytes();
   }
 
-  Range input_lines(Range lines) const override { return {lines.begin - top_, lines.end + 2 - top_}; }
+  Range input_lines(Range lines) const override { return y_.covered_by(lines); }
 
   void run(const LayerCall& call) const override {
-    const Index across = ceil_div(out.width, kTile), first = call.lines.begin / kTile * across;
-    const Index all = ceil_div(call.lines.size(), kTile) * across;
+    const Index first = call.lines.begin / kTile * across_,
+                all = tiles_before(call.lines.size(), y_.dilation) * across_;
     const bool by_columns = splits_channels && out.channels >= call.parts * gemm_.panel_columns;
     const Range tiles = by_columns ? Range{0, all} : part_of(all, call.part, call.parts);
     const Range columns =
@@ -204,24 +219,24 @@ class WinogradLayer : public Layer {
   }
 
   void transform_inputs(const LayerCall& call, Range tiles) const {
-    const Index across = ceil_div(out.width, kTile);
     // Lines past the band's own feed no output, and may not be in memory.
     const Index height = std::min(in.height, input_lines(call.lines).end);
     for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
-      const Index top = tile / across * kTile - top_, left = tile % across * kTile - left_;
+      const Index top = tile_start(tile / across_, y_.dilation) - y_.before;
+      const Index left = tile_start(tile % across_, x_.dilation) - x_.before;
       const std::byte* pixels[kPositions];
       for (Index y = 0; y < kSide; ++y) {
-        const bool exists = top + y >= 0 && top + y < height;
-        const std::byte* const first =
-            exists ? call.in + (top + y) * input.line_step + left * input.step : zeros_.data();
-        const Index step = exists ? input.step : 0;
+        const Index line = top + y * y_.dilation;
+        const bool exists = line >= 0 && line < height;
+        const std::byte* const first = exists ? call.in + line * input.line_step + left * input.step : zeros_.data();
+        const Index step = exists ? x_.dilation * input.step : 0;
         for (Index x = 0; x < kSide; ++x) pixels[y * kSide + x] = first + x * step;
       }
       const auto clear_column = [&](Index x) {
         for (Index y = 0; y < kSide; ++y) pixels[y * kSide + x] = zeros_.data();
       };
-      for (Index x = 0; x < std::min(-left, kSide); ++x) clear_column(x);
-      for (Index x = std::max<Index>(in.width - left, 0); x < kSide; ++x) clear_column(x);
+      for (Index x = 0; x < kSide && left + x * x_.dilation < 0; ++x) clear_column(x);
+      for (Index x = kSide - 1; x >= 0 && left + x * x_.dilation >= in.width; --x) clear_column(x);
       kernels_.transform_input[integers_](pixels, in.channels, call.scratch + (tile - tiles.begin) * tile_step_,
                                           inputs_step_);
     }
@@ -254,22 +269,21 @@ class WinogradLayer : public Layer {
   }
 
   void transform_outputs(const LayerCall& call, Range tiles, Range columns) const {
-    const Index across = ceil_div(out.width, kTile);
     const kernels::Epilogue epilogue = finishing_.epilogue(output.format, columns.begin);
     const kernels::Walk residual = finishing_.residual(call, out);
     for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
-      const Index y = tile / across * kTile, x = tile % across * kTile;
+      const Index y = tile_start(tile / across_, y_.dilation), x = tile_start(tile % across_, x_.dilation);
       const Index skipped =
           residual.first != nullptr ? y * residual.line_step + x * residual.step + 4 * columns.begin : 0;
       kernels_.transform_output[integers_]({
           .sums = sums(call) + (tile - tiles.begin) * 4 * block_columns_,
           .position_step = sums_step_,
           .channels = columns.size(),
-          .height = static_cast<int>(std::min(kTile, out.height - y)),
-          .width = static_cast<int>(std::min(kTile, out.width - x)),
+          .height = pixels_within(out.height - y, y_.dilation),
+          .width = pixels_within(out.width - x, x_.dilation),
           .out = {call.out + y * output.line_step + x * output.step + columns.begin * size_of(output.format.storage),
-                  output.step, output.line_step},
-          .residual = {residual.first + skipped, residual.step, residual.line_step},
+                  x_.dilation * output.step, y_.dilation * output.line_step},
+          .residual = {residual.first + skipped, x_.dilation * residual.step, y_.dilation * residual.line_step},
           .initial = initial_.data() + columns.begin,
           .factor = demand.dynamic == Dynamic::no ? 1 : call.image_scale.scale,
           .epilogue = &epilogue,
@@ -281,7 +295,8 @@ class WinogradLayer : public Layer {
   const kernels::WinogradKernels& kernels_;
   Index lanes_;
   bool integers_;
-  Index top_, left_;
+  Slide y_, x_;
+  Index across_;  // Tiles in a line.
   Index steps_;
   Finishing finishing_;
   std::vector<int32_t> initial_;  // Floats' bits, if the sums are float.
@@ -296,9 +311,7 @@ class WinogradLayer : public Layer {
 }  // namespace
 
 bool suits_winograd(const Builder& builder, const Convolution& conv) {
-  const auto is_plain_three = [](const Slide& slide) {
-    return slide.size == 3 && slide.stride == 1 && slide.dilation == 1;
-  };
+  const auto is_plain_three = [](const Slide& slide) { return slide.size == 3 && slide.stride == 1; };
   if (!is_plain_three(conv.y) || !is_plain_three(conv.x) || conv.groups != 1 || conv.transposed || conv.turned ||
       conv.numerics == Numerics::shorts || conv.strides.input != 1) {
     return false;

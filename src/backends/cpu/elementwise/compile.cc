@@ -48,20 +48,40 @@ struct Compiler {
            *tensor.constant->as<float>() == value;
   }
 
-  // The x of x * logistic(x), if the logistic was the last operation and nothing else wants it.
-  bool merges_into_silu(const Node& node, const NodeFunction& what) {
-    if (what.function != Function::mul || node.as<ops::Binary>()->activation != ops::Clamp{} || operations.empty())
-      return false;
-    Operation& last = operations.back();
-    for (const int side : {0, 1}) {
-      const TensorId gate = node.inputs[side];
-      if (last.what.function == Function::logistic && value_of(gate) == std::ssize(operations) - 1 &&
-          builder.uses.only_reader(gate) != kNoNode && value_of(node.inputs[1 - side]) == last.operands[0]) {
-        last.what.function = Function::silu;
-        return true;
+  // What `gate` is a function of, if the last operations made it by just these functions, and for one reader each. A
+  // sum stands for adding 1.
+  TensorId source_of_gate(TensorId gate, std::initializer_list<Function> last_first) const {
+    Index position = std::ssize(operations);
+    for (const Function function : last_first) {
+      const auto found = results.find(gate);
+      if (found == results.end() || --position < 0 || found->second != position ||
+          operations[position].what.function != function || builder.uses.only_reader(gate) == kNoNode) {
+        return kNoTensor;
       }
+      const Node& maker = builder.node(builder.uses.producer[gate]);
+      if (!maker.is<ops::Unary>() && !maker.is<ops::Binary>()) return kNoTensor;
+      const bool one_is_first = is_scalar(maker.inputs[0], 1);
+      if (function == Function::add &&
+          (maker.as<ops::Binary>()->activation != ops::Clamp{} || (!one_is_first && !is_scalar(maker.inputs[1], 1)))) {
+        return kNoTensor;
+      }
+      gate = maker.inputs[function == Function::add && one_is_first ? 1 : 0];
     }
-    return false;
+    return gate;
+  }
+
+  // SiLU and Mish are spelled as x times a function of x.
+  bool merges_with_gate(const Node& node, const NodeFunction& what) {
+    if (what.function != Function::mul || node.as<ops::Binary>()->activation != ops::Clamp{}) return false;
+    const auto merges = [&](int side, Function merged, std::initializer_list<Function> last_first) {
+      if (source_of_gate(node.inputs[side], last_first) != node.inputs[1 - side]) return false;
+      operations.resize(operations.size() + 1 - last_first.size());
+      operations.back().what.function = merged;
+      return true;
+    };
+    using enum Function;
+    return merges(0, silu, {logistic}) || merges(1, silu, {logistic}) || merges(0, mish, {tanh, log, add, exp}) ||
+           merges(1, mish, {tanh, log, add, exp});
   }
 
   int compute(const Node& node) {
@@ -77,7 +97,7 @@ struct Compiler {
     if (what->function == Function::pow && is_scalar(node.inputs[1], 3)) {
       return add({Function::mul}, add({Function::square}, a), a, a);
     }
-    if (merges_into_silu(node, *what)) return static_cast<int>(operations.size()) - 1;
+    if (merges_with_gate(node, *what)) return static_cast<int>(operations.size()) - 1;
     const int b = value_of(node.inputs[1]), c = value_of(node.inputs.back());
     return what->swaps_operands ? add(*what, b, a, c) : add(*what, a, b, c);
   }

@@ -39,6 +39,9 @@ constexpr Accuracy kAccuracies[] = {
     {Unary::round, {-9, 9}, {}},
     {Unary::sin, {-99, 99}, {1e-7, 0}},
     {Unary::cos, {-99, 99}, {1e-7, 0}},
+    {Unary::sin, {-9000, 9000}, {1e-7, 0}},
+    {Unary::cos, {-9000, 9000}, {1e-7, 0}},
+    {Unary::sin, {-1e-3, 1e-3}, {0, 1e-7}},
     {Unary::sign, {-1, 1}, {}},
     {Unary::abs, {-1, 1}, {}},
     {Unary::neg, {-1, 1}, {}},
@@ -57,8 +60,9 @@ TEST(Elementwise, FunctionsAreAsAccurateAsStated) {
 
 TEST(Elementwise, SpecialValuesPassThrough) {
   const float values[] = {NAN, INFINITY, -INFINITY, 0, -1e30F, 1e30F, -1, 100, -200};
-  for (const Unary::Kind kind : {Unary::exp, Unary::log, Unary::logistic, Unary::tanh, Unary::elu, Unary::gelu,
-                                 Unary::gelu_tanh, Unary::sqrt, Unary::rsqrt, Unary::floor, Unary::hard_swish}) {
+  for (const Unary::Kind kind :
+       {Unary::exp, Unary::log, Unary::logistic, Unary::tanh, Unary::elu, Unary::gelu, Unary::gelu_tanh, Unary::sqrt,
+        Unary::rsqrt, Unary::floor, Unary::hard_swish, Unary::sin, Unary::cos}) {
     SCOPED_TRACE(kind);
     TestGraph test(1);
     const TensorId x = test.input(DType::f32, {std::ssize(values)});
@@ -120,6 +124,36 @@ TEST(Elementwise, AGroupIsOneStep) {
   const TensorId larger = test.add(ops::Compare{ops::Compare::greater}, {a, b}, DType::boolean);
   test.add(ops::Select{}, {larger, test.add(Binary{Binary::max}, {shifted, gated}), shifted}, DType::f32);
   EXPECT_EQ(expect_matches_reference(test, {2e-6}), "elementwise\n");
+}
+
+TEST(Elementwise, MishAndWhatOnlyResemblesIt) {
+  for (const float added : {1.0F, 2.0F}) {
+    for (const bool shares : {false, true}) {
+      TestGraph test(1);
+      const TensorId x = test.input(DType::f32, {5001}, {}, {-30, 30}), grown = test.add(Unary{Unary::exp}, {x});
+      const TensorId sum = test.add(Binary{Binary::add}, {test.graph.add_constant(DType::f32, {}, &added), grown});
+      const TensorId soft = test.add(Unary{Unary::log}, {sum});
+      const TensorId y = test.add(Binary{Binary::mul}, {test.add(Unary{Unary::tanh}, {soft}), x});
+      if (shares) test.add(Binary{Binary::add}, {y, soft});
+      // The reference rounds 1 + e^x, and x multiplies that error.
+      EXPECT_EQ(expect_matches_reference(test, {17 * 0x1p-24, 1e-6}), "elementwise\n");
+    }
+  }
+}
+
+TEST(Elementwise, ComparesAndSelectsBytesAndRows) {
+  for (const DType type : {DType::f32, DType::i8, DType::u8}) {
+    TestGraph test(4);
+    const Quantization shared = test.quantization(type, 1);
+    const TensorId a = test.input(type, {7, 3, 19}, shared), b = test.input(type, {7, 3, 19}, shared);
+    const TensorId limit = test.input(type, {19}, test.quantization(type, 0.7));
+    test.add(ops::Select{}, {test.add(ops::Compare{ops::Compare::less_equal}, {a, limit}, DType::boolean), a, b}, type,
+             shared);
+    const TensorId rows = test.add(ops::Compare{ops::Compare::greater},
+                                   {test.input(type, {7}, shared), test.input(type, {7}, shared)}, DType::boolean);
+    test.add(ops::Select{true}, {rows, a, b}, type, shared);
+    EXPECT_EQ(expect_matches_reference(test, {}), "elementwise\nelementwise\nelementwise\n");
+  }
 }
 
 TEST(Elementwise, BytesToBytesIsATable) {

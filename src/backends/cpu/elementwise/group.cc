@@ -72,6 +72,7 @@ bool is_elementwise(const Graph& graph, const Node& node) {
     return std::all_of(node.inputs.begin(), node.inputs.end(), [&](TensorId id) { return predicate(graph[id]); });
   };
   const auto is_float = [](const Tensor& tensor) { return tensor.type == DType::f32; };
+  const auto is_byte_affine = [](const Tensor& tensor) { return is_affine(tensor) && byte_size(tensor.type) == 1; };
   const auto is_bool = [](const Tensor& tensor) { return tensor.type == DType::boolean; };
   const Tensor &input = graph.input(node), &output = graph.output(node);
 
@@ -82,8 +83,16 @@ bool is_elementwise(const Graph& graph, const Node& node) {
                                       DType::i8,  DType::u8,  DType::boolean};
     return readable.contains(input.type) && (is_float(output) || is_bool(output));
   }
-  if (node.is<ops::Compare>()) return all_inputs(is_float);
-  if (const auto* select = node.as<ops::Select>()) return is_float(output) && !select->condition_picks_rows;
+  if (node.is<ops::Compare>()) return all_inputs(is_float) || all_inputs(is_byte_affine);
+  if (node.is<ops::Select>()) {
+    // It copies stored values, which real ones can stand for only if they mean the same throughout.
+    const auto is_like_result = [&](const Tensor& side) {
+      return is_affine(side) && side.quantization.scale == output.quantization.scale &&
+             format_of(side) == format_of(output);
+    };
+    return is_float(output) ||
+           (is_affine(output) && is_like_result(graph.input(node, 1)) && is_like_result(graph.input(node, 2)));
+  }
   if (!function_of(node)) return false;
   if (is_logical(node)) return all_inputs(is_bool);
   return all_inputs(is_float_or_affine) && is_float_or_affine(output);
