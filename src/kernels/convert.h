@@ -16,8 +16,8 @@ struct Bounds {
   float min, max;
 };
 
-// Bytes from two arrays, as `decode`, a sum or a product, and `encode` would make them. The second holds bytes, and the
-// first bytes or floats.
+// Bytes from two arrays, as `decode`, a sum or a product, and `encode` would make them, but for the rounding of near
+// ties. The second holds bytes, and the first bytes or floats.
 struct Combination {
   Encoding first, second;
   bool multiplies;

@@ -37,6 +37,8 @@ constexpr int kDenseVectors = 4;
 
 struct NarrowKernels {
   void (*dots)(const WindowDots& dots, const std::byte* x, float* y);
+  // The same a pixel at a time, for a few long windows. It adds in another order.
+  void (*long_dots)(const WindowDots& dots, const std::byte* x, float* y);
   // Lays the blocks side by side, and may write up to a vector past them.
   void (*sum_runs)(const RunSums& sums, float* y);
   // Applies the epilogue to dense pixels. Its arrays must cover `period` sums: whole pixels, and a multiple of

@@ -13,9 +13,18 @@ struct RowNorm {
   const float* bias;
 };
 
+// y = x (bias + alpha x the sum of x^2 over the columns within the radius)^-beta, for a positive base.
+struct LocalResponse {
+  static constexpr int kMostRadius = 64;
+  int radius;
+  float bias, alpha, beta;
+};
+
 struct NormalizeKernels {
   void (*softmax)(const float* x, Index rows, Index columns, float beta, bool log, float* y);
   void (*normalize)(const RowNorm& norm, const float* x, Index rows, Index columns, float* y);
+  // Not in place.
+  void (*local_response)(const LocalResponse& norm, const float* x, Index rows, Index columns, float* y);
 };
 
 }  // namespace slipstream::kernels

@@ -29,6 +29,8 @@ struct ReduceKernels {
   // The first place of the least or greatest value of each row or column. A NaN wins only in the first place.
   void (*place_in_rows)(Fold fold, Storage type, const void* x, Index rows, Index columns, int32_t* y);
   void (*place_in_columns)(Fold fold, Storage type, const void* x, Index rows, Index columns, Index stride, int32_t* y);
+  // Cumulative sums down the columns, in order. The stride may be negative.
+  void (*running_sums)(const float* x, Index rows, Index columns, Index stride, bool exclusive, float* y);
 };
 
 }  // namespace slipstream::kernels

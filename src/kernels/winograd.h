@@ -1,5 +1,5 @@
-// Winograd's F(4x4, 3x3): a 4x4 tile of a 3x3 convolution from 36 products in place of 144, at the points 0, 1, -1, 2,
-// -2 and infinity. The transforms are here; the 36 products over all channels are GEMMs.
+// Winograd's F(4x4, 3x3) and F(5x5, 2x2): a tile of a convolution from 36 products in place of 144 or 100, at the
+// points 0, 1, -1, 2, -2 and infinity. The transforms are here; the 36 products over all channels are GEMMs.
 //
 // Every fraction is left to the output transform, so the other two are exact on 16-bit integers made from 8-bit ones.
 // The integer output transform gives 576 times the sum, modulo 2^32, from which any sum within 2^25 follows exactly.
@@ -9,7 +9,6 @@
 
 namespace slipstream::kernels {
 
-constexpr int kWinogradTile = 4;
 constexpr int kWinogradSide = 6;
 constexpr int kWinogradPositions = kWinogradSide * kWinogradSide;
 constexpr Index kWinogradLargestSum = (Index{1} << 25) - 1;
@@ -26,12 +25,13 @@ struct WinogradOutput {
 };
 
 struct WinogradKernels {
-  // Both are indexed by whether the numbers are integers. They write whole vectors, and integers are read so too.
+  // Indexed by whether the numbers are integers. It writes whole vectors, and integers are read so too.
   void (*transform_input[2])(const std::byte* const* pixels, Index channels, std::byte* to, Index position_step);
-  void (*transform_output[2])(const WinogradOutput& tile);
-  // One row of six positions, from a GEMM panel that holds nine taps of `vectors` each, as f32 or i16_pairs panels.
-  void (*transform_weights)(WeightKind kind, int32_t zero, const std::byte* panel, Index vectors, int row,
-                            std::byte* to, Index position_step);
+  // These two are first indexed by whether the filter is 3x3.
+  void (*transform_output[2][2])(const WinogradOutput& tile);
+  // One row of six positions, from a GEMM panel that holds `vectors` for each tap, as f32 or i16_pairs panels.
+  void (*transform_weights[2])(WeightKind kind, int32_t zero, const std::byte* panel, Index vectors, int row,
+                               std::byte* to, Index position_step);
 };
 
 }  // namespace slipstream::kernels

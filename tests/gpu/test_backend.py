@@ -128,7 +128,7 @@ def test_other_nodes_and_small_islands_run_on_the_cpu_in_the_same_partition(pocl
     model, inputs = models.with_cumulative_sums(512)
     run = pocl.run(model, [inputs], backends="GpuAcc,CpuAcc,CpuRef")
     assert_same(run.outputs, expected_outputs(model, inputs))
-    assert run.backends == ["GpuAcc", "CpuRef", "CpuAcc", "CpuRef", "GpuAcc"]
+    assert run.backends == ["GpuAcc", "CpuAcc", "CpuAcc", "CpuAcc", "GpuAcc"]
     assert len(run.report["subgraphs"][0]["partitions"]) == 1
     assert "too little work" in run.refusals[1] and "move on" not in run.log
     # With nowhere else to go, an island stays.

@@ -18,6 +18,7 @@ constexpr const cpu::Family* kFamilies[] = {
     &cpu::kUnpoolFamily,
     &cpu::kGatherFamily,
     &cpu::kReduceFamily,
+    &cpu::kCumulativeSumFamily,
     &cpu::kArgReduceFamily,
     &cpu::kRecurrentFamily,
     &cpu::kSignalFamily,

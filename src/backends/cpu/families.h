@@ -13,6 +13,7 @@ extern const Family kNormalizeFamily;
 extern const Family kResizeFamily;
 extern const Family kUnpoolFamily;
 extern const Family kReduceFamily;
+extern const Family kCumulativeSumFamily;
 extern const Family kArgReduceFamily;
 extern const Family kGatherFamily;
 extern const Family kRecurrentFamily;

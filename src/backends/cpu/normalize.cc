@@ -1,7 +1,8 @@
-// Softmax and Normalize.
+// Softmax, Normalize and LocalResponseNorm.
 #include "kernels/normalize.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "backends/cpu/families.h"
 #include "backends/cpu/format.h"
@@ -48,6 +49,11 @@ void emit_rows(Builder& builder, NodeId id, const char* name, Index cycles_per_e
 }
 
 bool accepts_row_function(const Graph& graph, const Node& node) {
+  if (const auto* op = node.as<ops::LocalResponseNorm>()) {
+    return graph.input(node).type == DType::f32 && op->radius >= 0 &&
+           op->radius <= kernels::LocalResponse::kMostRadius && std::isnormal(op->bias) && op->bias > 0 &&
+           op->alpha >= 0 && op->beta > 0;
+  }
   if (!node.is<ops::Softmax>() && !node.is<ops::Normalize>()) return false;
   for (size_t position = 1; position < node.inputs.size(); ++position) {
     if (node.has_input(position) && graph.input(node, position).type != DType::f32) return false;
@@ -63,6 +69,12 @@ void build_row_function(Builder& builder, NodeId id) {
   if (const auto* softmax = node.as<ops::Softmax>()) {
     return emit_rows(builder, id, "softmax", 2, [=, op = *softmax](const Frame&, const float* x, Index rows, float* y) {
       kernels->softmax(x, rows, columns, op.beta, op.log, y);
+    });
+  }
+  if (const auto* op = node.as<ops::LocalResponseNorm>()) {
+    const kernels::LocalResponse norm{op->radius, op->bias, op->alpha, op->beta};
+    return emit_rows(builder, id, "local response", 4, [=](const Frame&, const float* x, Index rows, float* y) {
+      kernels->local_response(norm, x, rows, columns, y);
     });
   }
   const ops::Normalize& op = *node.as<ops::Normalize>();

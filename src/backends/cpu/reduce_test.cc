@@ -127,6 +127,31 @@ TEST(Rows, SoftmaxAndNorms) {
   }
 }
 
+TEST(Rows, LocalResponse) {
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph t(seed);
+    const TensorId x = t.input(f32, {1, 2, t.pick(1, 9), t.one_of<Index>({1, 7, 64, 250, 256, 260, 600})}, {}, {-3, 3});
+    t.add(ops::LocalResponseNorm{t.one_of({0, 2, 5, 17, 64}), t.one_of({1.0F, 0.1F}), 0.3F, t.one_of({0.5F, 0.75F})},
+          {x});
+    EXPECT_EQ(expect_matches_reference(t, {.relative = 3e-6}), "local response\n");
+  }
+}
+
+TEST(CumulativeSum, AnyAxisAndDirection) {
+  for (unsigned seed = 0; seed < 60; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph t(seed);
+    const Dims shape = random_shape(t, 4, seed % 10 == 0 ? 100'000 : 1000);
+    const TensorId x = t.input(f32, shape, {}, {0, 1});
+    // Sums of whole numbers are exact.
+    t.add(ops::CumulativeSum{t.pick(0, 1) == 0, t.pick(0, 1) == 0},
+          {t.add(ops::Unary{ops::Unary::round}, {x}),
+           t.integers({static_cast<int32_t>(t.pick(0, shape.size() - 1))}, {})});
+    EXPECT_EQ(expect_matches_reference(t, {}), "elementwise\ncumulative sum\n");
+  }
+}
+
 TEST(Attention, RandomShapesLayoutsAndMasks) {
   using ops::Attention;
   for (unsigned seed = 0; seed < 40; ++seed) {

@@ -62,6 +62,29 @@ void window_dots(const WindowDots& given, const std::byte* x, float* y) {
   }
 }
 
+void long_dots(const WindowDots& dots, const std::byte* x, float* y) {
+  constexpr int kWays = 8;
+  for (Index pixel = 0; pixel < dots.pixels; ++pixel, x += dots.step) {
+    F32 sums[kWays] = {};
+    for (Index segment = 0; segment < dots.segment_count; ++segment) {
+      const auto* run = reinterpret_cast<const float*>(x + dots.segments[segment]);
+      const float* weights = dots.weights + segment * round_up(dots.length, kLanes);
+      Index done = 0;
+      for (; done + kWays * kLanes <= dots.length; done += kWays * kLanes) {
+        SLIPSTREAM_UNROLL for (int i = 0; i < kWays; ++i) sums[i] =
+            fma(load(run + done + i * kLanes), load(weights + done + i * kLanes), sums[i]);
+      }
+      F32 tail = {};
+      for_each_vector(dots.length - done, [&](Index i, auto... rest) {
+        tail = fma(load(run + done + i, rest...), load(weights + done + i), tail);
+      });
+      sums[0] += tail;
+    }
+    const F32 total = sums[0] + sums[1] + (sums[2] + sums[3]) + (sums[4] + sums[5] + (sums[6] + sums[7]));
+    y[pixel * dots.y_step] = sum_lanes(total) + dots.initial;
+  }
+}
+
 template <int kBlocks>
 SLIPSTREAM_INLINE void sum_blocks(const RunSums& call, Index block, Index column, float* y) {
   F32 sums[kBlocks];
@@ -111,6 +134,6 @@ void finish_dense(const float* sums, Index count, Index period, const Epilogue& 
 
 }  // namespace
 
-extern const NarrowKernels narrow_kernels = {window_dots, sum_runs, finish_dense};
+extern const NarrowKernels narrow_kernels = {window_dots, long_dots, sum_runs, finish_dense};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

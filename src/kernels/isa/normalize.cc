@@ -143,8 +143,34 @@ void normalize(const RowNorm& given, const float* x, Index rows, Index columns, 
   }
 }
 
+void local_response(const LocalResponse& given, const float* x, Index rows, Index columns, float* y) {
+  constexpr Index kPiece = 256, kMargin = LocalResponse::kMostRadius;
+  const LocalResponse norm = given;
+  float squares[kPiece + 2 * kMargin + 2 * kLanes] = {};
+  for (Index row = 0; row < rows; ++row, x += columns, y += columns) {
+    for (Index first = 0; first < columns; first += kPiece) {
+      const Index count = least(kPiece, columns - first), before = least<Index>(norm.radius, first);
+      const Index known = before + least(count + norm.radius, columns - first);
+      float* const start = squares + kMargin - before;
+      for (Index i = 0; i < norm.radius && first == 0; i += kLanes) store(start - i - kLanes, F32{});
+      for (Index i = known; i < before + count + norm.radius; i += kLanes) store(start + i, F32{});
+      for_each_vector(known, [=](Index i, auto... rest) {
+        const F32 value = load(x + first - before + i, rest...);
+        store(start + i, value * value);
+      });
+      for_each_vector(count, [&](Index i, auto... rest) {
+        F32 sum = {};
+        for (Index k = -norm.radius; k <= norm.radius; ++k) sum += load(squares + kMargin + i + k);
+        const F32 base = fma(sum, splat(norm.alpha), splat(norm.bias));
+        const F32 factor = norm.beta == 0.5F ? 1.0F / sqrt(base) : exp(log(base) * -norm.beta);
+        store(y + first + i, load(x + first + i, rest...) * factor, rest...);
+      });
+    }
+  }
+}
+
 }  // namespace
 
-extern const NormalizeKernels normalize_kernels = {softmax, normalize};
+extern const NormalizeKernels normalize_kernels = {softmax, normalize, local_response};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

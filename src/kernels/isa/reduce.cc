@@ -246,9 +246,30 @@ void picked_rows(const float* table, Index columns, const int32_t* picks, Index 
     sum_picked<1>(table + i, columns, picks, count, divisor, y + i, least<Index>(columns - i, kLanes));
 }
 
+void running_sums(const float* x, Index rows, Index columns, Index stride, bool exclusive, float* y) {
+  if (columns < kLanes) {
+    for (Index column = 0; column < columns; ++column) {
+      float sum = 0;
+      for (Index row = 0, at = column; row < rows; ++row, at += stride) {
+        const float before = sum;
+        sum += x[at];
+        y[at] = exclusive ? before : sum;
+      }
+    }
+    return;
+  }
+  for_each_vector(columns,
+                  [=](Index i, auto... rest) { store(y + i, exclusive ? F32{} : load(x + i, rest...), rest...); });
+  for (x += exclusive ? 0 : stride; --rows > 0; x += stride, y += stride) {
+    for_each_vector(columns, [=](Index i, auto... rest) {
+      store(y + stride + i, load(y + i, rest...) + load(x + i, rest...), rest...);
+    });
+  }
+}
+
 }  // namespace
 
-extern const ReduceKernels reduce_kernels = {rows,        columns,       column_squares,
-                                             picked_rows, place_in_rows, place_in_columns};
+extern const ReduceKernels reduce_kernels = {rows,          columns,          column_squares, picked_rows,
+                                             place_in_rows, place_in_columns, running_sums};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

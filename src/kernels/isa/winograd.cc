@@ -60,70 +60,86 @@ void transform_shorts(const std::byte* const* pixels, Index channels, std::byte*
   }
 }
 
-// The polynomial a + b p + c p^2 at point number kPoint.
-template <int kPoint, class V>
-SLIPSTREAM_INLINE V at_point(V a, V b, V c) {
-  if constexpr (kPoint == 0 || kPoint == 5) return kPoint == 0 ? a : c;
-  if constexpr (kPoint <= 2) return kPoint == 1 ? (a + c) + b : (a + c) - b;
-  return times_plus < kPoint == 3 ? 2 : -2 > (b, times_plus<4>(c, a));
+// The polynomial with these coefficients, from the constant term up, at point number kPoint.
+template <int kPoint, class V, int kTaps>
+SLIPSTREAM_INLINE V at_point(const V (&taps)[kTaps]) {
+  if constexpr (kPoint == 0 || kPoint == 5) return taps[kPoint == 0 ? 0 : kTaps - 1];
+  V even = taps[0];
+  if constexpr (kTaps == 3) even = kPoint <= 2 ? even + taps[2] : times_plus<4>(taps[2], even);
+  if constexpr (kPoint <= 2) return kPoint == 1 ? even + taps[1] : even - taps[1];
+  return times_plus<(kPoint == 3 ? 2 : -2)>(taps[1], even);
 }
 
-template <class Weights, int kRow>
+template <int kTaps, class Weights, int kRow>
 void weights_row(int32_t zero, const std::byte* panel, Index vectors, std::byte* to, Index position_step) {
   using V = std::conditional_t<std::is_same_v<typename Weights::Sum, F32>, F32, U16>;
   const Index tap_step = vectors * Weights::kBytes;
   const I16 zeros = I16{} + static_cast<int16_t>(zero);
   for (Index i = 0; i < vectors; ++i, panel += Weights::kBytes, to += kVectorBytes) {
-    const auto tap = [&](int y, int x) { return as<V>(Weights::load_step(panel + (3 * y + x) * tap_step, zeros)); };
-    V t[3];
-    SLIPSTREAM_UNROLL for (int x = 0; x < 3; ++x) t[x] = at_point<kRow>(tap(0, x), tap(1, x), tap(2, x));
-    store_raw(to, t[0]);
-    store_raw(to + position_step, at_point<1>(t[0], t[1], t[2]));
-    store_raw(to + 2 * position_step, at_point<2>(t[0], t[1], t[2]));
-    store_raw(to + 3 * position_step, at_point<3>(t[0], t[1], t[2]));
-    store_raw(to + 4 * position_step, at_point<4>(t[0], t[1], t[2]));
-    store_raw(to + 5 * position_step, t[2]);
+    V row[kTaps], column[kTaps];
+    SLIPSTREAM_UNROLL for (int x = 0; x < kTaps; ++x) {
+      SLIPSTREAM_UNROLL for (int y = 0; y < kTaps; ++y) column[y] =
+          as<V>(Weights::load_step(panel + (kTaps * y + x) * tap_step, zeros));
+      row[x] = at_point<kRow>(column);
+    }
+    store_raw(to, at_point<0>(row));
+    store_raw(to + position_step, at_point<1>(row));
+    store_raw(to + 2 * position_step, at_point<2>(row));
+    store_raw(to + 3 * position_step, at_point<3>(row));
+    store_raw(to + 4 * position_step, at_point<4>(row));
+    store_raw(to + 5 * position_step, at_point<5>(row));
   }
 }
 
 using WeightsRow = void (*)(int32_t, const std::byte*, Index, std::byte*, Index);
 
-template <class Weights>
-constexpr WeightsRow kWeightsRows[kSide] = {weights_row<Weights, 0>, weights_row<Weights, 1>, weights_row<Weights, 2>,
-                                            weights_row<Weights, 3>, weights_row<Weights, 4>, weights_row<Weights, 5>};
+template <int kTaps, class Weights>
+constexpr WeightsRow kWeightsRows[kSide] = {weights_row<kTaps, Weights, 0>, weights_row<kTaps, Weights, 1>,
+                                            weights_row<kTaps, Weights, 2>, weights_row<kTaps, Weights, 3>,
+                                            weights_row<kTaps, Weights, 4>, weights_row<kTaps, Weights, 5>};
 
+template <int kTaps>
 void transform_weights(WeightKind kind, int32_t zero, const std::byte* panel, Index vectors, int row, std::byte* to,
                        Index position_step) {
-  constexpr const WeightsRow* kByKind[] = {kWeightsRows<FloatWeights>, kWeightsRows<HalfWeights>,
-                                           kWeightsRows<PairWeights<int16_t>>, kWeightsRows<PairWeights<int8_t>>,
-                                           kWeightsRows<PairWeights<uint8_t>>};
+  constexpr const WeightsRow* kByKind[] = {
+      kWeightsRows<kTaps, FloatWeights>, kWeightsRows<kTaps, HalfWeights>, kWeightsRows<kTaps, PairWeights<int16_t>>,
+      kWeightsRows<kTaps, PairWeights<int8_t>>, kWeightsRows<kTaps, PairWeights<uint8_t>>};
   kByKind[static_cast<int>(kind)][row](zero, panel, vectors, to, position_step);
 }
 
-SLIPSTREAM_INLINE void output_line(const F32 (&m)[kSide], F32 (&o)[kWinogradTile]) {
+template <int kTile>
+SLIPSTREAM_INLINE void output_line(const F32 (&m)[kSide], F32 (&o)[kTile]) {
   const F32 even1 = (m[1] + m[2]) * (-1.0F / 6), odd1 = (m[1] - m[2]) * (-1.0F / 6);
   const F32 even2 = m[3] + m[4], odd2 = m[3] - m[4];
   o[0] = fma(m[0], splat(0.25F), fma(even2, splat(1.0F / 24), even1));
   o[1] = fma(odd2, splat(1.0F / 12), odd1);
   o[2] = fma(even2, splat(1.0F / 6), even1);
-  o[3] = fma(odd2, splat(1.0F / 3), odd1) + m[5];
+  o[3] = fma(odd2, splat(1.0F / 3), odd1);
+  if constexpr (kTile == 5) o[4] = fma(even2, splat(2.0F / 3), even1);
+  o[kTile - 1] += m[5];
 }
 
 // 24 times the above.
-SLIPSTREAM_INLINE void output_line(const U32 (&m)[kSide], U32 (&o)[kWinogradTile]) {
+template <int kTile>
+SLIPSTREAM_INLINE void output_line(const U32 (&m)[kSide], U32 (&o)[kTile]) {
   const U32 even1 = (m[1] + m[2]) * 4, odd1 = (m[1] - m[2]) * 4;
   const U32 even2 = m[3] + m[4], odd2 = m[3] - m[4];
   o[0] = m[0] * 6 + even2 - even1;
   o[1] = odd2 * 2 - odd1;
   o[2] = even2 * 4 - even1;
-  o[3] = (m[5] * 3 + odd2) * 8 - odd1;
+  if constexpr (kTile == 4) {
+    o[3] = (m[5] * 3 + odd2) * 8 - odd1;
+  } else {
+    o[3] = odd2 * 8 - odd1;
+    o[4] = (m[5] * 3 + even2 * 2) * 8 - even1;
+  }
 }
 
-template <class V>
+template <int kTile, class V>
 void transform_output(const WinogradOutput& tile) {
-  TileRows rows[kWinogradTile];
+  TileRows rows[kTile];
   for (int y = 0; y < tile.height; ++y) {
-    SLIPSTREAM_UNROLL for (int x = 0; x < kWinogradTile; ++x) {
+    SLIPSTREAM_UNROLL for (int x = 0; x < kTile; ++x) {
       const int column = least(x, tile.width - 1);
       rows[y].out[x] = tile.out.first + y * tile.out.line_step + column * tile.out.step;
       rows[y].residual[x] = tile.residual.first + y * tile.residual.line_step + column * tile.residual.step;
@@ -131,20 +147,20 @@ void transform_output(const WinogradOutput& tile) {
   }
   const Index position_step = tile.position_step;
   for (Index channel = 0; channel < tile.channels; channel += kLanes) {
-    V halfway[kWinogradTile][kSide];
+    V halfway[kTile][kSide];
     const std::byte* sums = tile.sums + 4 * channel;
     for (int x = 0; x < kSide; ++x, sums += position_step) {
-      V m[kSide], o[kWinogradTile];
+      V m[kSide], o[kTile];
       SLIPSTREAM_UNROLL for (int y = 0; y < kSide; ++y) m[y] = load_raw<V>(sums + y * kSide * position_step);
       output_line(m, o);
-      SLIPSTREAM_UNROLL for (int y = 0; y < kWinogradTile; ++y) halfway[y][x] = o[y];
+      SLIPSTREAM_UNROLL for (int y = 0; y < kTile; ++y) halfway[y][x] = o[y];
     }
     const auto initial = load_raw<V>(static_cast<const int32_t*>(tile.initial) + channel);
     for (int y = 0; y < tile.height; ++y) {
-      V o[kWinogradTile];
+      V o[kTile];
       output_line(halfway[y], o);
-      F32 line[kWinogradTile][1];
-      SLIPSTREAM_UNROLL for (int x = 0; x < kWinogradTile; ++x) {
+      F32 line[kTile][1];
+      SLIPSTREAM_UNROLL for (int x = 0; x < kTile; ++x) {
         if constexpr (std::is_same_v<V, F32>) {
           line[x][0] = o[x] + initial;
         } else {
@@ -165,8 +181,9 @@ void transform_output(const WinogradOutput& tile) {
 
 extern const WinogradKernels winograd_kernels = {
     .transform_input = {transform_floats, transform_shorts},
-    .transform_output = {transform_output<F32>, transform_output<U32>},
-    .transform_weights = transform_weights,
+    .transform_output = {{transform_output<5, F32>, transform_output<5, U32>},
+                         {transform_output<4, F32>, transform_output<4, U32>}},
+    .transform_weights = {transform_weights<2>, transform_weights<3>},
 };
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

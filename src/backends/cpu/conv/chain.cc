@@ -38,7 +38,7 @@ std::vector<Link> link_layers(const kernels::Table& kernels, std::vector<LayerPt
     const Format offered = before == nullptr ? source : before->own_format;
     const bool fixed = before == nullptr || before->needs_own_format;
     if ((fixed && demand.format != offered) || demand.zeros != Margins{} || demand.dynamic != Dynamic::no ||
-        (before == nullptr && demand.overreads)) {
+        (before == nullptr && (demand.overreads || demand.pixels_apart))) {
       links.push_back({make_staging_layer(kernels, layer->in, offered, demand)});
     }
     links.push_back({std::move(layer)});

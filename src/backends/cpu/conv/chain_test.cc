@@ -10,7 +10,8 @@ TEST(Chain, ExpandDepthwiseProjectIsOneStep) {
   for_each_case(8, [](Net& net) {
     if (is_dynamic(net) || net.types.activations == DType::i16) return;
     const TensorId x = net.image({net.pick(1, 2), net.one_of<Index>({5, 9, 33, 61}), net.pick(5, 40), net.pick(3, 20)});
-    TensorId y = net.conv(x, net.one_of<Index>({7, 24, 52, 128}), net.one_of<Index>({1, 1, 2}), net.pick(1, 2));
+    const Index size = net.one_of<Index>({1, 1, 2});  // At stride 1, the larger one might go to Winograd.
+    TensorId y = net.conv(x, net.one_of<Index>({7, 24, 52, 128}), size, net.pick(size, 2));
     const ops::Pool pool{ops::Pool::max, {.size = {3, 3, 1}, .stride = {2, 2, 1}, .padding = Padding::same}};
     y = net.pick(0, 3) == 0 ? net.add(pool, {y}) : net.depthwise(y, net.one_of<Index>({3, 5}), net.pick(1, 2));
     net.conv(y, net.pick(3, 40), 1);

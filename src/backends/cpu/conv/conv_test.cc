@@ -121,6 +121,32 @@ TEST(Convolution, FewOutputsMergePixels) {
   });
 }
 
+TEST(Convolution, OneOrTwoOutputsOfFewPixelsOrOfRows) {
+  for (unsigned seed = 0; seed < 24; ++seed) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[seed % 2]);
+    const Index depth = net.pick(128, 300), size = net.one_of<Index>({1, 3});
+    const TensorId y =
+        seed % 3 == 0
+            ? net.convolve(net.image({net.pick(1, 70), depth}), ops::FullyConnected{}, {1, depth})
+            : net.conv(net.image({net.pick(1, 2), net.pick(1, 9), net.pick(2, 7), depth}), 1, size, net.pick(1, 2));
+    if (seed % 4 == 0) net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    EXPECT_TRUE(mentions(expect_matches_reference(net, net.tolerance()), "narrow"));
+  }
+}
+
+TEST(Convolution, WindowsLargerThanTheImage) {
+  for_each_case(8, [](Net& net) {
+    const ops::Window window{.stride = {net.pick(1, 2), net.pick(1, 2), 1},
+                             .dilation = {net.pick(1, 4), net.pick(1, 4), 1},
+                             .padding = Padding::same};
+    const Index inputs = net.pick(1, 20);
+    net.convolve(net.image({1, net.pick(1, 4), net.pick(1, 4), inputs}), ops::Conv2D{window},
+                 {net.pick(1, 20), net.pick(2, 5), net.pick(2, 5), inputs});
+    expect_matches_reference(net, net.tolerance());
+  });
+}
+
 TEST(Convolution, Winograd) {
   for_each_case(4, [](Net& net) {
     if (net.types.activations == DType::i16) return;
@@ -153,6 +179,48 @@ TEST(Convolution, DilatedWinograd) {
     const std::string kernels = expect_matches_reference(net, net.tolerance(kWinogradGrowth));
     EXPECT_TRUE(mentions(kernels, "winograd") || !is_floating(net.types.weights)) << kernels;
   });
+}
+
+TEST(Convolution, WinogradByPhases) {
+  int taken = 0, floats = 0;
+  for_each_case(8, [&](Net& net) {
+    if (net.types.activations == DType::i16) return;
+    const bool transposed = net.pick(0, 1) == 0;
+    const Index taps = net.pick(2, 3), inputs = net.one_of<Index>({33, 48, 71}), outputs = net.pick(33, 50);
+    ops::Window window{.padding = net.one_of({Padding::same, Padding::valid})};
+    Dims image = {1, 0, 0, inputs}, filter = {outputs, 0, 0, inputs};
+    for (const int axis : {0, 1}) {
+      const Index stride = window.stride[axis] = net.one_of<Index>({1, 2, 2, 2, 3});
+      filter[axis + 1] = taps * stride - (stride > 1 && net.pick(0, 2) == 0 ? 1 : 0);
+      image[axis + 1] = transposed ? net.pick(12, 14)
+                                   : net.pick(14, 15) * stride - net.pick(0, stride - 1) +
+                                         (window.padding == Padding::valid ? filter[axis + 1] - stride : 0);
+    }
+    const TensorId x = net.image(image);
+    const TensorId y = transposed ? net.convolve(x, ops::TransposeConv2D{window, net.activation()}, filter)
+                                  : net.convolve(x, ops::Conv2D{window, net.activation()}, filter);
+    if (net.types.is_float() && net.pick(0, 1) == 0)
+      net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    const std::string kernels = expect_matches_reference(net, net.tolerance(kWinogradGrowth));
+    floats += is_floating(net.types.weights);
+    taken += is_floating(net.types.weights) && mentions(kernels, "winograd") && !mentions(kernels, "by lines");
+  });
+  EXPECT_GT(2 * taken, floats);
+}
+
+TEST(Convolution, IntegerWinogradInPieces) {
+  for (unsigned seed = 0; seed < 12; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[2 + seed % 3]);
+    const Index inputs = net.pick(61, 64), height = net.pick(4, 7), width = height == 4 ? 4 : net.pick(5, 6);
+    net.convolve(net.image({1, net.pick(19, 20), net.pick(19, 20), inputs}),
+                 ops::Conv2D{Net::same(1), net.activation()}, {net.pick(30, 40), height, width, inputs});
+    expect_matches_reference(net, {});
+    for (const kernels::Table* table : kernels::available_tables()) {
+      if (table->isa > Isa::avx2) continue;  // Byte products may beat it.
+      EXPECT_TRUE(mentions(first_kernel(net, *table), "winograd"));
+    }
+  }
 }
 
 TEST(Convolution, IntegerWinogradIsNotUsedWhereSumsCouldOverflowIt) {
@@ -242,7 +310,7 @@ TEST(Convolution, Transposed) {
     const ops::Window window = net.any_window(100, 100, false);
     net.convolve(net.image({net.pick(1, 2), height, width, inputs}), ops::TransposeConv2D{window, net.activation()},
                  {net.one_of<Index>({1, 2, 3, 8, 19, 33}), window.size[0], window.size[1], inputs});
-    EXPECT_TRUE(mentions(expect_matches_reference(net, net.tolerance()), "transposed conv"));
+    EXPECT_TRUE(mentions(expect_matches_reference(net, net.tolerance()), "transposed"));
   });
 }
 

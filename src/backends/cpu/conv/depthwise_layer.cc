@@ -132,6 +132,7 @@ class DepthwiseLayer : public Layer {
 
     name = text("depthwise ", y_.size, 'x', x_.size, finishing_.name);
     demand.keeps_lines = true;
+    demand.pixels_apart = 4 * in.channels % 1024 == 0 && in.width >= 7 && in.height >= 7;
     // For the kernel that makes two lines at once. Whether it serves is known only later, and others lose nothing.
     if (sliding_ && y_.size == 3 && x_.size == 3) band_lines = 2 * y_.dilation;
     own_format = format_of(builder.graph[finishing_.result]);

@@ -40,9 +40,10 @@ enum class Dynamic { no, per_image, per_row };
 // What a layer asks of its input.
 struct Demand {
   Format format;
-  Margins zeros = {};        // Pixels around the image that it reads, and that must stand for zero.
-  bool overreads = false;    // It reads a few bytes past a pixel, and ignores them.
-  bool keeps_lines = false;  // It finds each line by itself, so they can stay in a ring from band to band.
+  Margins zeros = {};         // Pixels around the image that it reads, and that must stand for zero.
+  bool overreads = false;     // It reads a few bytes past a pixel, and ignores them.
+  bool keeps_lines = false;   // It finds each line by itself, so they can stay in a ring from band to band.
+  bool pixels_apart = false;  // Dense pixels would compete for so few sets of the cache that a copy pays.
   Dynamic dynamic = Dynamic::no;
   bool asymmetric = false;
 };

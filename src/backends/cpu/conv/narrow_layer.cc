@@ -12,11 +12,17 @@ Index joined_taps(const Slide& x) { return x.dilation == 1 ? x.size : 1; }
 // Windows start anywhere, so each load of 512 bits would span two cache lines.
 const kernels::Table& narrow_table(const Builder& builder) { return builder.narrower_kernels(); }
 
+// The lines of a pointwise layer follow each other without a gap, and count as one.
+Index line_length(const Convolution& conv) { return conv.is_pointwise() ? conv.out.pixels() : conv.out.width; }
+bool has_short_lines(const Convolution& conv, Index lanes) { return line_length(conv) < 2 * lanes; }
+
 class NarrowLayer : public Layer {
  public:
   NarrowLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
       : kernels_(*narrow_table(builder).narrow),
         lanes_(narrow_table(builder).lanes),
+        dots_(has_short_lines(conv, lanes_) ? kernels_.long_dots : kernels_.dots),
+        line_length_(line_length(conv)),
         y_(conv.y),
         x_(conv.x),
         finishing_(std::move(finishing)),
@@ -36,8 +42,8 @@ class NarrowLayer : public Layer {
     demand.zeros = {y_.before, std::max<Index>(0, y_.covered_by({0, out.height}).end - in.height), x_.before,
                     std::max<Index>(0, x_.covered_by({0, out.width}).end - in.width)};
     needs_dense_output = true;
-    name = text("conv ", y_.size, 'x', x_.size, " narrow", finishing_.name);
-    band_lines = 2 * y_.span();
+    name = text(conv.is_matrix ? "gemm" : text("conv ", y_.size, 'x', x_.size), " narrow", finishing_.name);
+    band_lines = conv.is_pointwise() ? ceil_div(4 * lanes_, out.width) + 1 : 2 * y_.span();
     macs = conv.macs();
     cycles = macs / lanes_ + 3 * out.pixels() * out.channels;
     weight_bytes = 4 * std::ssize(weights_);
@@ -61,19 +67,19 @@ class NarrowLayer : public Layer {
     auto* const sums = reinterpret_cast<float*>(call.scratch);
     for (Index first = all.begin, count = 0; first < all.end; first += count) {
       const Index y = call.lines.begin + first / out.width, x = first % out.width;
-      count = std::min({kMostPixels, out.width - x, all.end - first});
+      count = std::min({kMostPixels, line_length_ - x, all.end - first});
       const std::byte* window =
           call.in + (y * y_.stride - y_.before) * input.line_step + (x * x_.stride - x_.before) * input.step;
       for (Index channel = 0; channel < out.channels; ++channel) {
-        kernels_.dots({.pixels = count,
-                       .step = x_.stride * input.step,
-                       .segments = segments_.data(),
-                       .segment_count = std::ssize(segments_),
-                       .length = joined_taps(x_) * in.channels,
-                       .weights = weights_.data() + channel * std::ssize(weights_) / out.channels,
-                       .initial = initial_[channel],
-                       .y_step = out.channels},
-                      window, sums + channel);
+        dots_({.pixels = count,
+               .step = x_.stride * input.step,
+               .segments = segments_.data(),
+               .segment_count = std::ssize(segments_),
+               .length = joined_taps(x_) * in.channels,
+               .weights = weights_.data() + channel * std::ssize(weights_) / out.channels,
+               .initial = initial_[channel],
+               .y_step = out.channels},
+              window, sums + channel);
       }
       kernels_.finish(sums, count * out.channels, kernels::kDenseVectors * lanes_ * out.channels, epilogue,
                       residual.first + y * residual.line_step + x * residual.step,
@@ -86,6 +92,8 @@ class NarrowLayer : public Layer {
 
   const kernels::NarrowKernels& kernels_;
   Index lanes_;
+  decltype(kernels_.dots) dots_;
+  Index line_length_;
   Slide y_, x_;
   Finishing finishing_;
   std::vector<float> initial_;
@@ -101,10 +109,11 @@ bool suits_narrow_layer(const Builder& builder, const Convolution& conv, const F
   constexpr Index kMostTapsOfAllChannels = 16;
   // It also beats dot products of little more than a vector, if there are several outputs to fill its lanes.
   const Index least_halves = conv.x.size > 1 && conv.out.channels > 2 ? 3 : 1;
+  const bool has_long_windows = joined_taps(conv.x) * conv.in.channels >= 16 * lanes;
   return conv.numerics == Numerics::real && conv.groups == 1 && !conv.transposed && 2 * conv.out.channels < lanes &&
          conv.x.size * conv.out.channels <= kMostTapsOfAllChannels &&
-         2 * joined_taps(conv.x) * conv.in.channels >= least_halves * lanes && conv.out.width >= 2 * lanes &&
-         finishing.has_dense_residual();
+         2 * joined_taps(conv.x) * conv.in.channels >= least_halves * lanes && conv.strides.input == 1 &&
+         (!has_short_lines(conv, lanes) || has_long_windows) && finishing.has_dense_residual();
 }
 
 LayerPtr make_narrow_layer(const Builder& builder, const Convolution& conv, Finishing finishing) {

@@ -22,6 +22,18 @@ ProductAxis forward_axis(const Slide& slide, Index first, Index count, Index mer
           .filter_per_output = -slide.stride};
 }
 
+// Leaves out the taps that meet only padding, as where a window is larger than the image.
+ProductAxis without_idle_taps(ProductAxis axis, Index inputs) {
+  const Index last_start = axis.in_first + (axis.count - 1) * axis.in_step;
+  const Index first = ceil_div(std::max<Index>(0, -last_start), axis.dilation);
+  const Index end = std::min(axis.taps, ceil_div(std::max<Index>(0, inputs - axis.in_first), axis.dilation));
+  if (first >= end) return axis;
+  axis.taps = end - first;
+  axis.in_first += first * axis.dilation;
+  axis.filter_first += first * axis.filter_per_tap;
+  return axis;
+}
+
 // Output o takes input i through the filter's tap o + before - i x stride.
 ProductAxis backward_axis(const Slide& slide, Index first, Index count, Index merged) {
   const Index lowest = floor_div(first + slide.before - slide.size, slide.stride) + 1;
@@ -94,7 +106,9 @@ std::vector<Product> split_into_products(const Convolution& conv, Index lanes, I
   for (const ProductAxis& y :
        conv.transposed ? phases(conv.y, conv.out.height) : std::vector{forward_axis(conv.y, 0, conv.out.height, 1)}) {
     for (const ProductAxis& x : across) {
-      for (Index group = 0; group < conv.groups; ++group) products.push_back({y, x, group});
+      for (Index group = 0; group < conv.groups; ++group) {
+        products.push_back({without_idle_taps(y, conv.in.height), without_idle_taps(x, conv.in.width), group});
+      }
     }
   }
   return products;

@@ -26,7 +26,8 @@ void look_up(const Expression& expression, const Stream& in, Index rows, Index c
   }
 }
 
-// One sum, difference or product that reads and writes bytes needs no floats in memory. Returns whether this is one.
+// One sum, difference or product that reads and writes bytes needs no floats in memory. Returns whether this is one,
+// which must not depend on the number of rows, or the threads would change how near ties fall.
 bool combine_bytes(const Expression& expression, const Stream* streams, Index rows, Index columns, std::byte* out,
                    Index out_step, float* scratch) {
   using enum kernels::Function;
@@ -45,17 +46,16 @@ bool combine_bytes(const Expression& expression, const Stream* streams, Index ro
                               .storage = expression.format.storage};
   if (only.function == sub) how.second.scale = -how.second.scale;
   Stream first = streams[only.a], second = streams[only.b];
-  if (size_of(how.second.storage) != 1 || (rows > 1 && first.step == 0)) {
+  if (size_of(how.second.storage) != 1 || (first.step == 0 && size_of(how.first.storage) == 1)) {
     std::swap(how.first, how.second);
     std::swap(first, second);
   }
   if (size_of(how.second.storage) != 1 || (size_of(how.first.storage) != 1 && how.first.storage != Storage::f32))
     return false;
-  if (rows > 1 && (second.step != 0 || first.step != columns * size_of(how.first.storage) || out_step != columns))
-    return false;
 
   // A row that serves for all is repeated, so that short rows make long runs.
-  Index run = std::clamp<Index>(expression.scratch_bytes() / columns, 1, ceil_div(rows, 4));
+  const bool repeats = second.step == 0 && first.step == columns * size_of(how.first.storage) && out_step == columns;
+  Index run = repeats ? std::clamp<Index>(expression.scratch_bytes() / columns, 1, ceil_div(rows, 4)) : 1;
   if (run > 1) {
     auto* repeated = reinterpret_cast<std::byte*>(scratch);
     expression.convert->restore(second.data, 0, Storage::u8, 0, run, columns, Storage::u8, repeated, columns);
@@ -63,7 +63,8 @@ bool combine_bytes(const Expression& expression, const Stream* streams, Index ro
   }
   for (Index row = 0; row < rows; row += run) {
     run = std::min(run, rows - row);
-    expression.convert->combine(how, first.data + row * first.step, second.data, run * columns, out + row * out_step);
+    expression.convert->combine(how, first.data + row * first.step, second.data + row * second.step, run * columns,
+                                out + row * out_step);
   }
   return true;
 }
