@@ -27,6 +27,7 @@ constexpr const cpu::Family* kFamilies[] = {
     &cpu::kUpdateSliceFamily,
     &cpu::kIntegerFamily,
     &cpu::kElementwiseFamily,
+    &cpu::kCastFamily,
     // These two decide which tensors share memory.
     &cpu::kConcatFamily,
     &cpu::kMovementFamily,

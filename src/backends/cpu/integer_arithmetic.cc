@@ -1,10 +1,11 @@
-// Arithmetic and comparisons on int32 and int64: loop counters, indices and masks. Such tensors are small, so what
-// matters is the cost of a call, not vectors or threads.
+// Arithmetic, comparisons and selection on int32 and int64: loop counters, indices and masks. Such tensors are mostly
+// small, so what matters is the cost of a call, not vectors or threads.
 #include <algorithm>
 #include <functional>
 #include <type_traits>
 
 #include "backends/cpu/families.h"
+#include "base/error.h"
 
 namespace slipstream::cpu {
 namespace {
@@ -26,6 +27,19 @@ std::byte* integer_row(const PairAxis& axis, const std::byte* a, const std::byte
   }
   return reinterpret_cast<std::byte*>(out);
 }
+
+template <class T, ops::Binary::Kind kKind>
+struct Division {
+  T operator()(T a, T b) const {
+    require(b != 0, "integer division by zero");
+    // The least integer over -1 would trap.
+    const T quotient = b == -1 ? static_cast<T>(-static_cast<std::make_unsigned_t<T>>(a)) : a / b,
+            rest = b == -1 ? 0 : a % b;
+    const bool rounded_up = rest != 0 && (rest < 0) != (b < 0);
+    if constexpr (kKind == ops::Binary::floor_mod) return rounded_up ? rest + b : rest;
+    return kKind == ops::Binary::floor_div && rounded_up ? quotient - 1 : quotient;
+  }
+};
 
 // Null for an operation that is not taken. Sums and products are unsigned, so that they wrap around.
 template <class T>
@@ -52,6 +66,12 @@ IntegerRow integer_row_for(const Node& node) {
       return integer_row<T, decltype(least)>;
     case ops::Binary::max:
       return integer_row<T, decltype(greatest)>;
+    case ops::Binary::div:
+      return integer_row<T, Division<T, ops::Binary::div>>;
+    case ops::Binary::floor_div:
+      return integer_row<T, Division<T, ops::Binary::floor_div>>;
+    case ops::Binary::floor_mod:
+      return integer_row<T, Division<T, ops::Binary::floor_mod>>;
     default:
       return nullptr;
   }
@@ -90,13 +110,46 @@ std::byte* run_integer_rows(IntegerRow row, const PairAxis* axis, const PairAxis
   return y;
 }
 
-bool accepts_integers(const Graph& graph, const Node& node) { return integer_row_for(graph, node) != nullptr; }
+bool selects_integers(const Graph& graph, const Node& node) {
+  return node.is<ops::Select>() && (graph.output(node).type == DType::i32 || graph.output(node).type == DType::i64);
+}
+
+// Copies the last operand, and then the other where the condition holds.
+template <class T>
+void build_selection(Builder& builder, NodeId id) {
+  const Graph& graph = builder.graph;
+  const Node& node = builder.node(id);
+  const IntegerRow overwrite = [](const PairAxis& axis, const std::byte* condition, const std::byte* value,
+                                  std::byte* y) {
+    auto* out = reinterpret_cast<T*>(y);
+    for (Index i = 0; i < axis.extent; ++i, ++out) {
+      const T choices[] = {*out, *reinterpret_cast<const T*>(value + i * axis.b_step)};
+      *out = choices[condition[i * axis.a_step] != std::byte{}];
+    }
+    return reinterpret_cast<std::byte*>(out);
+  };
+  const Dims& shape = graph.output(node).shape;
+  Step step{"integers", {}, node.inputs, node.outputs};
+  step.run = [overwrite, all = pair_axes(graph.input(node, 2), graph.input(node, 2), shape),
+              chosen = pair_axes(graph.input(node), graph.input(node, 1), shape)](const Frame& frame) {
+    run_integer_rows(integer_row<T, std::bit_or<>>, &all.front(), &all.back(), frame.in(2), frame.in(2), frame.out());
+    run_integer_rows(overwrite, &chosen.front(), &chosen.back(), frame.in(0), frame.in(1), frame.out());
+  };
+  builder.emit({id}, std::move(step));
+}
+
+bool accepts_integers(const Graph& graph, const Node& node) {
+  return integer_row_for(graph, node) != nullptr || selects_integers(graph, node);
+}
 
 void build_integers(Builder& builder, NodeId id) {
   const Graph& graph = builder.graph;
   const Node& node = builder.node(id);
+  if (!accepts_integers(graph, node)) return;
+  if (node.is<ops::Select>())
+    return graph.output(node).type == DType::i32 ? build_selection<int32_t>(builder, id)
+                                                 : build_selection<int64_t>(builder, id);
   const IntegerRow row = integer_row_for(graph, node);
-  if (row == nullptr) return;
   Step step{"integers", {}, node.inputs, node.outputs};
   step.run = [row,
               axes = pair_axes(graph.input(node), graph.input(node, 1), graph.output(node).shape)](const Frame& frame) {

@@ -1,5 +1,8 @@
 #include <gtest/gtest.h>
 
+#include <cmath>
+#include <cstring>
+
 #include "testing/test_graph.h"
 
 namespace slipstream::testing {
@@ -27,6 +30,24 @@ TEST(IntegerArithmetic, MatchesTheReferenceUnderAnyBroadcasting) {
                             Compare::greater_equal}) {
       test.add(Compare{kind}, {a, b}, DType::boolean);
     }
+    const TensorId divisor = test.input(type, b_shape, {}, test.one_of<Spread>({{1, 9}, {-3, -1}}));
+    for (const auto kind : {Binary::div, Binary::floor_div, Binary::floor_mod}) test.add(Binary{kind}, {a, divisor});
+    test.add(ops::Select{}, {test.input(DType::boolean, test.one_of({a_shape, b_shape})), a, b}, type);
+    expect_matches_reference(test, {});
+  }
+}
+
+TEST(Cast, BetweenAllCommonTypes) {
+  using enum DType;
+  const float odd[] = {NAN,    INFINITY, -INFINITY, 0x1p31F, -0x1p31F, 0x1p63F, -0x1p63F,
+                       255.9F, 256,      -0.9F,     -1,      -128.5F,  -129,    32768};
+  for (const DType from : {f32, i64, i32, i16, i8, u8, boolean}) {
+    TestGraph test(1);
+    const TensorId x =
+        test.input(from, {40'001}, {},
+                   from == f32 ? Spread{-300, 300} : (byte_size(from) >= 4 ? Spread{INT32_MIN, INT32_MAX} : Spread{}));
+    if (from == f32) std::memcpy(test.input_values[x].data(), odd, sizeof odd);
+    for (const DType to : {f32, i64, i32, i16, i8, u8, boolean}) test.add(ops::Cast{}, {x}, to);
     expect_matches_reference(test, {});
   }
 }

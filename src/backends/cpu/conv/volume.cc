@@ -1,125 +1,159 @@
-// Float convolution over three axes: one GEMM per plane of output, whose rows are segments of the padded volume.
-#include <cstring>
+#include "backends/cpu/conv/volume.h"
+
+#include <algorithm>
 
 #include "backends/cpu/families.h"
-#include "backends/cpu/matrix.h"
+#include "base/buffer.h"
+#include "base/error.h"
+#include "kernels/depthwise.h"
 
 namespace slipstream::cpu {
 namespace {
 
-struct Volume {
-  const kernels::GemmKernels* gemm;
-  Dims in, padded, out;  // [batch, depth, height, width, channels]
-  ops::Window window;
-  ops::Clamp activation;
-  std::shared_ptr<const PackedMatrix> matrix = {};
-  std::vector<float> bias = {};
-  std::vector<Index> segments = {};
-  Index segment_steps = 0;
-};
+bool has_three_axes(const Node& node) { return node.is<ops::Conv3D>() || node.is<ops::TransposeConv3D>(); }
 
-// Planes count over the batch and the depth.
-void pad_plane(const Volume& volume, const float* input, Index plane, float* padded) {
-  const Dims &in = volume.in, &to = volume.padded;
-  const ops::Spatial& before = volume.window.before;
-  const Index z = plane % to[1] - before[0], line = in[3] * in[4];
-  padded += plane * to[2] * to[3] * to[4];
-  std::memset(padded, 0, sizeof(float) * to[2] * to[3] * to[4]);
-  if (z < 0 || z >= in[1]) return;
-  input += (plane / to[1] * in[1] + z) * in[2] * line;
-  for (Index y = 0; y < in[2]; ++y) {
-    std::memcpy(padded + ((y + before[1]) * to[3] + before[2]) * to[4], input + y * line, sizeof(float) * line);
-  }
+void take_window(const Node& node, Volume& volume) {
+  std::visit(
+      [&](const auto& op) {
+        if constexpr (requires { op.window, op.activation; }) {
+          volume.window = op.window;
+          volume.activation = op.activation;
+        }
+      },
+      node.op);
+  if (has_three_axes(node)) return;
+  ops::Window& window = volume.window;
+  for (ops::Spatial* values : {&window.size, &window.stride, &window.dilation})
+    *values = {1, (*values)[0], (*values)[1]};
+  window.before = {0, window.before[0], window.before[1]};
+  volume.in.insert(1, 1);
+  volume.out.insert(1, 1);
 }
 
-void convolve_plane(const Volume& volume, std::byte* input, Index plane, Range lines, std::byte* output) {
-  const Dims &in = volume.padded, &out = volume.out;
-  const ops::Spatial& stride = volume.window.stride;
-  const Index step = 4 * in[4], line_step = in[3] * step, out_step = 4 * out[4];
-  const Index z = plane / out[1] * in[1] + plane % out[1] * stride[0];
-  kernels::GemmCall call{
-      .rows = lines.size() * out[3],
-      .width = out[3],
-      .activations = {input + (z * in[2] + lines.begin * stride[1]) * line_step, stride[2] * step,
-                      stride[1] * line_step},
-      .out = {output + (plane * out[2] + lines.begin) * out[3] * out_step, out_step, out[3] * out_step},
-      .segments = volume.segments.data(),
-      .segment_count = std::ssize(volume.segments),
-      .segment_steps = volume.segment_steps,
-      .initial = volume.bias.data(),
-      .epilogue = {.min = volume.activation.min, .max = volume.activation.max}};
-  multiply(*volume.gemm, *volume.matrix, call, {0, out[4]});
-}
-
-Volume describe_volume(const Builder& builder, const Node& node) {
-  const ops::Conv3D& op = *node.as<ops::Conv3D>();
-  const ops::Window& window = op.window;
-  const Tensor& filter = builder.graph.input(node, 1);
-  const Dims &in = builder.graph.input(node).shape, &out = builder.graph.output(node).shape;
-  Volume volume{builder.kernels.gemm, in, in, out, window, op.activation};
-  for (int axis = 0; axis < 3; ++axis) {
-    const Index reach = (out[axis + 1] - 1) * window.stride[axis] + (window.size[axis] - 1) * window.dilation[axis] + 1;
-    volume.padded[axis + 1] = std::max(reach, window.before[axis] + in[axis + 1]);
-  }
-
-  const Index outputs = out[4], depth = filter.count() / outputs;
-  const auto runs = [&](Index column, std::vector<WeightRun>& list) {
-    list.push_back({0, column, depth, outputs});
-    return column;
+void describe_filter(const Node& node, const Tensor& filter, Volume& volume) {
+  const Index inputs = volume.in[4], outputs = volume.out[4], per_output = filter.count() / outputs;
+  const Index taps = volume.window.size[0] * volume.window.size[1] * volume.window.size[2];
+  const auto set = [&](Index matrices, Index columns, Index depth, const ops::Spatial& strides) {
+    volume.matrices = matrices;
+    volume.columns = columns;
+    volume.depth = depth;
+    volume.matrix_stride = strides[0];
+    volume.column_stride = strides[1];
+    volume.depth_stride = strides[2];
   };
-  volume.matrix = pack_matrix(builder, {filter, outputs, depth, runs, "outputs last"}, WeightKind::f32);
-  volume.bias.resize(outputs + kernels::kColumnSlack);
-  if (node.has_input(2)) std::copy_n(builder.graph.input(node, 2).constant->as<float>(), outputs, volume.bias.begin());
+  const Index groups = inputs / (per_output / taps), columns = outputs / groups;
+  if (node.is<ops::DepthwiseConv2D>()) return set(taps, outputs, 1, {outputs, 1, 0});
+  if (node.is<ops::TransposeConv2D>()) return set(taps, outputs, inputs, {inputs, per_output, 1});
+  if (node.is<ops::TransposeConv3D>()) return set(taps, outputs, inputs, {outputs * inputs, inputs, 1});
+  if (node.is<ops::Conv2D>()) return set(groups, columns, per_output, {columns * per_output, per_output, 1});
+  set(groups, columns, per_output, {columns, 1, outputs});
+}
 
+void find_segments(Volume& volume) {
+  const ops::Window& window = volume.window;
+  for (int axis = 0; axis < 3; ++axis) {
+    const Index reach =
+        (volume.out[axis + 1] - 1) * window.stride[axis] + (window.size[axis] - 1) * window.dilation[axis] + 1;
+    volume.padded[axis + 1] = std::max(reach, window.before[axis] + volume.in[axis + 1]);
+  }
+  const bool joins = volume.kind == Volume::plain
+                         ? volume.matrices == 1
+                         : volume.columns >= volume.kernels->lanes &&
+                               volume.kernels->depthwise->sliding(window.size[2], window.stride[2]) != nullptr;
+  volume.joined_taps = joins && window.dilation[2] == 1 ? window.size[2] : 1;
   const Dims strides = dense_strides(volume.padded);
-  const Index joined = window.dilation[2] == 1 ? window.size[2] : 1;
-  volume.segment_steps = joined * in[4];
   for (Index z = 0; z < window.size[0]; ++z) {
     for (Index y = 0; y < window.size[1]; ++y) {
-      for (Index x = 0; x < window.size[2]; x += joined) {
+      for (Index x = 0; x < window.size[2]; x += volume.joined_taps) {
         volume.segments.push_back(4 * (z * window.dilation[0] * strides[1] + y * window.dilation[1] * strides[2] +
                                        x * window.dilation[2] * strides[3]));
       }
     }
   }
+}
+
+Volume describe_volume(const Builder& builder, const Node& node) {
+  const Tensor& filter = builder.graph.input(node, 1);
+  Volume volume{};
+  const bool is_transposed = node.is<ops::TransposeConv2D>() || node.is<ops::TransposeConv3D>();
+  volume.kind =
+      is_transposed ? Volume::transposed : (node.is<ops::DepthwiseConv2D>() ? Volume::depthwise : Volume::plain);
+  volume.kernels = &builder.kernels;
+  volume.in = builder.graph.input(node).shape;
+  volume.out = builder.graph.output(node).shape;
+  take_window(node, volume);
+  require(filter.count() > 0, "it convolves with no empty filter");
+  require(volume.kind != Volume::depthwise || volume.in[4] == volume.out[4],
+          "it multiplies channels only with constant filters");
+  describe_filter(node, filter, volume);
+  volume.padded = volume.in;
+  if (!is_transposed) find_segments(volume);
   return volume;
 }
 
 bool accepts_volume(const Graph& graph, const Node& node) {
-  if (!node.is<ops::Conv3D>() || graph.input(node).type != DType::f32) return false;
-  const Tensor& filter = graph.input(node, 1);
-  return filter.constant && filter.type == DType::f32 && filter.count() > 0 &&
-         (!node.has_input(2) || graph.input(node, 2).constant);
+  const bool is_image = node.is<ops::Conv2D>() || node.is<ops::DepthwiseConv2D>() || node.is<ops::TransposeConv2D>();
+  if (!is_image && !has_three_axes(node)) return false;
+  const Tensor &input = graph.input(node), &filter = graph.input(node, 1), &output = graph.output(node);
+  if (node.is<ops::DepthwiseConv2D>() &&
+      (input.shape.size() != 4 || filter.shape.size() != 4 || input.shape[3] != filter.shape[3]))
+    return false;
+  return input.type == DType::f32 && filter.type == DType::f32 && output.type == DType::f32 && filter.count() > 0 &&
+         (!node.has_input(2) || graph.input(node, 2).type == DType::f32);
+}
+
+std::shared_ptr<const Buffer> pack_constant(const Builder& builder, const Volume& volume, const Tensor& filter) {
+  const std::string layout =
+      text("volume ", builder.kernels.isa, ' ', volume.matrices, ' ', volume.columns, ' ', volume.depth, ' ',
+           volume.matrix_stride, ' ', volume.column_stride, ' ', volume.depth_stride);
+  return builder.weights.get<Buffer>(filter.constant, layout, [&] {
+    Buffer packed = Buffer::zeroed(byte_size(DType::f32, volume.matrices * volume.matrix_floats()));
+    pack_filter(volume, filter.constant->as<float>(), {0, volume.matrices}, packed.as<float>());
+    return packed;
+  });
 }
 
 void build_volume(Builder& builder, NodeId id) {
   const Node& node = builder.node(id);
   if (!accepts_volume(builder.graph, node)) return;
   Volume volume = describe_volume(builder, node);
+  const Tensor& filter = builder.graph.input(node, 1);
+  const std::shared_ptr<const Buffer> packed = filter.constant ? pack_constant(builder, volume, filter) : nullptr;
   const bool pads = volume.padded != volume.in;
-  Step step{.kernel = "conv 3-d f32",
-            .inputs = {node.inputs[0]},
+  // The shared scratch has the bias, the weights and the padded volume.
+  const Index outputs = volume.out[4], weights_at = round_up(outputs, kernels::kColumnSlack) + kernels::kColumnSlack;
+  const Index padded_at = weights_at + (packed ? 0 : checked_multiply(volume.matrices, volume.matrix_floats()));
+  Step step{.kernel = text(volume.kind == Volume::transposed ? "transposed " : "",
+                           volume.kind == Volume::depthwise ? "depthwise" : "conv", has_three_axes(node) ? " 3-d" : "",
+                           " f32", packed ? "" : " with a run-time filter"),
+            .inputs = {node.inputs[0], packed ? kNoTensor : node.inputs[1], node.inputs[2]},
             .outputs = node.outputs,
-            .shared_scratch_bytes = pads ? byte_size(DType::f32, elements(volume.padded)) : 0,
-            .macs = elements(volume.out, 0, 4) * builder.graph.input(node, 1).count(),
-            .weight_bytes = volume.matrix->bytes()};
+            .shared_scratch_bytes = byte_size(DType::f32, padded_at + (pads ? elements(volume.padded) : 0)),
+            .thread_scratch_bytes = std::ssize(volume.segments) * Index{sizeof(kernels::TapRow)},
+            .macs = elements(volume.kind == Volume::transposed ? volume.in : volume.out, 0, 4) * filter.count(),
+            .weight_bytes = packed ? packed->size() : 0};
   const Index padded_planes = pads ? volume.padded[0] * volume.padded[1] : 0, height = volume.out[2];
   const Index lines = elements(volume.out, 0, 3),
               pad_tasks = task_count(builder.threads, padded_planes, step.shared_scratch_bytes / 8);
   const Index tasks = task_count(builder.threads, lines, step.macs / (2 * builder.kernels.lanes));
-  step.run = [=, volume = std::move(volume)](const Frame& frame) {
+  step.run = [=, has_bias = node.has_input(2), volume = std::move(volume)](const Frame& frame) {
+    auto* const floats = reinterpret_cast<float*>(frame.shared_scratch);
+    std::fill_n(floats, weights_at, 0.0F);
+    if (has_bias) std::copy_n(frame.in<float>(2), outputs, floats);
+    if (!packed) pack_filter(volume, frame.in<float>(1), {0, volume.matrices}, floats + weights_at);
     frame.pool->parallel_for(pad_tasks, [&](Index task, int) {
       const Range planes = part_of(padded_planes, task, pad_tasks);
-      for (Index plane = planes.begin; plane < planes.end; ++plane) {
-        pad_plane(volume, frame.in<float>(), plane, reinterpret_cast<float*>(frame.shared_scratch));
-      }
+      for (Index plane = planes.begin; plane < planes.end; ++plane)
+        pad_plane(volume, frame.in<float>(), plane, floats + padded_at);
     });
-    frame.pool->parallel_for(tasks, [&](Index task, int) {
+    frame.pool->parallel_for(tasks, [&](Index task, int thread) {
+      const VolumeOperands operands{pads ? frame.shared_scratch + 4 * padded_at : frame.state<std::byte>(0),
+                                    packed ? packed->as<float>() : floats + weights_at, floats, frame.out(),
+                                    frame.scratch(thread)};
       const Range part = part_of(lines, task, tasks);
       for (Index plane = part.begin / height; plane * height < part.end; ++plane) {
-        const Range own = {std::max<Index>(part.begin - plane * height, 0),
-                           std::min(part.end - plane * height, height)};
-        convolve_plane(volume, pads ? frame.shared_scratch : frame.state<std::byte>(0), plane, own, frame.out());
+        convolve_lines(volume, operands, plane,
+                       {std::max<Index>(part.begin - plane * height, 0), std::min(part.end - plane * height, height)});
       }
     });
   };

@@ -83,14 +83,14 @@ bool is_elementwise(const Graph& graph, const Node& node) {
                                       DType::i8,  DType::u8,  DType::boolean};
     return readable.contains(input.type) && (is_float(output) || is_bool(output));
   }
-  if (node.is<ops::Compare>()) return all_inputs(is_float) || all_inputs(is_byte_affine);
+  if (node.is<ops::Compare>()) return all_inputs(is_float) || all_inputs(is_byte_affine) || all_inputs(is_bool);
   if (node.is<ops::Select>()) {
     // It copies stored values, which real ones can stand for only if they mean the same throughout.
     const auto is_like_result = [&](const Tensor& side) {
       return is_affine(side) && side.quantization.scale == output.quantization.scale &&
              format_of(side) == format_of(output);
     };
-    return is_float(output) ||
+    return is_float(output) || is_bool(output) ||
            (is_affine(output) && is_like_result(graph.input(node, 1)) && is_like_result(graph.input(node, 2)));
   }
   if (!function_of(node)) return false;

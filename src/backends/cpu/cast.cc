@@ -1,0 +1,86 @@
+// Casts to integers, and from int64. Those to float32 from narrower types are elementwise expressions.
+#include <algorithm>
+#include <limits>
+#include <type_traits>
+
+#include "backends/cpu/families.h"
+#include "backends/cpu/tasks.h"
+
+namespace slipstream::cpu {
+namespace {
+
+using CastKernel = void (*)(const std::byte* from, Range part, std::byte* to);
+
+// A float is truncated and saturates, and NaN becomes 0. An integer wraps around.
+template <class To, class From>
+To cast_one(From value) {
+  if constexpr (std::is_floating_point_v<From> && !std::is_same_v<To, bool> && std::is_integral_v<To>) {
+    using Limits = std::numeric_limits<To>;
+    constexpr auto kLeast = static_cast<From>(Limits::min()), kBeyond = static_cast<From>(Limits::max() / 2 + 1) * 2;
+    if (value >= kLeast && value < kBeyond) [[likely]]
+      return static_cast<To>(value);
+    return value < 0 ? Limits::min() : (value > 0 ? Limits::max() : To{0});
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+template <class To, class From>
+void cast_all(const std::byte* from, Range part, std::byte* to) {
+  const auto* values = reinterpret_cast<const From*>(from);
+  std::transform(values + part.begin, values + part.end, reinterpret_cast<To*>(to) + part.begin,
+                 [](From value) { return cast_one<To>(value); });
+}
+
+template <class Body>
+CastKernel with_cast_type(DType type, Body body) {
+  switch (type) {
+    case DType::f32:
+      return body(float{});
+    case DType::i64:
+      return body(int64_t{});
+    case DType::i32:
+      return body(int32_t{});
+    case DType::i16:
+      return body(int16_t{});
+    case DType::i8:
+      return body(int8_t{});
+    case DType::u8:
+      return body(uint8_t{});
+    case DType::boolean:
+      return body(bool{});
+    default:
+      return nullptr;
+  }
+}
+
+CastKernel cast_kernel_for(const Graph& graph, const Node& node) {
+  if (!node.is<ops::Cast>()) return nullptr;
+  return with_cast_type(graph.input(node).type, [&]<class From>(From) {
+    // The host may give any byte, which a C++ bool may not hold.
+    using Stored = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
+    return with_cast_type(graph.output(node).type, []<class To>(To) -> CastKernel { return cast_all<To, Stored>; });
+  });
+}
+
+bool accepts_cast(const Graph& graph, const Node& node) { return cast_kernel_for(graph, node) != nullptr; }
+
+void build_cast(Builder& builder, NodeId id) {
+  const Node& node = builder.node(id);
+  const CastKernel kernel = cast_kernel_for(builder.graph, node);
+  if (kernel == nullptr) return;
+  const Index count = builder.graph.output(node).count(), tasks = task_count(builder.threads, count, count);
+  Step step{.kernel = "cast", .inputs = node.inputs, .outputs = node.outputs};
+  step.run = [=](const Frame& frame) {
+    frame.pool->parallel_for(tasks, [&](Index task, int /*thread*/) {
+      kernel(frame.in(), part_of(count, task, tasks, kCacheLine), frame.out());
+    });
+  };
+  builder.emit({id}, std::move(step));
+}
+
+}  // namespace
+
+const Family kCastFamily = {accepts_cast, build_cast};
+
+}  // namespace slipstream::cpu
