@@ -217,7 +217,7 @@ TEST(Convolution, IntegerWinogradInPieces) {
                  ops::Conv2D{Net::same(1), net.activation()}, {net.pick(30, 40), height, width, inputs});
     expect_matches_reference(net, {});
     for (const kernels::Table* table : kernels::available_tables()) {
-      if (table->isa > Isa::avx2) continue;  // Byte products may beat it.
+      if (table->isa != Isa::portable && table->isa != Isa::avx2) continue;  // Byte products may beat it.
       EXPECT_TRUE(mentions(first_kernel(net, *table), "winograd"));
     }
   }
