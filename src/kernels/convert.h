@@ -16,17 +16,6 @@ struct Bounds {
   float min, max;
 };
 
-// Bytes from two arrays, as `decode`, a sum or a product, and `encode` would make them, but for the rounding of near
-// ties. The second holds bytes, and the first bytes or floats.
-struct Combination {
-  Encoding first, second;
-  bool multiplies;
-  float multiplier;
-  Bounds bounds;
-  int32_t zero;
-  Storage storage;
-};
-
 // These work on `rows` runs of `columns`. Steps between runs are in bytes.
 struct ConvertKernels {
   // Real numbers, packed densely.
@@ -38,8 +27,6 @@ struct ConvertKernels {
   // storage and no `rounds`, just copies.
   void (*encode)(const float* from, float multiplier, Bounds bounds, int32_t zero, bool rounds, Index rows,
                  Index columns, Storage storage, void* to, Index to_step);
-  // `to` may be one of the two.
-  void (*combine)(const Combination& how, const void* first, const void* second, Index count, void* to);
   // Adds `offset` to integers that then fit the new storage: from i8 or u8 to f32, i16 or a byte; from i16 to f32.
   // Or copies, when storage is the same and the offset 0.
   void (*restore)(const void* from, Index from_step, Storage from_storage, int32_t offset, Index rows, Index columns,

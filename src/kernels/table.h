@@ -25,6 +25,7 @@ struct Table {
   const struct SparseKernels* sparse = nullptr;
   const struct PoolKernels* pool = nullptr;
   const struct ConvertKernels* convert = nullptr;
+  const struct ByteArithmeticKernels* byte_arithmetic = nullptr;
   const struct ElementwiseKernels* elementwise = nullptr;
   const struct MovementKernels* movement = nullptr;
   const struct ResizeKernels* resize = nullptr;

@@ -135,94 +135,6 @@ void encode(const float* from, float multiplier, Bounds bounds, int32_t zero, bo
   });
 }
 
-// A byte in the low bits of 2^23 is a float, so one exclusive-or both converts it and makes it unsigned.
-class RealReader {
- public:
-  SLIPSTREAM_INLINE explicit RealReader(const Encoding& encoding)
-      : bits_(as<int32_t>(0x1p23F) + (encoding.storage == Storage::i8 ? 128 : 0)),
-        zero_(as<float>(bits_ + encoding.zero)),
-        scale_(encoding.scale) {}
-
-  SLIPSTREAM_INLINE F32 operator()(const float* from, auto... count) const { return load(from, count...) * scale_; }
-  SLIPSTREAM_INLINE F32 operator()(const uint8_t* from, auto... count) const {
-    return (as<F32>(load_ints(from, count...) ^ bits_) - zero_) * scale_;
-  }
-
- private:
-  int32_t bits_;
-  float zero_, scale_;
-};
-
-template <class First, bool kMultiplies>
-void combine_as(const Combination how, const First* first, const uint8_t* second, Index count, uint8_t* to) {
-  const RealReader read_first(how.first), read_second(how.second);
-  const auto steps = [=](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
-    const F32 a = read_first(first + i, rest...), b = read_second(second + i, rest...);
-    return round_to_int(
-        clamp((kMultiplies ? a * b : a + b) * how.multiplier, splat(how.bounds.min), splat(how.bounds.max)));
-  };
-  const auto stored = [=](I32 x) SLIPSTREAM_INLINE_LAMBDA { return (x + how.zero) & 255; };
-  Index i = 0;
-  for (; i + kVectorBytes <= count; i += kVectorBytes) {
-    const I32 four[] = {steps(i), steps(i + kLanes), steps(i + 2 * kLanes), steps(i + 3 * kLanes)};
-#ifdef SLIPSTREAM_PACKS_BYTES
-    const uint8_t flip = how.storage == Storage::i8 ? 128 : 0;
-    store_raw(to + i, pack_bytes<uint8_t>(four, I16{} + static_cast<int16_t>(how.zero + flip)) ^ flip);
-#else
-    store_narrowed(to + i, stored(four[0]), stored(four[1]));
-    store_narrowed(to + i + 2 * kLanes, stored(four[2]), stored(four[3]));
-#endif
-  }
-  for_each_vector(count - i,
-                  [&](Index k, auto... rest) { store_ints(to + i + k, stored(steps(i + k, rest...)), rest...); });
-}
-
-// With the scales' ratios as factors, and the zero points in one constant, a sum takes two instructions.
-template <class T>
-void add_bytes(const Combination how, const T* first, const T* second, Index count, uint8_t* to) {
-  const float first_factor = how.first.scale * how.multiplier, second_factor = how.second.scale * how.multiplier;
-  const auto constant =
-      static_cast<float>(-(double{first_factor} * how.first.zero + double{second_factor} * how.second.zero));
-  const auto sum = [=](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
-    return fma(load(first + i, rest...), splat(first_factor),
-               fma(load(second + i, rest...), splat(second_factor), splat(constant)));
-  };
-  Index i = 0;
-#ifdef SLIPSTREAM_PACKS_BYTES
-  constexpr float kLargestFactor = 1 << 20;  // Up to which the sums fit 32 bits, so that they can be clamped as bytes.
-  const uint8_t flip = how.storage == Storage::i8 ? 128 : 0;
-  const auto zero = static_cast<int16_t>(how.zero + flip);
-  const auto stored = [=](float bound) { return U8{} + static_cast<uint8_t>(round_to_int(splat(bound))[0] + zero); };
-  const U8 min = stored(how.bounds.min), max = stored(how.bounds.max);
-  const bool fits = __builtin_fabsf(first_factor) + __builtin_fabsf(second_factor) < kLargestFactor;
-  for (; fits && i + kVectorBytes <= count; i += kVectorBytes) {
-    I32 four[4];
-    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) four[v] = round_to_int(sum(i + v * kLanes));
-    store_raw(to + i, least(greatest(pack_bytes<uint8_t>(four, I16{} + zero), min), max) ^ flip);
-  }
-#endif
-  const auto steps = [=](Index at, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
-    return (round_to_int(clamp(sum(at, rest...), splat(how.bounds.min), splat(how.bounds.max))) + how.zero) & 255;
-  };
-  for (; i + 2 * kLanes <= count; i += 2 * kLanes) store_narrowed(to + i, steps(i), steps(i + kLanes));
-  for_each_vector(count - i, [&](Index k, auto... rest) { store_ints(to + i + k, steps(i + k, rest...), rest...); });
-}
-
-void combine(const Combination& how, const void* first, const void* second, Index count, void* to) {
-  if (!how.multiplies && how.first.storage == how.second.storage) {
-    const auto add = [&]<class T>(const T* typed) {
-      add_bytes(how, typed, static_cast<const T*>(second), count, static_cast<uint8_t*>(to));
-    };
-    return how.first.storage == Storage::i8 ? add(static_cast<const int8_t*>(first))
-                                            : add(static_cast<const uint8_t*>(first));
-  }
-  const auto run = [&]<class First>(const First* typed) {
-    const auto kernel = how.multiplies ? combine_as<First, true> : combine_as<First, false>;
-    kernel(how, typed, static_cast<const uint8_t*>(second), count, static_cast<uint8_t*>(to));
-  };
-  how.first.storage == Storage::f32 ? run(static_cast<const float*>(first)) : run(static_cast<const uint8_t*>(first));
-}
-
 // Calls `body(position)` for whole groups of kGroup, the last overlapping the one before; `one` if there are too few.
 template <int kGroup, class Body, class One>
 SLIPSTREAM_INLINE void for_each_group(Index count, Body body, One one) {
@@ -319,7 +231,6 @@ extern const ConvertKernels convert_kernels = {
     .decode = decode,
     .decode_repeated = decode_repeated,
     .encode = encode,
-    .combine = combine,
     .restore = restore,
     .rescale = rescale,
     .multiply_ints = multiply_ints,

@@ -11,6 +11,7 @@ extern const NarrowKernels narrow_kernels;
 extern const SparseKernels sparse_kernels;
 extern const PoolKernels pool_kernels;
 extern const ConvertKernels convert_kernels;
+extern const ByteArithmeticKernels byte_arithmetic_kernels;
 extern const ElementwiseKernels elementwise_kernels;
 extern const MovementKernels movement_kernels;
 extern const ResizeKernels resize_kernels;
@@ -59,6 +60,7 @@ extern const Table table = {
     .sparse = &base::sparse_kernels,
     .pool = &base::pool_kernels,
     .convert = &base::convert_kernels,
+    .byte_arithmetic = &base::byte_arithmetic_kernels,
     .elementwise = &base::elementwise_kernels,
     .movement = &base::movement_kernels,
     .resize = &base::resize_kernels,

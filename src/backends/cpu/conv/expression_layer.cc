@@ -1,4 +1,5 @@
 #include "backends/cpu/conv/layers.h"
+#include "backends/cpu/elementwise/byte_forms.h"
 #include "backends/cpu/elementwise/group.h"
 
 namespace slipstream::cpu {
@@ -15,7 +16,7 @@ class ExpressionLayer : public Layer {
     needs_own_format = !expression_.table.empty();
     needs_dense_output = needs_own_format;
     // A band of bytes stays in the first-level cache, and one pass reads them as easily as floats.
-    const bool takes_bytes = is_quantized_byte(builder.graph[source]) && expression_.is_one_combination();
+    const bool takes_bytes = is_quantized_byte(builder.graph[source]) && has_byte_form(expression_);
     if (needs_own_format || takes_bytes) demand.format = format_of(builder.graph[source]);
     cycles = extent.pixels() * extent.channels / builder.kernels.lanes * expression_.cycles_per_vector;
     scratch_bytes = expression_.scratch_bytes();

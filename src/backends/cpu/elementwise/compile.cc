@@ -193,6 +193,7 @@ Expression compile_expression(const Builder& builder, const std::vector<NodeId>&
   compiler.assign_slots(value);
 
   expression.convert = builder.kernels.convert;
+  expression.byte_arithmetic = builder.kernels.byte_arithmetic;
   expression.name = compiler.operations.empty() ? "convert" : "elementwise";
   expression.cycles_per_vector = std::ssize(expression.inputs) + 1;
   for (const Operation& operation : compiler.operations)

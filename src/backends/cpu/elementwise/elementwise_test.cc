@@ -113,6 +113,25 @@ TEST(Elementwise, CombinesBytesOfEitherSignWithARowOrAnImage) {
   }
 }
 
+TEST(Elementwise, ScalesAndShiftsBytes) {
+  for (unsigned seed = 0; seed < 120; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    TestGraph test(seed);
+    const DType type = test.one_of({DType::i8, DType::u8});
+    const Index columns = test.one_of<Index>({3, 24, 64, 300, 1100}), rows = test.pick(1, 1 + 40'000 / columns);
+    // With such scales nothing is rounded on the way, so that even ties must agree.
+    const auto scaled = [&](float scale) { return Quantization{scale, test.quantization(type, 1).zero_point}; };
+    const auto combined = [&](Binary::Kind kind, TensorId x, float scale) {
+      const Dims shape = test.one_of<Dims>({{columns}, {columns}, {columns}, {rows, columns}, {rows, 1}});
+      const TensorId other = test.input(type, shape, scaled(0x1p-7F));
+      return test.add(Binary{kind, test.one_of<ops::Clamp>({{}, {0}, {-0.5F, 0.25F}})},
+                      test.pick(0, 1) == 0 ? std::vector{x, other} : std::vector{other, x}, type, scaled(scale));
+    };
+    combined(Binary::add, combined(Binary::mul, test.input(type, {rows, columns}, scaled(0x1p-6F)), 0x1p-6F), 0x1p-5F);
+    EXPECT_EQ(expect_matches_reference(test, {}), "elementwise\n");
+  }
+}
+
 TEST(Elementwise, AGroupIsOneStep) {
   TestGraph test(1);
   const Dims shape = {3, 50, 37};

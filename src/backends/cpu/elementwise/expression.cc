@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/elementwise/byte_forms.h"
 #include "backends/cpu/elementwise/group.h"
 
 namespace slipstream::cpu {
@@ -26,57 +27,7 @@ void look_up(const Expression& expression, const Stream& in, Index rows, Index c
   }
 }
 
-// One sum, difference or product that reads and writes bytes needs no floats in memory. Returns whether this is one,
-// which must not depend on the number of rows, or the threads would change how near ties fall.
-bool combine_bytes(const Expression& expression, const Stream* streams, Index rows, Index columns, std::byte* out,
-                   Index out_step, float* scratch) {
-  using enum kernels::Function;
-  if (!expression.is_one_combination() || streams[0].repeated || streams[1].repeated) return false;
-  const Expression::Instruction& only = expression.instructions.front();
-  // Multiplying keeps the order of numbers, so the activation's bounds can follow it.
-  const auto bound = [&](float real) {
-    return std::clamp(real * expression.multiplier, expression.bounds.min, expression.bounds.max);
-  };
-  kernels::Combination how = {.first = expression.inputs[only.a].encoding,
-                              .second = expression.inputs[only.b].encoding,
-                              .multiplies = only.function == mul,
-                              .multiplier = expression.multiplier,
-                              .bounds = {bound(only.arguments.min), bound(only.arguments.max)},
-                              .zero = expression.format.zero,
-                              .storage = expression.format.storage};
-  if (only.function == sub) how.second.scale = -how.second.scale;
-  Stream first = streams[only.a], second = streams[only.b];
-  if (size_of(how.second.storage) != 1 || (first.step == 0 && size_of(how.first.storage) == 1)) {
-    std::swap(how.first, how.second);
-    std::swap(first, second);
-  }
-  if (size_of(how.second.storage) != 1 || (size_of(how.first.storage) != 1 && how.first.storage != Storage::f32))
-    return false;
-
-  // A row that serves for all is repeated, so that short rows make long runs.
-  const bool repeats = second.step == 0 && first.step == columns * size_of(how.first.storage) && out_step == columns;
-  Index run = repeats ? std::clamp<Index>(expression.scratch_bytes() / columns, 1, ceil_div(rows, 4)) : 1;
-  if (run > 1) {
-    auto* repeated = reinterpret_cast<std::byte*>(scratch);
-    expression.convert->restore(second.data, 0, Storage::u8, 0, run, columns, Storage::u8, repeated, columns);
-    second.data = repeated;
-  }
-  for (Index row = 0; row < rows; row += run) {
-    run = std::min(run, rows - row);
-    expression.convert->combine(how, first.data + row * first.step, second.data + row * second.step, run * columns,
-                                out + row * out_step);
-  }
-  return true;
-}
-
 }  // namespace
-
-bool Expression::is_one_combination() const {
-  using enum kernels::Function;
-  if (instructions.size() != 1 || inputs.size() != 2 || size_of(format.storage) != 1) return false;
-  const kernels::Function function = instructions.front().function;
-  return function == add || function == sub || function == mul;
-}
 
 void Expression::run(const Stream* streams, Index rows, Index columns, std::byte* out, Index out_step,
                      float* scratch) const {
@@ -90,7 +41,7 @@ void Expression::run(const Stream* streams, Index rows, Index columns, std::byte
     rows = 1;
   }
   if (!table.empty()) return look_up(*this, streams[0], rows, columns, out, out_step);
-  if (rows == 0 || columns == 0 || combine_bytes(*this, streams, rows, columns, out, out_step, scratch)) return;
+  if (rows == 0 || columns == 0 || run_on_bytes(*this, streams, rows, columns, out, out_step, scratch)) return;
 
   const Index block_rows = rows == 1 ? 1 : std::max<Index>(1, kBlock / columns);
   const bool stores_itself = format.storage == Storage::f32 && !rounds && (block_rows == 1 || out_step == 4 * columns);

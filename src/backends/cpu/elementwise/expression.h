@@ -7,6 +7,7 @@
 
 #include "backends/cpu/builder.h"
 #include "backends/cpu/format.h"
+#include "kernels/byte_arithmetic.h"
 #include "kernels/elementwise.h"
 
 namespace slipstream::cpu {
@@ -35,6 +36,7 @@ struct Expression {
   };
 
   const kernels::ConvertKernels* convert = nullptr;
+  const kernels::ByteArithmeticKernels* byte_arithmetic = nullptr;
   std::vector<Input> inputs;
   std::vector<Instruction> instructions;
   int slots = 0;
@@ -54,8 +56,6 @@ struct Expression {
   Index cycles_per_vector = 0;
 
   Index scratch_bytes() const { return slots * kSlotFloats * 4; }
-  // Whether it is a lone sum, difference or product that makes bytes.
-  bool is_one_combination() const;
   // Takes one stream per input.
   void run(const Stream* streams, Index rows, Index columns, std::byte* out, Index out_step, float* scratch) const;
 };

@@ -1,0 +1,16 @@
+// Expressions that make bytes and need no floats in memory: a lone sum, difference or product, and a product with a row
+// followed by a sum with another, as a quantised normalisation ends.
+#pragma once
+
+#include "backends/cpu/elementwise/expression.h"
+
+namespace slipstream::cpu {
+
+bool has_byte_form(const Expression& expression);
+
+// As Expression::run, if the streams suit the form. Returns whether they do, which never depends on the number of rows:
+// the threads would then change how near ties fall.
+bool run_on_bytes(const Expression& expression, const Stream* streams, Index rows, Index columns, std::byte* out,
+                  Index out_step, float* scratch);
+
+}  // namespace slipstream::cpu
