@@ -107,10 +107,14 @@ struct Bilinear {
   Index scratch_floats() const { return 2 * stretched_row() + padded(output_row()) + padded(input_row); }
 
   void stretch(const std::byte* x, float* spare, float* y) const {
-    float* const widened = spare + padded(output_row());
-    kernels->convert->decode(x, 0, {storage}, 1, input_row, widened);
-    std::fill_n(widened + input_row, kernels::kStretchSlack, 0.0F);
-    kernels->resize->stretch(widened, columns.data(), width(), channels, is_planar ? spare : y);
+    const auto* floats = reinterpret_cast<const float*>(x);
+    if (storage != Storage::f32 || channels % kernels->lanes != 0) {  // The kernel reads whole vectors.
+      float* const widened = spare + padded(output_row());
+      kernels->convert->decode(x, 0, {storage}, 1, input_row, widened);
+      std::fill_n(widened + input_row, kernels::kStretchSlack, 0.0F);
+      floats = widened;
+    }
+    kernels->resize->stretch(floats, columns.data(), width(), channels, is_planar ? spare : y);
     if (!is_planar) return;
     kernels->movement->transpose({channels, width(), 4, 4, 4 * channels, 4 * plane(), 4},
                                  reinterpret_cast<const std::byte*>(spare), reinterpret_cast<std::byte*>(y));

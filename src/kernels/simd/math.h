@@ -101,10 +101,12 @@ SLIPSTREAM_INLINE F32 logistic_divisor(F32 x) {
 SLIPSTREAM_INLINE F32 logistic(F32 x) { return 1.0F / logistic_divisor(x); }
 SLIPSTREAM_INLINE F32 silu(F32 x) { return x / logistic_divisor(x); }
 
-// Relative error under 1e-6.
+// A rational fit up to 9, with relative error under 1e-6. By 12 it has safely passed 1, so large results are exact.
 SLIPSTREAM_INLINE F32 tanh(F32 x) {
-  const F32 grown = expm1_within_range(clamp(x + x, splat(-20.0F), splat(20.0F)));
-  return grown / (grown + 2.0F);
+  const F32 near = clamp(x, splat(-12.0F), splat(12.0F)), square = near * near;
+  const F32 above = near * polynomial(square, 1, 0.133839805F, 0.00349899634F, 2.0661267e-5F, 1.34198283e-8F);
+  const F32 below = polynomial(square, 1, 0.46717302F, 0.0258902074F, 3.29103881e-4F, 7.80473195e-7F);
+  return clamp(above / below, splat(-1.0F), splat(1.0F));
 }
 
 // Relative error under 4e-7. Subnormal numbers count as zero.

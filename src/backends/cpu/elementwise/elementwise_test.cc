@@ -28,6 +28,7 @@ constexpr Accuracy kAccuracies[] = {
     {Unary::logistic, {-80, -4}, {0, 5e-6}},
     {Unary::tanh, {-12, 12}, {0, 1e-6}},
     {Unary::tanh, {-0.01, 0.01}, {0, 1e-6}},
+    {Unary::tanh, {12, 1000}, {}},
     {Unary::elu, {-20, 2}, {0, 1e-6}},
     {Unary::gelu, {-7, 7}, {7 * 4e-7, 0}},
     {Unary::gelu_tanh, {-7, 7}, {1e-7, 1e-6}},
