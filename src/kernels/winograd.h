@@ -10,7 +10,6 @@
 namespace slipstream::kernels {
 
 constexpr int kWinogradSide = 6;
-constexpr int kWinogradPositions = kWinogradSide * kWinogradSide;
 constexpr Index kWinogradLargestSum = (Index{1} << 25) - 1;
 
 struct WinogradOutput {
@@ -24,14 +23,18 @@ struct WinogradOutput {
   const Epilogue* epilogue;
 };
 
-struct WinogradKernels {
-  // Indexed by whether the numbers are integers. It writes whole vectors, and integers are read so too.
-  void (*transform_input[2])(const std::byte* const* pixels, Index channels, std::byte* to, Index position_step);
-  // These two are first indexed by whether the filter is 3x3.
-  void (*transform_output[2][2])(const WinogradOutput& tile);
+struct WinogradTransforms {
+  // Both are indexed by whether the numbers are integers. They write whole vectors, and integers are read so too.
+  void (*input[2])(const std::byte* const* pixels, Index channels, std::byte* to, Index position_step);
+  void (*output[2])(const WinogradOutput& tile);
   // One row of six positions, from a GEMM panel that holds `vectors` for each tap, as f32 or i16_pairs panels.
-  void (*transform_weights[2])(WeightKind kind, int32_t zero, const std::byte* panel, Index vectors, int row,
-                               std::byte* to, Index position_step);
+  void (*weights)(WeightKind kind, int32_t zero, const std::byte* panel, Index vectors, int row, std::byte* to,
+                  Index position_step);
+};
+
+// By the number of taps less two. A tile along one axis is a single row, of six positions.
+struct WinogradKernels {
+  WinogradTransforms two_axes[2], one_axis[2];
 };
 
 }  // namespace slipstream::kernels

@@ -31,8 +31,15 @@ SLIPSTREAM_INLINE void input_line(const V (&d)[kSide], V (&t)[kSide]) {
   t[5] = times_plus<-4>(odd, d[5] - d[3]);
 }
 
-template <class V, class Load>
+template <int kAxes, class V, class Load>
 SLIPSTREAM_INLINE void input_vector(Load load_pixel, std::byte* to, Index position_step) {
+  if constexpr (kAxes == 1) {
+    V d[kSide], t[kSide];
+    SLIPSTREAM_UNROLL for (int x = 0; x < kSide; ++x) d[x] = load_pixel(x);
+    input_line(d, t);
+    SLIPSTREAM_UNROLL for (int x = 0; x < kSide; ++x) store_raw(to + x * position_step, t[x]);
+    return;
+  }
   V halfway[kSide][kSide];
   for (int y = 0; y < kSide; ++y) {
     V d[kSide], t[kSide];
@@ -47,16 +54,20 @@ SLIPSTREAM_INLINE void input_vector(Load load_pixel, std::byte* to, Index positi
   }
 }
 
+template <int kAxes>
 void transform_floats(const std::byte* const* pixels, Index channels, std::byte* to, Index position_step) {
   for_each_vector(channels, [&](Index channel, auto... rest) {
-    input_vector<F32>([&](int pixel) { return load(reinterpret_cast<const float*>(pixels[pixel]) + channel, rest...); },
-                      to + 4 * channel, position_step);
+    input_vector<kAxes, F32>(
+        [&](int pixel) { return load(reinterpret_cast<const float*>(pixels[pixel]) + channel, rest...); },
+        to + 4 * channel, position_step);
   });
 }
 
+template <int kAxes>
 void transform_shorts(const std::byte* const* pixels, Index channels, std::byte* to, Index position_step) {
   for (Index offset = 0; offset < 2 * channels; offset += kVectorBytes) {
-    input_vector<U16>([&](int pixel) { return load_raw<U16>(pixels[pixel] + offset); }, to + offset, position_step);
+    input_vector<kAxes, U16>([&](int pixel) { return load_raw<U16>(pixels[pixel] + offset); }, to + offset,
+                             position_step);
   }
 }
 
@@ -70,6 +81,9 @@ SLIPSTREAM_INLINE V at_point(const V (&taps)[kTaps]) {
   return times_plus<(kPoint == 3 ? 2 : -2)>(taps[1], even);
 }
 
+// The row of a filter that has only one.
+constexpr int kOnlyRow = kSide;
+
 template <int kTaps, class Weights, int kRow>
 void weights_row(int32_t zero, const std::byte* panel, Index vectors, std::byte* to, Index position_step) {
   using V = std::conditional_t<std::is_same_v<typename Weights::Sum, F32>, F32, U16>;
@@ -78,9 +92,9 @@ void weights_row(int32_t zero, const std::byte* panel, Index vectors, std::byte*
   for (Index i = 0; i < vectors; ++i, panel += Weights::kBytes, to += kVectorBytes) {
     V row[kTaps], column[kTaps];
     SLIPSTREAM_UNROLL for (int x = 0; x < kTaps; ++x) {
-      SLIPSTREAM_UNROLL for (int y = 0; y < kTaps; ++y) column[y] =
+      SLIPSTREAM_UNROLL for (int y = 0; y < (kRow == kOnlyRow ? 1 : kTaps); ++y) column[y] =
           as<V>(Weights::load_step(panel + (kTaps * y + x) * tap_step, zeros));
-      row[x] = at_point<kRow>(column);
+      row[x] = at_point<kRow % kSide>(column);
     }
     store_raw(to, at_point<0>(row));
     store_raw(to + position_step, at_point<1>(row));
@@ -94,17 +108,18 @@ void weights_row(int32_t zero, const std::byte* panel, Index vectors, std::byte*
 using WeightsRow = void (*)(int32_t, const std::byte*, Index, std::byte*, Index);
 
 template <int kTaps, class Weights>
-constexpr WeightsRow kWeightsRows[kSide] = {weights_row<kTaps, Weights, 0>, weights_row<kTaps, Weights, 1>,
-                                            weights_row<kTaps, Weights, 2>, weights_row<kTaps, Weights, 3>,
-                                            weights_row<kTaps, Weights, 4>, weights_row<kTaps, Weights, 5>};
+constexpr WeightsRow kWeightsRows[kSide + 1] = {weights_row<kTaps, Weights, 0>,       weights_row<kTaps, Weights, 1>,
+                                                weights_row<kTaps, Weights, 2>,       weights_row<kTaps, Weights, 3>,
+                                                weights_row<kTaps, Weights, 4>,       weights_row<kTaps, Weights, 5>,
+                                                weights_row<kTaps, Weights, kOnlyRow>};
 
-template <int kTaps>
+template <int kAxes, int kTaps>
 void transform_weights(WeightKind kind, int32_t zero, const std::byte* panel, Index vectors, int row, std::byte* to,
                        Index position_step) {
   constexpr const WeightsRow* kByKind[] = {
       kWeightsRows<kTaps, FloatWeights>, kWeightsRows<kTaps, HalfWeights>, kWeightsRows<kTaps, PairWeights<int16_t>>,
       kWeightsRows<kTaps, PairWeights<int8_t>>, kWeightsRows<kTaps, PairWeights<uint8_t>>};
-  kByKind[static_cast<int>(kind)][row](zero, panel, vectors, to, position_step);
+  kByKind[static_cast<int>(kind)][kAxes == 1 ? kOnlyRow : row](zero, panel, vectors, to, position_step);
 }
 
 template <int kTile>
@@ -135,7 +150,7 @@ SLIPSTREAM_INLINE void output_line(const U32 (&m)[kSide], U32 (&o)[kTile]) {
   }
 }
 
-template <int kTile, class V>
+template <int kAxes, int kTile, class V>
 void transform_output(const WinogradOutput& tile) {
   TileRows rows[kTile];
   for (int y = 0; y < tile.height; ++y) {
@@ -149,14 +164,16 @@ void transform_output(const WinogradOutput& tile) {
   for (Index channel = 0; channel < tile.channels; channel += kLanes) {
     V halfway[kTile][kSide];
     const std::byte* sums = tile.sums + 4 * channel;
-    for (int x = 0; x < kSide; ++x, sums += position_step) {
+    SLIPSTREAM_UNROLL for (int x = 0; x < (kAxes == 1 ? kSide : 0); ++x) halfway[0][x] =
+        load_raw<V>(sums + x * position_step);
+    for (int x = 0; x < (kAxes == 1 ? 0 : kSide); ++x, sums += position_step) {
       V m[kSide], o[kTile];
       SLIPSTREAM_UNROLL for (int y = 0; y < kSide; ++y) m[y] = load_raw<V>(sums + y * kSide * position_step);
       output_line(m, o);
       SLIPSTREAM_UNROLL for (int y = 0; y < kTile; ++y) halfway[y][x] = o[y];
     }
     const auto initial = load_raw<V>(static_cast<const int32_t*>(tile.initial) + channel);
-    for (int y = 0; y < tile.height; ++y) {
+    for (int y = 0; y < (kAxes == 1 ? 1 : tile.height); ++y) {
       V o[kTile];
       output_line(halfway[y], o);
       F32 line[kTile][1];
@@ -164,8 +181,8 @@ void transform_output(const WinogradOutput& tile) {
         if constexpr (std::is_same_v<V, F32>) {
           line[x][0] = o[x] + initial;
         } else {
-          constexpr uint32_t kInverseOf9 = 0x38E38E39;
-          line[x][0] = to_float(as<I32>(as<U32>(as<I32>(o[x] * kInverseOf9) >> 6) + initial)) * tile.factor;
+          constexpr uint32_t kInverse = kAxes == 1 ? 0xAAAAAAAB : 0x38E38E39;  // Of 3 or 9.
+          line[x][0] = to_float(as<I32>(as<U32>(as<I32>(o[x] * kInverse) >> 3 * kAxes) + initial)) * tile.factor;
         }
       }
       if (channel + kLanes <= tile.channels) {
@@ -177,13 +194,14 @@ void transform_output(const WinogradOutput& tile) {
   }
 }
 
+template <int kAxes, int kTaps, int kTile = kSide + 1 - kTaps>
+constexpr WinogradTransforms kTransforms = {{transform_floats<kAxes>, transform_shorts<kAxes>},
+                                            {transform_output<kAxes, kTile, F32>, transform_output<kAxes, kTile, U32>},
+                                            transform_weights<kAxes, kTaps>};
+
 }  // namespace
 
-extern const WinogradKernels winograd_kernels = {
-    .transform_input = {transform_floats, transform_shorts},
-    .transform_output = {{transform_output<5, F32>, transform_output<5, U32>},
-                         {transform_output<4, F32>, transform_output<4, U32>}},
-    .transform_weights = {transform_weights<2>, transform_weights<3>},
-};
+extern const WinogradKernels winograd_kernels = {{kTransforms<2, 2>, kTransforms<2, 3>},
+                                                 {kTransforms<1, 2>, kTransforms<1, 3>}};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

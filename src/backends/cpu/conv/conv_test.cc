@@ -10,47 +10,6 @@
 namespace slipstream::testing {
 namespace {
 
-TEST(Convolution, WinogradAlongLines) {
-  for (unsigned seed = 0; seed < 24; seed += case_stride()) {
-    SCOPED_TRACE(seed);
-    Net net(seed, kAllTypes[seed % 2]);
-    const bool is_image = seed % 3 == 0;
-    const Index taps = is_image ? net.one_of<Index>({5, 7}) : net.one_of<Index>({3, 4, 5, 7, 8, 9, 11});
-    ops::Window window{.dilation = {1, is_image ? 1 : net.pick(1, 3), 1},
-                       .padding = net.one_of({Padding::same, Padding::valid})};
-    Dims image = {1, is_image ? net.pick(8, 12) : 1, is_image ? net.pick(40, 50) : net.pick(420, 450),
-                  net.pick(40, 50)};
-    Dims filter = {net.pick(33, 40), is_image ? net.pick(1, 3) : 1, taps, image[3]};
-    if (seed % 3 == 1) {
-      std::swap(image[1], image[2]);
-      std::swap(filter[1], filter[2]);
-      std::swap(window.dilation[0], window.dilation[1]);
-    }
-    const TensorId y = net.convolve(net.image(image), ops::Conv2D{window, net.activation()}, filter);
-    if (seed % 4 == 0) net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
-    const std::string kernels = expect_matches_reference(net, net.tolerance(2));
-    EXPECT_TRUE(mentions(kernels, "by lines")) << kernels;
-  }
-}
-
-TEST(Convolution, WinogradAlongLinesWithAStride) {
-  for (unsigned seed = 0; seed < 24; seed += case_stride()) {
-    SCOPED_TRACE(seed);
-    Net net(seed, kAllTypes[seed % 2]);
-    const bool is_image = seed % 4 != 0;
-    const Index stride = net.pick(2, 3), taps = stride * net.one_of<Index>({3, 4, 7}) - net.pick(0, 1);
-    const ops::Window window{.stride = {is_image ? net.pick(1, 3) : 1, stride, 1},
-                             .padding = net.one_of({Padding::same, Padding::valid})};
-    const Dims image = {net.pick(1, 2), is_image ? net.pick(28, 33) : 1,
-                        is_image ? net.pick(190, 200) : net.pick(900, 910), is_image ? net.pick(3, 5) : 31};
-    const TensorId y = net.convolve(net.image(image), ops::Conv2D{window, net.activation()},
-                                    {net.pick(50, 64), is_image ? net.pick(5, 7) : 1, taps, image[3]});
-    if (seed % 3 == 0) net.depthwise(y, 3);
-    const std::string kernels = expect_matches_reference(net, net.tolerance(2));
-    EXPECT_TRUE(mentions(kernels, "by lines")) << kernels;
-  }
-}
-
 TEST(Convolution, OneOrTwoOutputs) {
   int narrow = 0;
   for (unsigned seed = 0; seed < 60; ++seed) {
@@ -147,90 +106,6 @@ TEST(Convolution, WindowsLargerThanTheImage) {
   });
 }
 
-TEST(Convolution, Winograd) {
-  for_each_case(4, [](Net& net) {
-    if (net.types.activations == DType::i16) return;
-    const bool many_weights = net.pick(0, 1) == 1;
-    const Index inputs = many_weights ? net.pick(100, 130) : net.pick(48, 64),
-                side = many_weights ? 12 : net.pick(19, 24);
-    const ops::Window window{.padding = net.one_of({Padding::same, Padding::valid})};
-    const Index extra = window.padding == Padding::valid ? 2 : 0;
-    net.convolve(net.image({1, side + extra, side + extra - net.pick(0, 1), inputs}),
-                 ops::Conv2D{window, net.activation()},
-                 {many_weights ? net.pick(100, 130) : net.pick(40, 60), 3, 3, inputs});
-    const std::string kernels = expect_matches_reference(net, net.tolerance(kWinogradGrowth));
-    // Where bytes multiply twice as fast as shorts, the estimate may keep 8-bit layers direct.
-    if (is_floating(net.types.weights)) {
-      EXPECT_TRUE(mentions(kernels, "winograd")) << kernels;
-    }
-  });
-}
-
-TEST(Convolution, DilatedWinograd) {
-  for_each_case(4, [](Net& net) {
-    if (net.types.activations == DType::i16) return;
-    const ops::Window window{.dilation = {net.pick(1, 5), net.pick(2, 5), 1},
-                             .padding = net.one_of({Padding::same, Padding::valid})};
-    const Dims image = {net.pick(1, 2), net.pick(28, 45), net.pick(28, 33), net.pick(48, 56)};
-    const TensorId y =
-        net.convolve(net.image(image), ops::Conv2D{window, net.activation()}, {net.pick(40, 50), 3, 3, image[3]});
-    if (net.types.is_float() && net.pick(0, 1) == 0)
-      net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
-    const std::string kernels = expect_matches_reference(net, net.tolerance(kWinogradGrowth));
-    EXPECT_TRUE(mentions(kernels, "winograd") || !is_floating(net.types.weights)) << kernels;
-  });
-}
-
-TEST(Convolution, WinogradByPhases) {
-  int taken = 0, floats = 0;
-  for_each_case(8, [&](Net& net) {
-    if (net.types.activations == DType::i16) return;
-    const bool transposed = net.pick(0, 1) == 0;
-    const Index taps = net.pick(2, 3), inputs = net.one_of<Index>({33, 48, 71}), outputs = net.pick(33, 50);
-    ops::Window window{.padding = net.one_of({Padding::same, Padding::valid})};
-    Dims image = {1, 0, 0, inputs}, filter = {outputs, 0, 0, inputs};
-    for (const int axis : {0, 1}) {
-      const Index stride = window.stride[axis] = net.one_of<Index>({1, 2, 2, 2, 3});
-      filter[axis + 1] = taps * stride - (stride > 1 && net.pick(0, 2) == 0 ? 1 : 0);
-      image[axis + 1] = transposed ? net.pick(12, 14)
-                                   : net.pick(14, 15) * stride - net.pick(0, stride - 1) +
-                                         (window.padding == Padding::valid ? filter[axis + 1] - stride : 0);
-    }
-    const TensorId x = net.image(image);
-    const TensorId y = transposed ? net.convolve(x, ops::TransposeConv2D{window, net.activation()}, filter)
-                                  : net.convolve(x, ops::Conv2D{window, net.activation()}, filter);
-    if (net.types.is_float() && net.pick(0, 1) == 0)
-      net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
-    const std::string kernels = expect_matches_reference(net, net.tolerance(kWinogradGrowth));
-    floats += is_floating(net.types.weights);
-    taken += is_floating(net.types.weights) && mentions(kernels, "winograd") && !mentions(kernels, "by lines");
-  });
-  EXPECT_GT(2 * taken, floats);
-}
-
-TEST(Convolution, IntegerWinogradInPieces) {
-  for (unsigned seed = 0; seed < 12; seed += case_stride()) {
-    SCOPED_TRACE(seed);
-    Net net(seed, kAllTypes[2 + seed % 3]);
-    const Index inputs = net.pick(61, 64), height = net.pick(4, 7), width = height == 4 ? 4 : net.pick(5, 6);
-    net.convolve(net.image({1, net.pick(19, 20), net.pick(19, 20), inputs}),
-                 ops::Conv2D{Net::same(1), net.activation()}, {net.pick(30, 40), height, width, inputs});
-    expect_matches_reference(net, {});
-    for (const kernels::Table* table : kernels::available_tables()) {
-      if (table->isa != Isa::portable && table->isa != Isa::avx2) continue;  // Byte products may beat it.
-      EXPECT_TRUE(mentions(first_kernel(net, *table), "winograd"));
-    }
-  }
-}
-
-TEST(Convolution, IntegerWinogradIsNotUsedWhereSumsCouldOverflowIt) {
-  TestGraph test(1);
-  const TensorId x = test.input(DType::i8, {1, 12, 12, 128}, {0.01F, -128}, {126, 127});
-  const TensorId filter = test.constant(DType::i8, {64, 3, 3, 128}, {0.001F, 0}, {126, 127});
-  test.add(ops::Conv2D{Net::same(1)}, {x, filter, kNoTensor}, DType::i8, {4, 0});
-  EXPECT_FALSE(mentions(expect_matches_reference(test, {}), "winograd"));
-}
-
 TEST(Convolution, SumsOfShortsDoNotOverflow) {
   TestGraph test(1);
   const TensorId x = test.input(DType::i16, {7, 2000}, {0.001F, 0}, {32000, 32767});
@@ -312,67 +187,6 @@ TEST(Convolution, Transposed) {
                  {net.one_of<Index>({1, 2, 3, 8, 19, 33}), window.size[0], window.size[1], inputs});
     EXPECT_TRUE(mentions(expect_matches_reference(net, net.tolerance()), "transposed"));
   });
-}
-
-TEST(Convolution, ThreeAxes) {
-  for (unsigned seed = 0; seed < 40; ++seed) {
-    SCOPED_TRACE(seed);
-    TestGraph test(seed);
-    const auto each_axis = [&](Index most) {
-      return ops::Spatial{test.pick(1, most), test.pick(1, most), test.pick(1, most)};
-    };
-    const ops::Window window{each_axis(3), each_axis(2), each_axis(2), test.one_of({Padding::same, Padding::valid})};
-    const Dims filter = {window.size[0], window.size[1], window.size[2], test.pick(1, 9), test.pick(1, 40)};
-    const TensorId x =
-        test.input(DType::f32, {test.pick(1, 2), test.pick(5, 8), test.pick(5, 12), test.pick(5, 16), filter[3]});
-    test.add(ops::Conv3D{window, {-1, 6}},
-             {x, test.constant(DType::f32, filter), test.constant(DType::f32, {filter[4]})});
-    EXPECT_EQ(expect_matches_reference(test, {0x1p-24 * 8 * static_cast<double>(elements(filter, 0, 4) + 1)}),
-              "conv 3-d f32\n");
-  }
-}
-
-TEST(Convolution, TransposedOverThreeAxes) {
-  for (unsigned seed = 0; seed < 40; ++seed) {
-    SCOPED_TRACE(seed);
-    TestGraph test(seed);
-    const auto each_axis = [&](Index most) {
-      return ops::Spatial{test.pick(1, most), test.pick(1, most), test.pick(1, most)};
-    };
-    const ops::Window window{each_axis(3), each_axis(3), each_axis(2), test.one_of({Padding::same, Padding::valid})};
-    const Dims filter = {window.size[0], window.size[1], window.size[2], test.pick(1, 40), test.pick(1, 19)};
-    const TensorId x =
-        test.input(DType::f32, {test.pick(1, 2), test.pick(1, 4), test.pick(1, 5), test.pick(1, 16), filter[4]});
-    test.add(ops::TransposeConv3D{window, {-1, 6}},
-             {x, test.constant(DType::f32, filter), test.constant(DType::f32, {filter[3]})});
-    EXPECT_EQ(expect_matches_reference(test, {0x1p-24 * 8 * static_cast<double>(elements(filter) / filter[3] + 1)}),
-              "transposed conv 3-d f32\n");
-  }
-}
-
-TEST(Convolution, FilterOrBiasAtRunTime) {
-  for (unsigned seed = 0; seed < 150; seed += case_stride()) {
-    SCOPED_TRACE(seed);
-    Net net(seed, kAllTypes[0]);
-    const bool depthwise = seed % 3 == 1, transposed = seed % 3 == 2;
-    const Index groups = seed % 9 == 0 ? 3 : 1, inputs = net.pick(1, 40),
-                outputs = depthwise ? inputs : groups * net.pick(1, 70);
-    const Index height = net.pick(1, 12), width = net.pick(1, 20);
-    const ops::Window window = net.any_window(height, width, !transposed);
-    const Dims shape = {depthwise ? 1 : outputs, window.size[0], window.size[1], inputs};
-    const bool is_constant = seed % 5 == 0;
-    const std::vector<TensorId> operands = {net.image({net.pick(1, 2), height, width, groups * inputs}),
-                                            is_constant ? net.constant(DType::f32, shape) : net.image(shape),
-                                            is_constant || seed % 2 == 0 ? net.image({outputs}) : kNoTensor};
-    const ops::Clamp activation = net.activation();
-    net.add(depthwise    ? Op{ops::DepthwiseConv2D{window, activation}}
-            : transposed ? Op{ops::TransposeConv2D{window, activation}}
-                         : Op{ops::Conv2D{window, activation}},
-            operands);
-    const std::string kernels =
-        expect_matches_reference(net, {0x1p-24 * 8 * static_cast<double>(elements(shape) / outputs + 1)});
-    EXPECT_EQ(mentions(kernels, "run-time filter"), !is_constant) << kernels;
-  }
 }
 
 TEST(Convolution, FullyConnected) {

@@ -1,11 +1,11 @@
 // Convolutions by Winograd's algorithm (kernels/winograd.h), in float or exactly on 8-bit numbers.
 //
-// Transformed weights are four times as many and often twice as wide. Few are transformed once; many are transformed
+// Transformed weights are several times as many and often twice as wide. Few are transformed once; many are transformed
 // as they are used, a panel at a time, which costs less than fetching them from memory and keeps start-up short.
-#include <cmath>
+#include <algorithm>
 
 #include "backends/cpu/conv/layers.h"
-#include "backends/cpu/conv/weight_choice.h"
+#include "backends/cpu/conv/winograd_choice.h"
 #include "backends/cpu/conv/winograd_tiling.h"
 #include "backends/cpu/matrix.h"
 #include "base/cpu.h"
@@ -15,55 +15,16 @@
 namespace slipstream::cpu {
 namespace {
 
-constexpr Index kSide = kernels::kWinogradSide, kPositions = kernels::kWinogradPositions;
-constexpr Index kMostTransformedBytes = 640 << 10;
-constexpr Index kMostTilesPerBlock = 54;
-constexpr Index kWeightTransformCycles = 70;  // For one vector of each tap.
+constexpr Index kSide = kernels::kWinogradSide;
 
-Index phase_count(const Convolution& conv) { return cpu::phase_count(conv.y) * cpu::phase_count(conv.x); }
-
-Index tile_count(const Convolution& conv) {
-  return WinogradAxis(conv.y, conv.transposed, conv.out.height).tiles *
-         WinogradAxis(conv.x, conv.transposed, conv.out.width).tiles;
+const kernels::WinogradTransforms& transforms_for(const Builder& builder, const Convolution& conv) {
+  const Slide& slide = conv.x.size == 1 ? conv.y : conv.x;
+  const kernels::WinogradKernels& kernels = *builder.kernels.winograd;
+  return (has_one_axis(conv) ? kernels.one_axis : kernels.two_axes)[ceil_div(slide.size, phase_count(slide)) - 2];
 }
 
-Index transformed_bytes(const Convolution& conv) {
-  return kPositions * phase_count(conv) * conv.in.channels * conv.out.channels *
-         (conv.numerics == Numerics::real ? 4 : 2);
-}
-
-bool transforms_once(const Convolution& conv) { return transformed_bytes(conv) <= kMostTransformedBytes; }
-
-// An odd number of cache lines, so that the 36 positions do not compete for a few sets.
+// An odd number of cache lines, so that the positions do not compete for a few sets.
 Index spread(Index bytes) { return (ceil_div(bytes, kCacheLine) | 1) * kCacheLine; }
-
-// The totals of a channel's positive and negative centred weights.
-template <class T>
-std::pair<Index, Index> weight_totals(const T* weights, Index count, int zero) {
-  int32_t sum = 0, size = 0;
-  for (Index i = 0; i < count; ++i) {
-    sum += weights[i] - zero;
-    size += std::abs(weights[i] - zero);
-  }
-  return {(Index{size} + sum) / 2, (Index{size} - sum) / 2};
-}
-
-// Whether no input can take a sum out of the range that the integer transforms recover.
-bool sums_are_recoverable(const Graph& graph, const Convolution& conv) {
-  const Tensor& filter = graph[conv.filter];
-  const Index depth = conv.y.size * conv.x.size * conv.in.channels;
-  if (depth * 255 * 255 <= kernels::kWinogradLargestSum) return true;
-  if (filter.type == DType::i4 || depth > (1 << 20)) return depth * 8 * 255 <= kernels::kWinogradLargestSum;
-  for (Index channel = 0; channel < conv.out.channels; ++channel) {
-    const int zero = filter.quantization.zero_point_at(channel);
-    const auto [positive, negative] = filter.type == DType::u8
-                                          ? weight_totals(filter.constant->as<uint8_t>() + channel * depth, depth, zero)
-                                          : weight_totals(filter.constant->as<int8_t>() + channel * depth, depth, zero);
-    // Centred inputs lie in [-z, 255 - z] for some z, so either total can meet 255 only if the other meets 0.
-    if (255 * std::max(positive, negative) > kernels::kWinogradLargestSum) return false;
-  }
-  return true;
-}
 
 WeightKind stored_kind(const Builder& builder, const Convolution& conv) {
   const Tensor& filter = builder.graph[conv.filter];
@@ -77,49 +38,16 @@ WeightKind stored_kind(const Builder& builder, const Convolution& conv) {
   return filter.quantization.zero_point == 0 ? WeightKind::i8_pairs : WeightKind::i16_pairs;
 }
 
-struct Costs {
-  double direct, winograd;
-};
-
-// In cycles, for a core that starts two vector multiplications in each.
-Costs estimate(const Builder& builder, const Convolution& conv) {
-  const kernels::Table& table = builder.kernels;
-  const bool integers = conv.numerics != Numerics::real;
-  const bool quads = table.gemm->multiply[static_cast<int>(WeightKind::i8_quads)] != nullptr;
-  const bool guarded = integers && choose_weights(builder, conv) >= WeightKind::i8_guarded;
-  const double pair_rate = table.isa >= Isa::neon ? 1 : (quads ? 4 : 3);  // Steps of depth per cycle.
-  const bool skips = conv.out.channels >= Index{8} * table.lanes && may_skip_zeros(builder, conv);
-  const double float_rate = skips ? 3.2 : 2;
-  const bool in_tiles = table.tiles != nullptr && choose_weights(builder, conv) == WeightKind::i8_quads;
-  // Where byte products run at their full width, it shows that the transforms take turns from them.
-  const bool is_full_width = integers && quads && !halves_wide_vectors();
-  const double quad_rate = is_full_width ? 7.4 : 8, transform_cycles = is_full_width ? 350 : 120;
-  const double direct_rate =
-                   integers ? (quads ? (in_tiles ? 24 : quad_rate) : (guarded ? 4.6 : pair_rate)) : float_rate,
-               winograd_rate = integers ? pair_rate : 2;
-  const auto phases = static_cast<double>(phase_count(conv)), passes = conv.transposed ? phases : 1;
-  const double inputs = phases * static_cast<double>(conv.in.channels), tiles = static_cast<double>(tile_count(conv));
-  const auto in_vectors = static_cast<double>(ceil_div(conv.in.channels, integers ? 2 * table.lanes : table.lanes));
-  const auto out_vectors = static_cast<double>(ceil_div(conv.out.channels, table.lanes));
-  const double weights = transforms_once(conv) ? 0
-                                               : std::ceil(tiles / kMostTilesPerBlock) * kWeightTransformCycles *
-                                                     inputs / (integers ? 2 : 1) * out_vectors;
-  const Index products = conv.macs() / conv.out.channels;
-  return {out_vectors * (static_cast<double>(products) / direct_rate + 3 * static_cast<double>(conv.out.pixels())),
-          weights + tiles * 100 * phases * in_vectors +
-              std::max(tiles, is_full_width ? 6.0 : 4.0) * out_vectors *
-                  (kPositions * (inputs / winograd_rate + 2 * passes) + passes * transform_cycles)};
-}
-
 class WinogradLayer : public Layer {
  public:
   WinogradLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
       : gemm_(*builder.kernels.gemm),
-        kernels_(*builder.kernels.winograd),
+        transforms_(transforms_for(builder, conv)),
         lanes_(builder.kernels.lanes),
         integers_(conv.numerics != Numerics::real),
         y_(conv.y, conv.transposed, conv.out.height),
         x_(conv.x, conv.transposed, conv.out.width),
+        positions_(position_count(conv)),
         phase_steps_(integers_ ? ceil_div(conv.in.channels, 2) : conv.in.channels),
         steps_(phase_steps_ * (conv.transposed ? 1 : phase_count(conv))),
         finishing_(std::move(finishing)),
@@ -144,24 +72,26 @@ class WinogradLayer : public Layer {
     }
     for (Pass& pass : passes_) {
       pack(builder, conv, pass);
-      weight_bytes += once ? kPositions * weights_step_ : pass.matrix->bytes();
+      weight_bytes += once ? positions_ * weights_step_ : pass.matrix->bytes();
     }
-    // The last row of positions has only the last row of taps, which some phases lack.
-    const Index lacking =
-        conv.transposed ? 0 : std::count_if(y_.phases.begin(), y_.phases.end(), [&](const WinogradPhase& phase) {
-          return phase.filter_first + (y_.taps - 1) * y_.filter_step >= conv.y.size;
-        });
-    last_row_steps_ = steps_ - lacking * steps_ / std::ssize(y_.phases);
+    // The last positions along the outer axis have only its last taps, which some phases lack.
+    const WinogradAxis& outer = y_.side > 1 ? y_ : x_;
+    const Index size = (y_.side > 1 ? conv.y : conv.x).size;
+    const Index lacking = std::count_if(outer.phases.begin(), outer.phases.end(), [&](const WinogradPhase& phase) {
+      return !conv.transposed && phase.filter_first + (outer.taps - 1) * outer.filter_step >= size;
+    });
+    last_steps_ = steps_ - lacking * steps_ / std::ssize(outer.phases);
 
     // Weights that stay in the cache need only a few tiles at a time, which then stay there too.
     block_tiles_ = !once ? kMostTilesPerBlock : (transformed_bytes(conv) <= cache_sizes().level2 / 2 ? 12 : 24);
     // With few channels the products are so short that starting them counts.
     if (in.channels * out.channels <= 256 && steps_ == phase_steps_) block_tiles_ = 48;
+    block_tiles_ *= tile_factor(conv);
     const Index tiles = std::min(block_tiles_, y_.tiles * x_.tiles);
     tile_step_ = round_up(4 * (steps_ - phase_steps_) + round_up(4 * phase_steps_, 4 * lanes_), 4 * lanes_);
     inputs_step_ = spread(tiles * tile_step_);
     sums_step_ = spread(tiles * 4 * block_columns_);
-    scratch_bytes = kPositions * (inputs_step_ + sums_step_) + (once ? 0 : kSide * weights_step_);
+    scratch_bytes = positions_ * (inputs_step_ + sums_step_) + (once ? 0 : kSide * weights_step_);
 
     const Pass& first = passes_.front();
     name = text(conv.transposed ? "transposed winograd " : "winograd ", conv.y.size, 'x', conv.x.size, ' ',
@@ -169,12 +99,14 @@ class WinogradLayer : public Layer {
     line_multiple = y_.tile * y_.dilation * y_.out_step;
     band_lines = line_multiple * ceil_div(once ? 2 * block_tiles_ : block_tiles_, x_.tiles * y_.dilation);
     splits_channels = !once;
-    if (!once) band_cycles = kWeightTransformCycles * std::ssize(passes_) * steps_ * ceil_div(out.channels, lanes_);
+    if (!once)
+      band_cycles =
+          kWeightTransformCycles / tile_factor(conv) * std::ssize(passes_) * steps_ * ceil_div(out.channels, lanes_);
     macs = conv.macs();
-    cycles = static_cast<Index>(estimate(builder, conv).winograd);
+    cycles = winograd_cycles(builder, conv);
     arithmetic = integers_ ? Arithmetic::int8 : Arithmetic::f32;
     first_weights =
-        once ? kernels::Upcoming{first.transformed.get(), first.transformed.get() + kPositions * weights_step_}
+        once ? kernels::Upcoming{first.transformed.get(), first.transformed.get() + positions_ * weights_step_}
              : first.matrix->memory_of({0, std::min(out.channels, block_columns_)});
   }
 
@@ -229,17 +161,18 @@ class WinogradLayer : public Layer {
       }
       return column;
     };
-    const std::string layout = text("taps of ", filter.shape, " from ", pass.phases[0].y.filter_first, ' ',
-                                    pass.phases[0].x.filter_first, " by ", y_.filter_step, ' ', x_.filter_step);
+    const std::string layout =
+        text("taps of ", filter.shape, " from ", pass.phases[0].y.filter_first, ' ', pass.phases[0].x.filter_first,
+             " by ", y_.filter_step, ' ', x_.filter_step, conv.turned ? " turned" : "");
     pass.matrix = pack_matrix(builder, {filter, out.channels, taps * std::ssize(pass.phases) * padded, runs, layout},
                               stored_kind(builder, conv));
     if (!transforms_once(conv)) return;
     const std::string key = text("winograd ", builder.kernels.isa, ' ', name_of(pass.matrix->kind), ' ', layout, ' ',
                                  fingerprint(filter.quantization));
     pass.transformed = *builder.weights.get<std::shared_ptr<std::byte>>(filter.constant, key, [&] {
-      std::shared_ptr<std::byte> memory = builder.weights.allocate(kPositions * weights_step_);
+      std::shared_ptr<std::byte> memory = builder.weights.allocate(positions_ * weights_step_);
       for (Index column = 0; column < out.channels; column += gemm_.panel_columns) {
-        for (int row = 0; row < kSide; ++row)
+        for (int row = 0; row < positions_ / kSide; ++row)
           transform_panel(*pass.matrix, column, row, memory.get() + row * kSide * weights_step_ + column * 4 * steps_);
       }
       return memory;
@@ -248,48 +181,52 @@ class WinogradLayer : public Layer {
 
   void transform_panel(const PackedMatrix& matrix, Index column, int row, std::byte* to) const {
     const Index vectors = ceil_div(std::min(gemm_.panel_columns, out.channels - column), lanes_);
-    kernels_.transform_weights[y_.taps == 3](matrix.kind, matrix.weight_zero,
-                                             matrix.data.get() + column * matrix.column_bytes, vectors * steps_, row,
-                                             to, weights_step_);
+    transforms_.weights(matrix.kind, matrix.weight_zero, matrix.data.get() + column * matrix.column_bytes,
+                        vectors * steps_, row, to, weights_step_);
   }
 
   void transform_inputs(const LayerCall& call, const Pass& pass, Range tiles) const {
     // Lines past the band's own feed no output, and may not be in memory.
     const Index height = std::min(in.height, input_lines(call.lines).end);
+    const auto list =
+        y_.side == 1
+            ? &WinogradLayer::list_pixels<1, kSide>
+            : (x_.side == 1 ? &WinogradLayer::list_pixels<kSide, 1> : &WinogradLayer::list_pixels<kSide, kSide>);
     for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
       const Index top = y_.first_position(tile / x_.tiles) * y_.in_step;
       const Index left = x_.first_position(tile % x_.tiles) * x_.in_step;
       std::byte* to = call.scratch + (tile - tiles.begin) * tile_step_;
       for (const Phase& phase : pass.phases) {
-        const std::byte* pixels[kPositions];
-        list_pixels(call.in, height, top + phase.y.in_first, left + phase.x.in_first, pixels);
-        kernels_.transform_input[integers_](pixels, in.channels, to, inputs_step_);
+        const std::byte* pixels[kSide * kSide];
+        (this->*list)(call.in, height, top + phase.y.in_first, left + phase.x.in_first, pixels);
+        transforms_.input[integers_](pixels, in.channels, to, inputs_step_);
         to += 4 * phase_steps_;
       }
     }
   }
 
+  template <Index kHeight, Index kWidth>
   void list_pixels(const std::byte* image, Index height, Index top, Index left, const std::byte** pixels) const {
     const Index down = y_.dilation * y_.in_step, across = x_.dilation * x_.in_step;
-    for (Index y = 0, line = top; y < kSide; ++y, line += down) {
+    for (Index y = 0, line = top; y < kHeight; ++y, line += down) {
       const bool exists = line >= 0 && line < height;
       const std::byte* const first = exists ? image + line * input.line_step + left * input.step : zeros_.data();
       const Index step = exists ? across * input.step : 0;
-      for (Index x = 0; x < kSide; ++x) pixels[y * kSide + x] = first + x * step;
+      for (Index x = 0; x < kWidth; ++x) pixels[y * kWidth + x] = first + x * step;
     }
     const auto clear_column = [&](Index x) {
-      for (Index y = 0; y < kSide; ++y) pixels[y * kSide + x] = zeros_.data();
+      for (Index y = 0; y < kHeight; ++y) pixels[y * kWidth + x] = zeros_.data();
     };
-    for (Index x = 0; x < kSide && left + x * across < 0; ++x) clear_column(x);
-    for (Index x = kSide - 1; x >= 0 && left + x * across >= in.width; --x) clear_column(x);
+    for (Index x = 0; x < kWidth && left + x * across < 0; ++x) clear_column(x);
+    for (Index x = kWidth - 1; x >= 0 && left + x * across >= in.width; --x) clear_column(x);
   }
 
-  std::byte* sums(const LayerCall& call) const { return call.scratch + kPositions * inputs_step_; }
+  std::byte* sums(const LayerCall& call) const { return call.scratch + positions_ * inputs_step_; }
 
   void multiply_positions(const LayerCall& call, const Pass& pass, Index tiles, Range columns) const {
     constexpr Index kSegment = 0;
     const std::byte* const transformed = pass.transformed.get();
-    std::byte* fresh_weights = sums(call) + kPositions * sums_step_;
+    std::byte* fresh_weights = sums(call) + positions_ * sums_step_;
     kernels::Upcoming next_panel =
         pass.matrix->memory_of({columns.end, std::min(out.channels, columns.end + block_columns_)});
     kernels::GemmCall product{
@@ -300,10 +237,10 @@ class WinogradLayer : public Layer {
         .column_bytes = 4 * steps_,
         .epilogue = {.storage = Storage::i32},
         .upcoming = transformed != nullptr || columns.end == out.channels ? call.upcoming : &next_panel};
-    for (Index position = 0; position < kPositions; ++position) {
+    for (Index position = 0; position < positions_; ++position) {
       if (transformed == nullptr && position % kSide == 0)
         transform_panel(*pass.matrix, columns.begin, static_cast<int>(position / kSide), fresh_weights);
-      product.segment_steps = position < kPositions - kSide ? steps_ : last_row_steps_;
+      product.segment_steps = position < positions_ - positions_ / kSide ? steps_ : last_steps_;
       product.weights = transformed != nullptr ? transformed + position * weights_step_
                                                : fresh_weights + position % kSide * weights_step_;
       product.activations = {call.scratch + position * inputs_step_, tile_step_};
@@ -316,21 +253,23 @@ class WinogradLayer : public Layer {
     const kernels::Epilogue epilogue = finishing_.epilogue(output.format, columns.begin);
     const kernels::Walk residual = finishing_.residual(call, out);
     const Index down = y_.dilation * y_.out_step, across = x_.dilation * x_.out_step;
+    const bool runs_down = x_.side == 1;  // The kernels' single row is then a column.
     for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
       const Index y = y_.first_position(tile / x_.tiles) * y_.out_step + phase.y.out_first;
       const Index x = x_.first_position(tile % x_.tiles) * x_.out_step + phase.x.out_first;
       if (y >= out.height || x >= out.width) continue;
       const Index skipped =
           residual.first != nullptr ? y * residual.line_step + x * residual.step + 4 * columns.begin : 0;
-      kernels_.transform_output[y_.taps == 3][integers_]({
+      transforms_.output[integers_]({
           .sums = sums(call) + (tile - tiles.begin) * 4 * block_columns_,
           .position_step = sums_step_,
           .channels = columns.size(),
-          .height = y_.outputs_from(y),
-          .width = x_.outputs_from(x),
+          .height = runs_down ? 1 : y_.outputs_from(y),
+          .width = runs_down ? y_.outputs_from(y) : x_.outputs_from(x),
           .out = {call.out + y * output.line_step + x * output.step + columns.begin * size_of(output.format.storage),
-                  across * output.step, down * output.line_step},
-          .residual = {residual.first + skipped, across * residual.step, down * residual.line_step},
+                  runs_down ? down * output.line_step : across * output.step, down * output.line_step},
+          .residual = {residual.first + skipped, runs_down ? down * residual.line_step : across * residual.step,
+                       down * residual.line_step},
           .initial = initial_.data() + columns.begin,
           .factor = demand.dynamic == Dynamic::no ? 1 : call.image_scale.scale,
           .epilogue = &epilogue,
@@ -339,11 +278,12 @@ class WinogradLayer : public Layer {
   }
 
   const kernels::GemmKernels& gemm_;
-  const kernels::WinogradKernels& kernels_;
+  const kernels::WinogradTransforms& transforms_;
   Index lanes_;
   bool integers_;
   WinogradAxis y_, x_;
-  Index phase_steps_, steps_, last_row_steps_;
+  Index positions_;
+  Index phase_steps_, steps_, last_steps_;
   Finishing finishing_;
   std::vector<int32_t> initial_;  // Floats' bits, if the sums are float.
   std::vector<std::byte> zeros_;  // A pixel outside the image.
@@ -354,19 +294,6 @@ class WinogradLayer : public Layer {
 };
 
 }  // namespace
-
-bool suits_winograd(const Builder& builder, const Convolution& conv) {
-  if (!can_be_tiled(conv)) return false;
-  // With fewer channels than lanes, the other methods merge pixels, which the estimate does not know.
-  const bool is_plain = conv.y.size == 3 && phase_count(conv) == 1 && !conv.transposed;
-  if (!is_plain && std::min(conv.in.channels, conv.out.channels) < builder.kernels.lanes) return false;
-  // A small layer has nothing to gain that is worth the larger rounding error of floats.
-  constexpr double kLeastCycles = 20'000;
-  const Costs costs = estimate(builder, conv);
-  const double margin = phase_count(conv) > 1 && conv.numerics == Numerics::real ? 0.8 : 0.9;
-  if (costs.direct < kLeastCycles || costs.winograd > margin * costs.direct) return false;
-  return conv.numerics == Numerics::real || sums_are_recoverable(builder.graph, conv);
-}
 
 LayerPtr make_winograd_layer(const Builder& builder, const Convolution& conv, Finishing finishing) {
   return std::make_unique<WinogradLayer>(builder, conv, std::move(finishing));

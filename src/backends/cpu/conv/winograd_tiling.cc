@@ -11,7 +11,8 @@ WinogradAxis::WinogradAxis(const Slide& slide, bool transposed, Index extent)
       out_step(transposed ? slide.stride : 1),
       filter_step(transposed ? -slide.stride : slide.stride),
       taps(ceil_div(slide.size, phase_count(slide))),
-      tile(kernels::kWinogradSide + 1 - taps),
+      side(taps > 1 ? kernels::kWinogradSide : 1),
+      tile(side + 1 - taps),
       tiles(tiles_before(extent)) {
   for (Index phase = 0; phase < phase_count(slide); ++phase) {
     // Output o of a transposed convolution takes input i through the filter's tap o + before - i x stride.
@@ -29,16 +30,20 @@ Range WinogradAxis::inputs_of(Range some_outputs) const {
 }
 
 bool can_be_tiled(const Convolution& conv) {
-  constexpr Index kMostPhases = 4;
-  const Index taps = ceil_div(conv.y.size, phase_count(conv.y));
+  const auto taps_of = [](const Slide& slide) { return ceil_div(slide.size, phase_count(slide)); };
+  const Index taps = std::max(taps_of(conv.y), taps_of(conv.x));
+  // Floats have Winograd along lines, which does better with sequences and with long rows of taps.
+  const bool is_float = conv.numerics == Numerics::real;
+  if (is_float && !conv.transposed && (conv.y.size == 1 || phase_count(conv.x) > conv.x.stride)) return false;
   const auto fits = [&](const Slide& slide) {
     const Index phases = phase_count(slide);
-    // Floats have Winograd along lines, which does better with a long filter.
-    const bool may_cut = !conv.transposed && conv.numerics != Numerics::real;
-    return ceil_div(slide.size, phases) == taps && phases <= kMostPhases && (phases == slide.stride || may_cut) &&
-           slide.before >= 0 && (slide.dilation == 1 || (phases == 1 && !conv.transposed));
+    return (taps_of(slide) == taps || (slide.size == 1 && phases == 1)) && slide.before >= 0 &&
+           (!conv.transposed || (phases == slide.stride && slide.dilation == 1)) &&
+           (slide.dilation == 1 || phases == 1);
   };
-  return (taps == 2 || taps == 3) && fits(conv.y) && fits(conv.x) && conv.groups == 1 && !conv.turned &&
+  constexpr Index kMostPhases = 16;
+  return (taps == 2 || taps == 3) && fits(conv.y) && fits(conv.x) &&
+         phase_count(conv.y) <= kMostPhases / phase_count(conv.x) && conv.groups == 1 &&
          conv.numerics != Numerics::shorts && conv.strides.input == 1;
 }
 

@@ -20,6 +20,11 @@ struct WinogradPhase {
 };
 
 Index phase_count(const Slide& slide);
+inline Index phase_count(const Convolution& conv) { return phase_count(conv.y) * phase_count(conv.x); }
+inline bool has_one_axis(const Convolution& conv) { return conv.y.size == 1 || conv.x.size == 1; }
+inline Index position_count(const Convolution& conv) {
+  return Index{kernels::kWinogradSide} * (has_one_axis(conv) ? 1 : kernels::kWinogradSide);
+}
 
 struct WinogradAxis {
   WinogradAxis(const Slide& slide, bool transposed, Index extent);
@@ -40,12 +45,13 @@ struct WinogradAxis {
   Range inputs_of(Range some_outputs) const;
 
   Index outputs, dilation, in_step, out_step, filter_step;
-  Index taps, tile;  // Of a phase, and the positions that a tile then has.
+  Index taps;        // Of a phase. With one, nothing is transformed along this axis.
+  Index side, tile;  // The inputs and the positions of a tile.
   Index tiles;
   std::vector<WinogradPhase> phases;
 };
 
-// Whether the phases have as many taps along both axes, and the kernels take that number.
+// Whether the phases have two or three taps along one axis, and along the other as many or the filter only one.
 bool can_be_tiled(const Convolution& conv);
 
 }  // namespace slipstream::cpu

@@ -1,0 +1,70 @@
+#include <gtest/gtest.h>
+
+#include "testing/test_net.h"
+
+namespace slipstream::testing {
+namespace {
+
+TEST(Convolution, ThreeAxes) {
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph test(seed);
+    const auto each_axis = [&](Index most) {
+      return ops::Spatial{test.pick(1, most), test.pick(1, most), test.pick(1, most)};
+    };
+    const ops::Window window{each_axis(3), each_axis(2), each_axis(2), test.one_of({Padding::same, Padding::valid})};
+    const Dims filter = {window.size[0], window.size[1], window.size[2], test.pick(1, 9), test.pick(1, 40)};
+    const TensorId x =
+        test.input(DType::f32, {test.pick(1, 2), test.pick(5, 8), test.pick(5, 12), test.pick(5, 16), filter[3]});
+    test.add(ops::Conv3D{window, {-1, 6}},
+             {x, test.constant(DType::f32, filter), test.constant(DType::f32, {filter[4]})});
+    EXPECT_EQ(expect_matches_reference(test, {0x1p-24 * 8 * static_cast<double>(elements(filter, 0, 4) + 1)}),
+              "conv 3-d f32\n");
+  }
+}
+
+TEST(Convolution, TransposedOverThreeAxes) {
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph test(seed);
+    const auto each_axis = [&](Index most) {
+      return ops::Spatial{test.pick(1, most), test.pick(1, most), test.pick(1, most)};
+    };
+    const ops::Window window{each_axis(3), each_axis(3), each_axis(2), test.one_of({Padding::same, Padding::valid})};
+    const Dims filter = {window.size[0], window.size[1], window.size[2], test.pick(1, 40), test.pick(1, 19)};
+    const TensorId x =
+        test.input(DType::f32, {test.pick(1, 2), test.pick(1, 4), test.pick(1, 5), test.pick(1, 16), filter[4]});
+    test.add(ops::TransposeConv3D{window, {-1, 6}},
+             {x, test.constant(DType::f32, filter), test.constant(DType::f32, {filter[3]})});
+    EXPECT_EQ(expect_matches_reference(test, {0x1p-24 * 8 * static_cast<double>(elements(filter) / filter[3] + 1)}),
+              "transposed conv 3-d f32\n");
+  }
+}
+
+TEST(Convolution, FilterOrBiasAtRunTime) {
+  for (unsigned seed = 0; seed < 150; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[0]);
+    const bool depthwise = seed % 3 == 1, transposed = seed % 3 == 2;
+    const Index groups = seed % 9 == 0 ? 3 : 1, inputs = net.pick(1, 40),
+                outputs = depthwise ? inputs : groups * net.pick(1, 70);
+    const Index height = net.pick(1, 12), width = net.pick(1, 20);
+    const ops::Window window = net.any_window(height, width, !transposed);
+    const Dims shape = {depthwise ? 1 : outputs, window.size[0], window.size[1], inputs};
+    const bool is_constant = seed % 5 == 0;
+    const std::vector<TensorId> operands = {net.image({net.pick(1, 2), height, width, groups * inputs}),
+                                            is_constant ? net.constant(DType::f32, shape) : net.image(shape),
+                                            is_constant || seed % 2 == 0 ? net.image({outputs}) : kNoTensor};
+    const ops::Clamp activation = net.activation();
+    net.add(depthwise    ? Op{ops::DepthwiseConv2D{window, activation}}
+            : transposed ? Op{ops::TransposeConv2D{window, activation}}
+                         : Op{ops::Conv2D{window, activation}},
+            operands);
+    const std::string kernels =
+        expect_matches_reference(net, {0x1p-24 * 8 * static_cast<double>(elements(shape) / outputs + 1)});
+    EXPECT_EQ(mentions(kernels, "run-time filter"), !is_constant) << kernels;
+  }
+}
+
+}  // namespace
+}  // namespace slipstream::testing
