@@ -19,7 +19,7 @@ LIBRARIES = TOOLS / "usr/lib/x86_64-linux-gnu"
 
 KERNEL_SUITES = (
     "Convolution Pool Chain MatMul Detection Elementwise IntegerArithmetic Movement Lookup Resize Unpool Lstm Rnn "
-    "Reduce ArgReduce Rows Attention Signal TopK UpdateSlice"
+    "Reduce CumulativeSum ArgReduce Rows Attention Signal TopK UpdateSlice"
 )
 SLOW_TESTS = "Chain.LargeImages*"
 # These test the matrix kernels, which are all that two of the sets do not share with another.

@@ -16,7 +16,8 @@ template <class To, class From>
 To cast_one(From value) {
   if constexpr (std::is_floating_point_v<From> && !std::is_same_v<To, bool> && std::is_integral_v<To>) {
     using Limits = std::numeric_limits<To>;
-    constexpr auto kLeast = static_cast<From>(Limits::min()), kBeyond = static_cast<From>(Limits::max() / 2 + 1) * 2;
+    constexpr auto kLeast = static_cast<From>(Limits::min()),
+                   kBeyond = static_cast<From>(uint64_t{1} << Limits::digits);
     if (value >= kLeast && value < kBeyond) [[likely]]
       return static_cast<To>(value);
     return value < 0 ? Limits::min() : (value > 0 ? Limits::max() : To{0});

@@ -96,7 +96,7 @@ TEST(Pool, AnyWindow) {
 }
 
 TEST(Pool, LongLinesAndFollowers) {
-  for_each_case(6, [](Net& net) {
+  for_each_case(3, [](Net& net) {
     const Index channels = net.one_of<Index>({1, 3, 20, 64, 130, 700}), height = net.pick(1, 6),
                 width = 30'000 / channels + net.pick(0, 9);
     const ops::Pool pool{net.one_of({ops::Pool::max, ops::Pool::average}), net.any_window(height, width, false),

@@ -36,8 +36,9 @@ TEST(Convolution, TransposedOverThreeAxes) {
         test.input(DType::f32, {test.pick(1, 2), test.pick(1, 4), test.pick(1, 5), test.pick(1, 16), filter[4]});
     test.add(ops::TransposeConv3D{window, {-1, 6}},
              {x, test.constant(DType::f32, filter), test.constant(DType::f32, {filter[3]})});
-    EXPECT_EQ(expect_matches_reference(test, {0x1p-24 * 8 * static_cast<double>(elements(filter) / filter[3] + 1)}),
-              "transposed conv 3-d f32\n");
+    EXPECT_EQ(
+        expect_matches_reference(test, {0x1p-24 * 8 * static_cast<double>(elements(filter, 0, 3) * filter[4] + 1)}),
+        "transposed conv 3-d f32\n");
   }
 }
 
@@ -60,8 +61,8 @@ TEST(Convolution, FilterOrBiasAtRunTime) {
             : transposed ? Op{ops::TransposeConv2D{window, activation}}
                          : Op{ops::Conv2D{window, activation}},
             operands);
-    const std::string kernels =
-        expect_matches_reference(net, {0x1p-24 * 8 * static_cast<double>(elements(shape) / outputs + 1)});
+    const std::string kernels = expect_matches_reference(
+        net, {0x1p-24 * 8 * static_cast<double>(shape[1] * shape[2] * (depthwise ? 1 : inputs) + 1)});
     EXPECT_EQ(mentions(kernels, "run-time filter"), !is_constant) << kernels;
   }
 }

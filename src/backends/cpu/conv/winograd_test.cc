@@ -65,7 +65,7 @@ TEST(Convolution, Winograd) {
   });
 }
 
-TEST(Convolution, DilatedWinograd) {
+TEST(Convolution, WinogradWithDilation) {
   for_each_case(4, [](Net& net) {
     if (net.types.activations == DType::i16) return;
     const ops::Window window{.dilation = {net.pick(1, 5), net.pick(2, 5), 1},
@@ -107,7 +107,7 @@ TEST(Convolution, WinogradByPhases) {
   EXPECT_GT(2 * taken, floats);
 }
 
-TEST(Convolution, IntegerWinogradInPieces) {
+TEST(Convolution, WinogradInIntegerPieces) {
   for (unsigned seed = 0; seed < 12; seed += case_stride()) {
     SCOPED_TRACE(seed);
     Net net(seed, kAllTypes[2 + seed % 3]);
