@@ -84,7 +84,7 @@ TEST(Convolution, OneOrTwoOutputsOfFewPixelsOrOfRows) {
   for (unsigned seed = 0; seed < 24; ++seed) {
     SCOPED_TRACE(seed);
     Net net(seed, kAllTypes[seed % 2]);
-    const Index depth = net.pick(128, 300), size = net.one_of<Index>({1, 3});
+    const Index depth = net.pick(256, 400), size = net.one_of<Index>({1, 3});
     const TensorId y =
         seed % 3 == 0
             ? net.convolve(net.image({net.pick(1, 70), depth}), ops::FullyConnected{}, {1, depth})
@@ -139,7 +139,8 @@ TEST(Convolution, AfterARectifier) {
     SCOPED_TRACE(seed);
     Net net(seed, kAllTypes[seed % 2]);
     const TensorId x = rectified_image(net, {net.pick(1, 2), net.pick(5, 14), net.pick(5, 14), net.pick(20, 90)});
-    const TensorId y = net.conv(x, net.pick(60, 150), net.one_of<Index>({1, 1, 2}), net.pick(1, 2));
+    const Index size = net.one_of<Index>({1, 1, 2});  // At stride 1, the larger one might go to Winograd.
+    const TensorId y = net.conv(x, net.pick(60, 150), size, net.pick(size, 2));
     if (seed % 3 == 0) net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
     EXPECT_TRUE(mentions(expect_matches_reference(net, net.tolerance()), "conv"));
   }

@@ -103,9 +103,9 @@ Index winograd_cycles(const Builder& builder, const Convolution& conv) {
 
 bool suits_winograd(const Builder& builder, const Convolution& conv) {
   if (!can_be_tiled(conv)) return false;
-  // With fewer channels than lanes, the other methods merge pixels, which the estimate does not know.
+  // With few channels, the other methods merge pixels, which the estimate does not know.
   const bool is_plain = conv.y.size == 3 && conv.x.size == 3 && phase_count(conv) == 1 && !conv.transposed;
-  if (!is_plain && std::min(conv.in.channels, conv.out.channels) < builder.kernels.lanes) return false;
+  if (!is_plain && std::min(conv.in.channels, conv.out.channels) < std::max(8, builder.kernels.lanes)) return false;
   // A small layer has nothing to gain that is worth the larger rounding error of floats.
   constexpr double kLeastCycles = 20'000;
   const Costs costs = estimate(builder, conv);
