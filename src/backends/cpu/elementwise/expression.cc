@@ -41,7 +41,8 @@ void Expression::run(const Stream* streams, Index rows, Index columns, std::byte
     rows = 1;
   }
   if (!table.empty()) return look_up(*this, streams[0], rows, columns, out, out_step);
-  if (rows == 0 || columns == 0 || run_on_bytes(*this, streams, rows, columns, out, out_step, scratch)) return;
+  if (rows == 0 || columns == 0) return;
+  if (out_size == 1 && run_on_bytes(*this, streams, rows, columns, out, out_step, scratch)) return;
 
   const Index block_rows = rows == 1 ? 1 : std::max<Index>(1, kBlock / columns);
   const bool stores_itself = format.storage == Storage::f32 && !rounds && (block_rows == 1 || out_step == 4 * columns);
