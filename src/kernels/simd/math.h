@@ -121,7 +121,7 @@ SLIPSTREAM_INLINE F32 log(F32 x) {
   return ((x > 0) & (x < kInfinity)) ? result : special;
 }
 
-// x tanh(log(1 + e^x)), with relative error under 1e-6.
+// x tanh(log(1 + e^x)), from one exponential.
 SLIPSTREAM_INLINE F32 mish(F32 x) {
   const auto [rest, power] = reduce_exponent<0>(clamp(x, splat(-88.0F), splat(20.0F)));
   const F32 grown = polynomial(rest, 1, 1, kExp2, kExp3, kExp4, kExp5) * power, above = grown * (grown + 2.0F);

@@ -240,7 +240,7 @@ bool suits_line_winograd(const Builder& builder, const Convolution& conv) {
   if (conv.weight_count() > kMostWeights || conv.out.height * tiles_per_line(conv) < kLeastTiles) return false;
   // A small layer has nothing to gain that is worth the larger rounding error.
   constexpr double kLeastCycles = 50'000;
-  const bool skips = conv.out.channels >= Index{8} * builder.kernels.lanes && may_skip_zeros(builder, conv);
+  const bool skips = gains_by_skipping_zeros(builder, conv);
   const double direct = static_cast<double>(conv.out.pixels() * ceil_div(conv.out.channels, lanes)) *
                         (static_cast<double>(conv.y.size * conv.x.size * conv.in.channels) / (skips ? 2.8 : 2) + 3);
   return direct >= kLeastCycles && line_winograd_cycles(conv, lanes) < 0.85 * direct;

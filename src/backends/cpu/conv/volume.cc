@@ -82,9 +82,6 @@ Volume describe_volume(const Builder& builder, const Node& node) {
   volume.in = builder.graph.input(node).shape;
   volume.out = builder.graph.output(node).shape;
   take_window(node, volume);
-  require(filter.count() > 0, "it convolves with no empty filter");
-  require(volume.kind != Volume::depthwise || volume.in[4] == volume.out[4],
-          "it multiplies channels only with constant filters");
   describe_filter(node, filter, volume);
   volume.padded = volume.in;
   if (!is_transposed) find_segments(volume);
@@ -108,7 +105,7 @@ std::shared_ptr<const Buffer> pack_constant(const Builder& builder, const Volume
            volume.matrix_stride, ' ', volume.column_stride, ' ', volume.depth_stride);
   return builder.weights.get<Buffer>(filter.constant, layout, [&] {
     Buffer packed = Buffer::zeroed(byte_size(DType::f32, volume.matrices * volume.matrix_floats()));
-    pack_filter(volume, filter.constant->as<float>(), {0, volume.matrices}, packed.as<float>());
+    pack_filter(volume, filter.constant->as<float>(), packed.as<float>());
     return packed;
   });
 }
@@ -140,7 +137,7 @@ void build_volume(Builder& builder, NodeId id) {
     auto* const floats = reinterpret_cast<float*>(frame.shared_scratch);
     std::fill_n(floats, weights_at, 0.0F);
     if (has_bias) std::copy_n(frame.in<float>(2), outputs, floats);
-    if (!packed) pack_filter(volume, frame.in<float>(1), {0, volume.matrices}, floats + weights_at);
+    if (!packed) pack_filter(volume, frame.in<float>(1), floats + weights_at);
     frame.pool->parallel_for(pad_tasks, [&](Index task, int) {
       const Range planes = part_of(padded_planes, task, pad_tasks);
       for (Index plane = planes.begin; plane < planes.end; ++plane)

@@ -36,7 +36,7 @@ struct VolumeOperands {
 };
 
 // Panels of columns for the matrix kernels, or a depthwise filter's rows of taps.
-void pack_filter(const Volume& volume, const float* filter, Range matrices, float* packed);
+void pack_filter(const Volume& volume, const float* filter, float* packed);
 
 // Planes count over the batch and the depth.
 void pad_plane(const Volume& volume, const float* input, Index plane, float* padded);

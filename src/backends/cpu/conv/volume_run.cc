@@ -125,10 +125,10 @@ void gather_line(const Volume& volume, const VolumeOperands& operands, Index pla
 
 }  // namespace
 
-void pack_filter(const Volume& volume, const float* filter, Range matrices, float* packed) {
+void pack_filter(const Volume& volume, const float* filter, float* packed) {
   const kernels::Table& table = *volume.kernels;
   const Index panel = volume.kind == Volume::depthwise ? volume.columns : table.gemm->panel_columns;
-  for (Index matrix = matrices.begin; matrix < matrices.end; ++matrix) {
+  for (Index matrix = 0; matrix < volume.matrices; ++matrix) {
     for (Index first = 0; first < volume.columns; first += panel) {
       const Index count = std::min(panel, volume.columns - first), step = 4 * round_up(count, table.lanes);
       const auto* from =

@@ -5,14 +5,18 @@
 namespace slipstream::testing {
 namespace {
 
+ops::Window volume_window(TestGraph& test, Index most_stride) {
+  const auto each_axis = [&](Index most) {
+    return ops::Spatial{test.pick(1, most), test.pick(1, most), test.pick(1, most)};
+  };
+  return {each_axis(3), each_axis(most_stride), each_axis(2), test.one_of({Padding::same, Padding::valid})};
+}
+
 TEST(Convolution, ThreeAxes) {
   for (unsigned seed = 0; seed < 40; ++seed) {
     SCOPED_TRACE(seed);
     TestGraph test(seed);
-    const auto each_axis = [&](Index most) {
-      return ops::Spatial{test.pick(1, most), test.pick(1, most), test.pick(1, most)};
-    };
-    const ops::Window window{each_axis(3), each_axis(2), each_axis(2), test.one_of({Padding::same, Padding::valid})};
+    const ops::Window window = volume_window(test, 2);
     const Dims filter = {window.size[0], window.size[1], window.size[2], test.pick(1, 9), test.pick(1, 40)};
     const TensorId x =
         test.input(DType::f32, {test.pick(1, 2), test.pick(5, 8), test.pick(5, 12), test.pick(5, 16), filter[3]});
@@ -27,10 +31,7 @@ TEST(Convolution, TransposedOverThreeAxes) {
   for (unsigned seed = 0; seed < 40; ++seed) {
     SCOPED_TRACE(seed);
     TestGraph test(seed);
-    const auto each_axis = [&](Index most) {
-      return ops::Spatial{test.pick(1, most), test.pick(1, most), test.pick(1, most)};
-    };
-    const ops::Window window{each_axis(3), each_axis(3), each_axis(2), test.one_of({Padding::same, Padding::valid})};
+    const ops::Window window = volume_window(test, 3);
     const Dims filter = {window.size[0], window.size[1], window.size[2], test.pick(1, 40), test.pick(1, 19)};
     const TensorId x =
         test.input(DType::f32, {test.pick(1, 2), test.pick(1, 4), test.pick(1, 5), test.pick(1, 16), filter[4]});

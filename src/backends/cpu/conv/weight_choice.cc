@@ -111,4 +111,8 @@ bool may_skip_zeros(const Builder& builder, const Convolution& conv) {
          has_many_zeros(builder, conv.input);
 }
 
+bool gains_by_skipping_zeros(const Builder& builder, const Convolution& conv) {
+  return conv.out.channels >= Index{8} * builder.kernels.lanes && may_skip_zeros(builder, conv);
+}
+
 }  // namespace slipstream::cpu

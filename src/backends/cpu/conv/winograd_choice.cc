@@ -61,8 +61,7 @@ Costs estimate(const Builder& builder, const Convolution& conv) {
   // Sequences with both signs fill more of their range than images do, which puts more steps at risk.
   const double guarded_rate = kind == WeightKind::u8_guarded && has_one_axis(conv) ? 3.8 : 4.6;
   const double pair_rate = table.isa >= Isa::neon ? 1 : (quads ? 4 : 3);  // Steps of depth per cycle.
-  const bool skips = conv.out.channels >= Index{8} * table.lanes && may_skip_zeros(builder, conv);
-  const double float_rate = skips ? 3.2 : 2;
+  const double float_rate = gains_by_skipping_zeros(builder, conv) ? 3.2 : 2;
   const bool in_tiles = table.tiles != nullptr && kind == WeightKind::i8_quads;
   // Where byte products run at their full width, it shows that the transforms take turns from them.
   const bool is_full_width = integers && quads && !halves_wide_vectors();
