@@ -14,7 +14,7 @@ Index macs_of(const Graph& graph, const Node& node) {
     return checked_multiply(results, a[a.size() - (product->transpose_a ? 2 : 1)]);
   }
   if (const auto* attention = node.as<ops::Attention>()) {
-    const Index keys = graph.input(node, 1).shape[attention->key == ops::Attention::heads_first ? 2 : 1];
+    const Index keys = graph.input(node, 1).shape[head_order(attention->key)[2]];
     return checked_multiply(graph.input(node).count() + results, keys);
   }
   if (!node.is<ops::Lstm>() && !node.is<ops::Rnn>() && !node.is<ops::Svdf>()) return 0;

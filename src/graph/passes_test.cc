@@ -303,6 +303,21 @@ TEST_F(Passes, AttentionAbsorbsItsTransposes) {
   EXPECT_EQ(steps(simplified(t, {.absolute = 1e-6})), "reshape reshape reshape attention reshape");
 }
 
+// Two heads of keys, each with three of five queries as the rows of one product, and values that are kept transposed.
+TEST_F(Passes, AttentionWithStackedHeadsAndACap) {
+  for (const Dims& masked : {Dims{1, 6, 5, 7}, Dims{1, 2, 3, 5, 7}, Dims{6, 5, 7}}) {
+    t = TestGraph(1);
+    const ops::MatMul product{.transpose_b = true};
+    TensorId x = t.add(product, {t.input(f32, {1, 2, 15, 4}), t.input(f32, {1, 2, 7, 4})});
+    x = binary(Binary::mul, t.add(Unary{Unary::tanh}, {binary(Binary::div, x, number(0.8F))}), number(1.5F));
+    x = reshape(binary(Binary::add, reshape(x, masked), t.input(f32, {5, 7})), {1, 2, 15, 7});
+    t.add(product, {t.add(ops::Softmax{}, {x}), t.input(f32, {1, 2, 9, 7})});
+    const Graph graph = simplified(t, {.absolute = 1e-6});
+    EXPECT_EQ(count<ops::Attention>(graph), 1);
+    EXPECT_EQ(count<ops::Transpose>(graph), 1);  // Of the result.
+  }
+}
+
 TEST_F(Passes, MatMulAbsorbsTransposes) {
   t.add(ops::MatMul{.transpose_b = true},
         {transpose(t.input(f32, {2, 4, 3}), {0, 2, 1}), transpose(t.input(f32, {4, 5}), {1, 0})});

@@ -32,6 +32,7 @@ struct Table {
   const struct ReduceKernels* reduce = nullptr;
   const struct NormalizeKernels* normalize = nullptr;
   const struct AttentionKernels* attention = nullptr;
+  const struct DecodingKernels* decoding = nullptr;
   const struct RecurrentKernels* recurrent = nullptr;
   const struct SignalKernels* signal = nullptr;
   const struct SelectionKernels* selection = nullptr;

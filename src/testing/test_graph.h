@@ -1,6 +1,7 @@
 // Builds small specialised graphs on seeded random data, and holds CpuAcc against CpuRef on them.
 #pragma once
 
+#include <cstring>
 #include <map>
 #include <random>
 #include <string>
@@ -36,6 +37,10 @@ class TestGraph {
   TensorId constant(DType type, const Dims& shape, const Quantization& quantization = {}, Spread spread = {});
   TensorId integers(const std::vector<int32_t>& values, const Dims& shape);
   TensorId integers(const std::vector<int32_t>& values) { return integers(values, {std::ssize(values)}); }
+  // Overwrites one element of a float input.
+  void set(TensorId input, Index position, float value) {
+    std::memcpy(&input_values[input][position * sizeof value], &value, sizeof value);
+  }
 
   // Adds and specialises a node. Without a type, the result is like the first input.
   TensorId add(const Op& op, const std::vector<TensorId>& inputs);

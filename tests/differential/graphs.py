@@ -349,6 +349,22 @@ def attention(n, x):
     return n.dense(n.reshape(n.transpose(mixed, [0, 2, 1, 3]), [images, length, heads * depth]), width)
 
 
+def stacked_attention(n, x):
+    """As language models have it: heads share their keys and are the rows of one product, and values are transposed."""
+    c = n.c
+    (images, length, width), heads, depth = x.shape, c.integer(1, 3), c.pick(4, 16, 5)
+    query = n.transpose(n.reshape(n.dense(x, heads * depth), [images, length, heads, depth]), [0, 2, 1, 3])
+    query, stacked = n.reshape(query, [images, heads * length, depth]), [images, heads * length, length]
+    scores = n.op("BATCH_MATMUL", [query, n.dense(x, depth)], stacked, adj_y=True)
+    future = c.operand(np.triu(np.full([length, length], -1e9, np.float32), 1), constant=c.flag())
+    scores = n.reshape(n.binary("ADD", n.reshape(scores, [images, heads, length, length]), future), stacked)
+    shares = n.op("SOFTMAX", [scores], stacked, 0.5, like=softmax_result(c))
+    values = n.transpose(n.dense(x, depth), [0, 2, 1])
+    mixed = n.op("BATCH_MATMUL", [shares, values], [images, heads * length, depth], adj_y=True)
+    mixed = n.transpose(n.reshape(mixed, [images, heads, length, depth]), [0, 2, 1, 3])
+    return n.dense(n.reshape(mixed, [images, length, heads * depth]), width)
+
+
 def feed_forward(n, x):
     return n.dense(n.activate(n.dense(x, n.c.channels())), x.shape[-1])
 
@@ -360,6 +376,8 @@ def transformer(c: Case):
         if c.quantized:
             x = n.binary("ADD", x, feed_forward(n, x))
             continue
-        x = n.binary("ADD", x, c.pick(attention, feed_forward)(n, normalized(n, x) if c.flag() else x))
+        x = n.binary(
+            "ADD", x, c.pick(attention, stacked_attention, feed_forward)(n, normalized(n, x) if c.flag() else x)
+        )
         x = normalized(n, x) if c.flag() else x
     n.finish(x)

@@ -72,6 +72,15 @@ def attention(_kind):
     return model, random_inputs(model, np.random.default_rng(0), -2, 2)
 
 
+def attention_to_a_transposed_cache(_kind):
+    model = ModelBuilder()
+    g = model.main
+    scores = g.op("BATCH_MATMUL", [g.input([1, 2, 6, 5]), g.input([1, 2, 5, 7])], g.tensor([1, 2, 6, 7]))
+    shares = g.op("SOFTMAX", [scores], g.tensor([1, 2, 6, 7]), beta=1.0)
+    g.output(g.op("BATCH_MATMUL", [shares, g.input([1, 2, 9, 7])], g.tensor([1, 2, 6, 9]), adj_y=True))
+    return model, random_inputs(model, np.random.default_rng(0), -2, 2)
+
+
 def unpooling(_kind):
     model = ModelBuilder()
     g = model.main

@@ -15,6 +15,7 @@ MODELS = [
     (models.rows, "float32"),
     (models.rows, "q-int8"),
     (models.attention, "float32"),
+    (models.attention_to_a_transposed_cache, "float32"),
     (models.unpooling, "float32"),
 ]
 

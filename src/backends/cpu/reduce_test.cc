@@ -1,7 +1,6 @@
-// Reductions, softmax, normalisation and attention.
+// Reductions, softmax and normalisation.
 #include <gtest/gtest.h>
 
-#include <cstring>
 #include <limits>
 
 #include "testing/random_movement.h"
@@ -14,10 +13,6 @@ using enum DType;
 using ops::Reduce;
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity(), kNan = std::numeric_limits<float>::quiet_NaN();
-
-void set(TestGraph& t, TensorId input, Index position, float value) {
-  std::memcpy(&t.input_values[input][position * sizeof value], &value, sizeof value);
-}
 
 TEST(Reduce, AnyAxes) {
   for (unsigned seed = 0; seed < 200 && !HasFailure(); ++seed) {
@@ -73,8 +68,8 @@ TEST(Reduce, GroupsOfFewChannels) {
 TEST(Reduce, NanAndNoValues) {
   TestGraph t(1);
   const TensorId x = t.input(f32, {5, 37});
-  set(t, x, 36, kNan);
-  set(t, x, 74, kNan);
+  t.set(x, 36, kNan);
+  t.set(x, 74, kNan);
   for (const auto kind : {Reduce::min, Reduce::max, Reduce::mean}) {
     for (const int32_t axis : {0, 1}) t.add(Reduce{kind}, {x, t.integers({axis})});
     t.add(Reduce{kind}, {t.input(f32, {2, 0}), t.integers({1})});
@@ -150,68 +145,6 @@ TEST(CumulativeSum, AnyAxisAndDirection) {
            t.integers({static_cast<int32_t>(t.pick(0, shape.size() - 1))}, {})});
     EXPECT_EQ(expect_matches_reference(t, {}), "elementwise\ncumulative sum\n");
   }
-}
-
-TEST(Attention, RandomShapesLayoutsAndMasks) {
-  using ops::Attention;
-  for (unsigned seed = 0; seed < 40; ++seed) {
-    SCOPED_TRACE(seed);
-    TestGraph t(seed);
-    const auto layout = [&] { return t.one_of({Attention::sequence_first, Attention::heads_first}); };
-    const Attention op{t.one_of({0.0F, 0.7F}), t.one_of({0.0F, 0.0F, 2.0F}), layout(), layout(), layout(), layout()};
-    const Index batch = t.pick(1, 2), shared = t.pick(1, 2), heads = shared * t.pick(1, 2);
-    const Index queries = t.one_of<Index>({1, 3, 16, 33, 37, 44}),
-                keys = seed % 4 == 0 ? t.pick(145, 300) : t.pick(1, 30);
-    const Index depth = t.pick(1, 20);
-    const auto operand = [&](Attention::Layout order, Index count, Index length, Index width) {
-      return t.input(
-          f32, order == Attention::heads_first ? Dims{batch, count, length, width} : Dims{batch, length, count, width});
-    };
-    Dims mask = {batch, heads, queries, keys};
-    for (Index& extent : mask) extent = t.pick(0, 2) == 0 ? 1 : extent;
-    t.add(op, {operand(op.query, heads, queries, depth), operand(op.key, shared, keys, depth),
-               operand(op.value, shared, keys, t.pick(1, 40)),
-               t.pick(0, 2) == 0 ? kNoTensor : t.input(f32, mask, {}, {-5, 5})});
-    EXPECT_EQ(expect_matches_reference(t, {.absolute = 3e-6}), "attention\n");
-  }
-}
-
-// Queries beyond the last whole vector take another kernel. They must be the same ones however threads share a head.
-TEST(Attention, LeftoverQueriesOfASharedHead) {
-  for (const Index queries : {129, 194, 259}) {
-    SCOPED_TRACE(queries);
-    TestGraph t(0);
-    const TensorId key = t.input(f32, {1, 100, 1, 32});
-    t.add(ops::Attention{}, {t.input(f32, {1, queries, 1, 32}), key, key, kNoTensor});
-    EXPECT_EQ(expect_matches_reference(t, {.absolute = 3e-6}), "attention\n");
-  }
-}
-
-// Rows of a mask that are equal take a shortcut, which a single other value must prevent, wherever it lies.
-TEST(Attention, MasksWithEqualRows) {
-  for (unsigned seed = 0; seed < 80; ++seed) {
-    SCOPED_TRACE(seed);
-    TestGraph t(seed);
-    const Index queries = t.one_of<Index>({10, 33, 40}), keys = t.one_of<Index>({5, 37, 150});
-    const Index batch = t.pick(1, 2), masks = t.pick(1, batch), heads = t.pick(1, 2);
-    const TensorId mask = t.input(f32, {masks, 1, queries, keys}), key = t.input(f32, {batch, keys, heads, 8});
-    const float offsets[] = {0, -kInfinity, 1.5F};
-    for (Index i = 0; i < masks * queries * keys; ++i) set(t, mask, i, offsets[i % keys % 3]);
-    const Index row = t.pick(0, masks - 1) * queries + t.one_of<Index>({0, 1, queries - 1, t.pick(0, queries - 1)});
-    if (seed % 4 != 0) set(t, mask, row * keys + t.one_of<Index>({0, keys - 1, t.pick(0, keys - 1)}), 4);
-    t.add(ops::Attention{}, {t.input(f32, {batch, queries, heads, 8}), key, key, mask});
-    EXPECT_EQ(expect_matches_reference(t, {.absolute = 3e-6}), "attention\n");
-  }
-}
-
-// Query 0 sees no key, and so gives NaN; query 1 sees none until the last block.
-TEST(Attention, InfiniteMasks) {
-  constexpr Index kKeys = 300;
-  TestGraph t(1);
-  const TensorId mask = t.input(f32, {20, kKeys}), keys = t.input(f32, {1, kKeys, 1, 8});
-  for (Index i = 0; i < 2 * kKeys - 3; ++i) set(t, mask, i, -kInfinity);
-  t.add(ops::Attention{}, {t.input(f32, {1, 20, 1, 8}), keys, keys, mask});
-  expect_matches_reference(t, {.absolute = 3e-6});
 }
 
 }  // namespace

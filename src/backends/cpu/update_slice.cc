@@ -48,10 +48,13 @@ void build_update_slice(Builder& builder, NodeId id) {
 
   Step step{"update_slice", {}, node.inputs, node.outputs};
   step.run = [=, index_type = start.type](const Frame& frame) {
-    frame.pool->parallel_for(tasks, [&](Index task, int /*thread*/) {
-      const Range range = part_of(bytes, task, tasks, kCacheLine);
-      std::memcpy(frame.out() + range.begin, frame.in() + range.begin, range.size());
-    });
+    // A program may give a cache of keys and values the same memory as an input and as an output.
+    if (frame.out() != frame.in()) {
+      frame.pool->parallel_for(tasks, [&](Index task, int /*thread*/) {
+        const Range range = part_of(bytes, task, tasks, kCacheLine);
+        std::memcpy(frame.out() + range.begin, frame.in() + range.begin, range.size());
+      });
+    }
     std::byte* first = frame.out();
     for (int axis = 0; axis < (is_item ? 1 : shape.size()); ++axis) {
       const Index wanted = integer_at(frame.in(2), index_type, axis);

@@ -21,5 +21,18 @@ TEST(UpdateSlice, MatchesTheReferenceForAnyStart) {
   }
 }
 
+TEST(UpdateSlice, WorksInPlace) {
+  TestGraph test(1);
+  test.add(ops::DynamicUpdateSlice{}, {test.input(DType::i32, {3, 2}), test.input(DType::i32, {1, 2}), test.input(DType::i32, {2})});
+  WeightCache weights;
+  ThreadPool pool(1);
+  const Program program = make_cpu_backend({})->compile(test.finished(), {weights, 1});
+  ASSERT_EQ(program.steps.size(), 1U);
+  std::vector<int32_t> cache = {1, 2, 3, 4, 5, 6}, update = {7, 8}, start = {1, 0};
+  void* const operands[] = {cache.data(), update.data(), start.data()};
+  program.steps[0].run({operands, operands, nullptr, nullptr, 0, &pool});
+  EXPECT_EQ(cache, (std::vector<int32_t>{1, 2, 7, 8, 5, 6}));
+}
+
 }  // namespace
 }  // namespace slipstream::testing

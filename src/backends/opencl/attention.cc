@@ -15,13 +15,14 @@ Refusal refuse_attention(const Graph& graph, const Node& node) {
 // A tensor of attention as [batch, heads, sequence, depth].
 struct Heads {
   Heads(const Dims& shape, ops::Attention::Layout layout) {
-    const Dims order = layout == ops::Attention::heads_first ? Dims{0, 1, 2, 3} : Dims{0, 2, 1, 3};
+    const Dims order = head_order(layout);
     extents = permuted(shape, order);
+    strides = permuted(dense_strides(shape), order);
     row_strides = permuted(dense_strides({shape[0], shape[1], shape[2], 1}), order);
   }
   Index first_row(Index batch, Index head) const { return batch * row_strides[0] + head * row_strides[1]; }
 
-  Dims extents, row_strides;
+  Dims extents, strides, row_strides;
 };
 
 // Scores, softmax and a second product. The two arrays between them are always float32.
@@ -38,14 +39,13 @@ void lower_attention(Builder& builder, const Node& node) {
   builder.name("attention");
 
   const auto weights = [&](size_t position, const Heads& of, bool sums_over_sequence) {
-    const Index length = of.extents[3], sequence_stride = of.row_strides[2] * length;
+    const int summed = sums_over_sequence ? 2 : 3, kept = 5 - summed;
     const Tensor& tensor = graph.input(node, position);
     return WeightView{
         tensor.constant ? Operand{} : builder.read(node.inputs[position]),
         tensor,
-        {batches, shared_heads, 1, 1, sums_over_sequence ? keys : length, sums_over_sequence ? length : keys},
-        {of.row_strides[0] * length, of.row_strides[1] * length, 0, 0, sums_over_sequence ? sequence_stride : 1,
-         sums_over_sequence ? 1 : sequence_stride}};
+        {batches, shared_heads, 1, 1, of.extents[summed], of.extents[kept]},
+        {of.strides[0], of.strides[1], 0, 0, of.strides[summed], of.strides[kept]}};
   };
   Gemm scoring{whole_quads(builder, builder.read(node.inputs[0]), rows, depth),
                query.row_strides[2] * depth_quads,

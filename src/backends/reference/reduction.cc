@@ -156,11 +156,6 @@ void run(const ops::LocalResponseNorm& op, const Operands& o) {
   });
 }
 
-// Between a layout and [batch, heads, sequence, depth], in either direction.
-Dims head_order(ops::Attention::Layout layout) {
-  return layout == ops::Attention::heads_first ? Dims{0, 1, 2, 3} : Dims{0, 2, 1, 3};
-}
-
 void run(const ops::Attention& op, const Operands& o) {
   const Dims key_order = permuted(head_order(op.key), {0, 1, 3, 2});
   const Reals query = transposed(read_reals(o.in(0)), o.in(0).shape, head_order(op.query));

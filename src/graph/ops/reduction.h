@@ -3,6 +3,8 @@
 
 #include <cstdint>
 
+#include "graph/dims.h"
+
 namespace slipstream::ops {
 
 // x, [axes] -> y
@@ -56,10 +58,20 @@ struct LocalResponseNorm {
 // Key and value may have fewer heads than the query. The mask may be absent, and broadcasts to
 // [batch, heads, queries, keys].
 struct Attention {
-  enum Layout { sequence_first, heads_first };  // [batch, sequence, heads, depth] or [batch, heads, sequence, depth]
+  enum Layout {
+    sequence_first,  // [batch, sequence, heads, depth]
+    heads_first,     // [batch, heads, sequence, depth]
+    sequence_last,   // [batch, heads, depth, sequence], for the key and the value alone
+  };
   float scale = 0;                              // 0 stands for 1 / sqrt(depth) until specialisation.
   float logit_cap = 0;                          // If positive, scores become cap x tanh(score / cap).
   Layout query = sequence_first, key = sequence_first, value = sequence_first, output = sequence_first;
 };
+
+// The permutation between a layout and `heads_first`, in either direction.
+inline Dims head_order(Attention::Layout layout) {
+  if (layout == Attention::sequence_last) return {0, 1, 3, 2};
+  return layout == Attention::heads_first ? Dims{0, 1, 2, 3} : Dims{0, 2, 1, 3};
+}
 
 }  // namespace slipstream::ops

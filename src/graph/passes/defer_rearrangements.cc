@@ -309,9 +309,13 @@ class Deferrer {
     ops::Attention& op = *changed.as<ops::Attention>();
     ops::Attention::Layout* const layouts[] = {&op.query, &op.key, &op.value};
     for (int i = 0; i < 3; ++i) {
-      if (shape(node.inputs[i]).size() != 4 || !absorb_swap(changed.inputs[i], 1, 2)) continue;
+      if (shape(node.inputs[i]).size() != 4 || *layouts[i] == ops::Attention::sequence_last) continue;
       const bool was_heads_first = *layouts[i] == ops::Attention::heads_first;
-      *layouts[i] = was_heads_first ? ops::Attention::sequence_first : ops::Attention::heads_first;
+      if (absorb_swap(changed.inputs[i], 1, 2)) {
+        *layouts[i] = was_heads_first ? ops::Attention::sequence_first : ops::Attention::heads_first;
+      } else if (i > 0 && was_heads_first && absorb_swap(changed.inputs[i], 2, 3)) {
+        *layouts[i] = ops::Attention::sequence_last;
+      }
     }
     graph_->emit(std::move(changed));
     return true;

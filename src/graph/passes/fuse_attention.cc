@@ -7,10 +7,10 @@
 namespace slipstream::passes {
 namespace {
 
-// softmax(scale x product + mask)
+// softmax(scale x product + mask), where the scaled product may be capped.
 struct Scores {
   const Node* product = nullptr;
-  float scale = 1;
+  float scale = 1, logit_cap = 0;
   TensorId mask = kNoTensor;
   Dims masked_shape = {};  // What the mask was broadcast to.
 };
@@ -20,6 +20,8 @@ Dims leading_axes(Dims shape) {
   shape.erase(shape.size() - 1);
   return shape;
 }
+
+Index rows_of(const Dims& shape) { return shape[shape.size() - 2]; }
 
 // A product of float matrices that are computed at run time, with nothing broadcast.
 bool is_plain_product(const Rewriter& graph, const Node& node) {
@@ -33,13 +35,13 @@ bool is_plain_product(const Rewriter& graph, const Node& node) {
   return true;
 }
 
-// The node that computes the scores `id`, past reshapes that keep their matrices whole, if nothing else reads them.
+// The node that computes the scores `id`, past reshapes that keep their rows whole, if nothing else reads them.
 const Node* private_producer(const Rewriter& graph, TensorId id, const Dims& scores) {
   for (;;) {
     const Dims shape = graph.shape(id);
     const Node* node = graph.producer(id);
     if (node == nullptr || !graph.has_one_reader(id) || shape.size() < 2 || graph.count(id) != elements(scores) ||
-        shape.back() != scores.back() || shape[shape.size() - 2] != scores[scores.size() - 2]) {
+        shape.back() != scores.back()) {
       return nullptr;
     }
     if (!node->is<ops::Reshape>()) return node;
@@ -48,18 +50,25 @@ const Node* private_producer(const Rewriter& graph, TensorId id, const Dims& sco
 }
 
 std::optional<Scores> find_scores(const Rewriter& graph, TensorId id, const Dims& shape, Scores scores) {
-  constexpr int kMostSteps = 4;
+  constexpr int kMostSteps = 6;
   for (int step = 0; step < kMostSteps; ++step) {
     const Node* node = private_producer(graph, id, shape);
     if (node == nullptr) break;
     if (is_plain_product(graph, *node)) {
+      if (rows_of(graph.shape(node->outputs[0])) != rows_of(shape)) break;
       scores.product = node;
       return scores;
+    }
+    if (node->is<ops::Unary>() && node->as<ops::Unary>()->kind == ops::Unary::tanh) {
+      if (scores.logit_cap != 0 || !(scores.scale > 0)) break;
+      scores.logit_cap = scores.scale;
+      id = node->inputs[0];
+      continue;
     }
     const auto* binary = node->as<ops::Binary>();
     if (binary == nullptr || binary->activation != ops::Clamp{}) break;
     const TensorId a = node->inputs[0], b = node->inputs[1];
-    if (binary->kind == ops::Binary::add && scores.mask == kNoTensor && scores.scale == 1) {
+    if (binary->kind == ops::Binary::add && scores.mask == kNoTensor && scores.scale == 1 && scores.logit_cap == 0) {
       scores.masked_shape = graph.shape(node->outputs[0]);
       scores.mask = b;
       if (auto found = find_scores(graph, a, shape, scores)) return found;
@@ -78,22 +87,31 @@ std::optional<Scores> find_scores(const Rewriter& graph, TensorId id, const Dims
   return std::nullopt;
 }
 
+// Heads that share their keys may be stacked as the rows of one product, and are then taken apart to add the mask.
+Index stacked_heads(const Rewriter& graph, const Scores& scores) {
+  const Index rows = rows_of(graph.shape(scores.product->outputs[0]));
+  if (scores.mask == kNoTensor || rows % rows_of(scores.masked_shape) != 0) return 1;
+  return rows / rows_of(scores.masked_shape);
+}
+
 // [batch, heads, queries, keys]. Where the two are one axis, the query's history tells them apart, and the transposes
 // around the attention can then cancel.
-Dims shape_with_heads(const Rewriter& graph, const Scores& scores) {
+Dims shape_with_heads(const Rewriter& graph, const Scores& scores, Index stacked) {
   const Dims product = graph.shape(scores.product->outputs[0]);
   const Dims query = graph.shape(graph.before_reshapes(scores.product->inputs[0]));
-  const Index matrices = elements(leading_axes(product));
-  Index heads = product.size() > 2 ? product[product.size() - 3] : 1;
-  if (query.size() == 4 && query[0] * query[1] == matrices) heads = query[1];
-  if (scores.masked_shape.size() > 3) heads = scores.masked_shape[scores.masked_shape.size() - 3];
-  return {matrices / heads, heads, product[product.size() - 2], product.back()};
+  const Index all_heads = elements(leading_axes(product)) * stacked;
+  Index heads = (product.size() > 2 ? product[product.size() - 3] : 1) * stacked;
+  if (query.size() == 4 && query[0] * query[1] == all_heads && query[1] % stacked == 0) heads = query[1];
+  if (const Dims& masked = scores.masked_shape; masked.size() > 3 && masked[masked.size() - 3] % stacked == 0) {
+    if (all_heads % masked[masked.size() - 3] == 0) heads = masked[masked.size() - 3];
+  }
+  return {all_heads / heads, heads, rows_of(product) / stacked, product.back()};
 }
 
 // The operand as [batch, heads, rows, columns], with the last two swapped if asked.
-TensorId by_head(Rewriter& graph, TensorId id, const Dims& scores, bool swap) {
-  const Dims shape = graph.shape(id);
-  id = graph.reshape(id, {scores[0], scores[1], shape[shape.size() - 2], shape.back()});
+TensorId by_head(Rewriter& graph, TensorId id, Index batch, Index heads, bool swap) {
+  const Index columns = graph.shape(id).back();
+  id = graph.reshape(id, {batch, heads, graph.count(id) / (batch * heads * columns), columns});
   return swap ? graph.transpose(id, {0, 1, 3, 2}) : id;
 }
 
@@ -105,7 +123,8 @@ bool fuse_products(Rewriter& graph, const Node& node) {
   const auto scores = find_scores(graph, softmax->inputs[0], weights, {.scale = softmax->as<ops::Softmax>()->beta});
   if (!scores || !std::isnormal(scores->scale)) return false;
 
-  const Dims shape = shape_with_heads(graph, *scores);
+  const Index stacked = stacked_heads(graph, *scores);
+  const Dims shape = shape_with_heads(graph, *scores, stacked);
   TensorId mask = scores->mask;
   if (mask != kNoTensor) {
     const Dims& full = scores->masked_shape;
@@ -114,14 +133,14 @@ bool fuse_products(Rewriter& graph, const Node& node) {
     mask = graph.reshape(mask, *mask_shape);
   }
   const Node& product = *scores->product;
-  const TensorId query = by_head(graph, product.inputs[0], shape, false);
-  const TensorId key = by_head(graph, product.inputs[1], shape, !product.as<ops::MatMul>()->transpose_b);
-  const TensorId value = by_head(graph, node.inputs[1], shape, node.as<ops::MatMul>()->transpose_b);
+  const TensorId query = by_head(graph, product.inputs[0], shape[0], shape[1], false);
+  const TensorId key = by_head(graph, product.inputs[1], shape[0], shape[1] / stacked, !product.as<ops::MatMul>()->transpose_b);
+  const TensorId value = by_head(graph, node.inputs[1], shape[0], shape[1] / stacked, node.as<ops::MatMul>()->transpose_b);
 
   // The heads are nearly always joined next, so the result is made in the order in which that costs nothing.
   constexpr auto kHeadsFirst = ops::Attention::heads_first;
   const ops::Attention attention{
-      .scale = scores->scale, .query = kHeadsFirst, .key = kHeadsFirst, .value = kHeadsFirst};
+      .scale = scores->scale, .logit_cap = scores->logit_cap, .query = kHeadsFirst, .key = kHeadsFirst, .value = kHeadsFirst};
   const TensorId output = node.outputs[0];
   const TensorId result = graph.emit(attention, {query, key, value, mask}, output,
                                      {shape[0], shape[2], shape[1], graph[output].shape.back()});

@@ -52,10 +52,7 @@ void along_last_axis(Shaping& s, T& /*op*/) {
   s.set_shape(x);
 }
 
-// Between a layout and [batch, heads, sequence, depth], in either direction.
-Dims heads_first(const Dims& shape, ops::Attention::Layout layout) {
-  return layout == ops::Attention::heads_first ? shape : permuted(shape, {0, 2, 1, 3});
-}
+Dims heads_first(const Dims& shape, ops::Attention::Layout layout) { return permuted(shape, head_order(layout)); }
 
 void infer(Shaping& s, ops::Attention& op) {
   const Dims q = heads_first(s.shape_of_rank(0, 4, "query"), op.query);

@@ -3,14 +3,13 @@
 // query's maximum, what was summed before is scaled down.
 #include "kernels/attention.h"
 
+#include "kernels/isa/attention_scores.h"
 #include "kernels/movement.h"
-#include "kernels/normalize.h"
-#include "kernels/simd/math.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
+extern const DecodingKernels decoding_kernels;
 extern const MovementKernels movement_kernels;
-extern const NormalizeKernels normalize_kernels;
 
 namespace {
 
@@ -66,14 +65,15 @@ SLIPSTREAM_INLINE void multiply(const Product& p, Index rows, Index vectors) {
   multiply_rows<kVectors>(p, rows);
 }
 
-[[gnu::noinline]] void score(const float* keys, Index count, Index depth, const float* queries, Index vectors,
-                             float* scores) {
-  multiply({keys, depth, 1, depth, queries, nullptr, scores}, count, vectors);
+// A result for each row of `a`, or for each of its columns.
+[[gnu::noinline]] void multiply_rows_of(const float* a, Index stride, Index results, Index terms, const float* panel,
+                                        Index vectors, const F32* keep, float* y) {
+  multiply({a, stride, 1, terms, panel, keep, y}, results, vectors);
 }
 
-[[gnu::noinline]] void add_values(const float* values, Index count, Index depth, const float* weights, Index vectors,
-                                  const F32* keep, float* sums) {
-  multiply({values, 1, depth, count, weights, keep, sums}, depth, vectors);
+[[gnu::noinline]] void multiply_columns_of(const float* a, Index stride, Index results, Index terms, const float* panel,
+                                           Index vectors, const F32* keep, float* y) {
+  multiply({a, 1, stride, terms, panel, keep, y}, results, vectors);
 }
 
 // y[column][row] = x[row][column]
@@ -83,20 +83,20 @@ void transpose(const float* x, Index rows, Index columns, Index x_stride, float*
 }
 
 // Rows that lie far apart compete for the same few sets of the cache.
-const float* dense_rows(const float* x, Index rows, Index columns, Index stride, float* copy) {
-  if (stride == columns) return x;
-  movement_kernels.copy({1, rows, columns * kFloat, 0, stride * kFloat, 0, columns * kFloat},
-                        reinterpret_cast<const std::byte*>(x), reinterpret_cast<std::byte*>(copy));
-  return copy;
+AttentionMatrix dense_block(const AttentionMatrix& matrix, Keys keys, float* copy) {
+  const Index rows = matrix.is_transposed ? matrix.depth : keys.count();
+  const Index columns = matrix.is_transposed ? keys.count() : matrix.depth;
+  const float* first = at_key(matrix, keys.begin);
+  if (matrix.stride != columns) {
+    movement_kernels.copy({1, rows, columns * kFloat, 0, matrix.stride * kFloat, 0, columns * kFloat},
+                          reinterpret_cast<const std::byte*>(first), reinterpret_cast<std::byte*>(copy));
+    first = copy;
+  }
+  return {matrix.depth, columns, matrix.is_transposed, first};
 }
 
 void set(float* y, Index count, float value) {
   for (Index i = 0; i < count; i += kLanes) store(y + i, splat(value));
-}
-
-void cap_logits(float* scores, Index count, float cap) {
-  for_each_vector(
-      count, [=](Index i, auto... rest) { store(scores + i, tanh(load(scores + i, rest...) / cap) * cap, rest...); });
 }
 
 bool has_equal_rows(const float* x, Index rows, Index columns, Index stride) {
@@ -162,32 +162,40 @@ SLIPSTREAM_INLINE F32 weigh_keys(float* scores, F32 largest) {
   return keep[0];
 }
 
-// Asks for rows `first` up to `end` to be brought to the second-level cache.
-void prefetch_rows(const float* x, Index first, Index end, Index columns, Index stride) {
-  for (Index row = first; row < end; ++row) {
-    for (Index i = 0; i < columns; i += 16) __builtin_prefetch(x + row * stride + i, 0, 2);
+// Asks for one of several equal parts of a block to be brought to the second-level cache.
+void prefetch_part(const AttentionMatrix& matrix, Keys keys, Index part, Index parts) {
+  if (keys.count() <= 0) return;
+  const Index rows = matrix.is_transposed ? matrix.depth : keys.count();
+  const Index columns = matrix.is_transposed ? keys.count() : matrix.depth;
+  for (Index row = rows * part / parts; row < rows * (part + 1) / parts; ++row) {
+    const float* first = at_key(matrix, keys.begin) + row * matrix.stride;
+    for (Index i = 0; i < columns; i += 16) __builtin_prefetch(first + i, 0, 2);
   }
 }
+
+Keys overlap(Keys a, Keys b) { return {greatest(a.begin, b.begin), least(a.end, b.end)}; }
 
 // What is kept for each panel of queries.
 struct Panel {
   Panel(const AttentionHead& head, float* all, Index number)
       : queries(all + number * floats(head)),
-        sums(queries + head.depth * kPanel),
-        largest(sums + head.value_depth * kPanel),
+        sums(queries + head.key.depth * kPanel),
+        largest(sums + head.value.depth * kPanel),
         total(largest + kPanel),
+        visible(total + kPanel),
         first(number * kPanel),
         count(least(kPanel, head.queries - first)),
         vectors(ceil_div(count, kLanes)) {}
 
-  static Index floats(const AttentionHead& head) { return (head.depth + head.value_depth + 2) * kPanel; }
+  static Index floats(const AttentionHead& head) { return (head.key.depth + head.value.depth + 3) * kPanel; }
 
   float *queries, *sums, *largest, *total;
+  void* visible;  // Its Keys.
   Index first, count, vectors;
 };
 
 Index scratch_for_many(const AttentionHead& head) {
-  return kMostKeys * (2 * kPanel + head.depth + head.value_depth) +
+  return kMostKeys * (2 * kPanel + head.key.depth + head.value.depth) +
          ceil_div(head.queries, kPanel) * Panel::floats(head);
 }
 
@@ -195,46 +203,54 @@ void attend_many(const AttentionHead& head, float* scratch) {
   float* const scores = scratch;
   float* const spare = scores + kMostKeys * kPanel;
   float* const key_copy = spare + kMostKeys * kPanel;
-  float* const value_copy = key_copy + kMostKeys * head.depth;
-  float* const all_panels = value_copy + kMostKeys * head.value_depth;
+  float* const value_copy = key_copy + kMostKeys * head.key.depth;
+  float* const all_panels = value_copy + kMostKeys * head.value.depth;
   const Index panels = ceil_div(head.queries, kPanel);
 
   if (head.queries < kPanel) set(scores, least(kMostKeys, head.keys) * kPanel, 0);  // Masks pass over whole rows.
+  Keys wanted = {head.keys, 0};
   for (Index number = 0; number < panels; ++number) {
     const Panel panel(head, all_panels, number);
-    if (panel.count < kPanel) set(panel.queries, head.depth * kPanel, 0);
-    transpose(head.query + panel.first * head.query_stride, panel.count, head.depth, head.query_stride, panel.queries,
+    const Keys visible = visible_keys(head, panel.first, panel.count);
+    store_raw(panel.visible, visible);
+    wanted = {least(wanted.begin, visible.begin), greatest(wanted.end, visible.end)};
+    if (panel.count < kPanel) set(panel.queries, head.key.depth * kPanel, 0);
+    transpose(head.query + panel.first * head.query_stride, panel.count, head.key.depth, head.query_stride, panel.queries,
               kPanel);
-    for (Index i = 0; i < head.depth * kPanel; i += kLanes) {
+    for (Index i = 0; i < head.key.depth * kPanel; i += kLanes) {
       store(panel.queries + i, load(panel.queries + i) * head.scale);
     }
     set(panel.largest, kPanel, -__FLT_MAX__);  // Finite, so that a block that is all masked gives no NaN.
     set(panel.total, kPanel, 0);
   }
 
-  const Index block = round_up(ceil_div(head.keys, ceil_div(head.keys, kMostKeys)), kTileRows);
-  for (Index first = 0; first < head.keys; first += block) {
-    const Index count = least(block, head.keys - first);
-    const float* keys = dense_rows(head.key + first * head.key_stride, count, head.depth, head.key_stride, key_copy);
-    const float* values =
-        dense_rows(head.value + first * head.value_stride, count, head.value_depth, head.value_stride, value_copy);
+  // The blocks lie where they do whichever queries come together, so threads change no result.
+  const Index length = round_up(ceil_div(head.keys, ceil_div(head.keys, kMostKeys)), kTileRows);
+  for (Index first = wanted.begin / length * length; first < wanted.end; first += length) {
+    const Keys block = overlap(wanted, {first, first + length});
+    const Keys next = overlap(wanted, {first + length, first + 2 * length});
+    const AttentionMatrix key = dense_block(head.key, block, key_copy);
+    const AttentionMatrix value = dense_block(head.value, block, value_copy);
     for (Index number = 0; number < panels; ++number) {
       const Panel panel(head, all_panels, number);
-      // Each panel fetches its share of the next block.
-      const Index ahead = first + block + block * number / panels;
-      const Index ahead_end = least(head.keys, first + block + block * (number + 1) / panels);
-      prefetch_rows(head.key, ahead, ahead_end, head.depth, head.key_stride);
-      score(keys, count, head.depth, panel.queries, panel.vectors, scores);
+      const Keys visible = load_raw<Keys>(panel.visible), keys = overlap(block, visible);
+      const Index count = keys.count(), skipped = keys.begin - block.begin;
+      if (count <= 0) continue;
+      prefetch_part(head.key, next, number, panels);
+      (key.is_transposed ? multiply_columns_of : multiply_rows_of)(at_key(key, skipped), key.stride, count, key.depth,
+                                                                   panel.queries, panel.vectors, nullptr, scores);
       if (head.logit_cap > 0) cap_logits(scores, count * kPanel, head.logit_cap);
       if (head.mask != nullptr) {
-        const float* mask = head.mask + panel.first * head.mask_query_stride + first * head.mask_key_stride;
+        const float* mask = head.mask + panel.first * head.mask_query_stride + keys.begin * head.mask_key_stride;
         add_mask(head, mask, panel.count, count, scores, spare);
       }
       F32 keep[kPanelVectors];
       for (Index v = 0; v < panel.vectors; ++v)
         keep[v] = weigh(scores + v * kLanes, count, panel.largest + v * kLanes, panel.total + v * kLanes);
-      prefetch_rows(head.value, ahead, ahead_end, head.value_depth, head.value_stride);
-      add_values(values, count, head.value_depth, scores, panel.vectors, first > 0 ? keep : nullptr, panel.sums);
+      prefetch_part(head.value, next, number, panels);
+      (value.is_transposed ? multiply_rows_of : multiply_columns_of)(
+          at_key(value, skipped), value.stride, value.depth, count, scores, panel.vectors,
+          keys.begin > visible.begin ? keep : nullptr, panel.sums);
     }
   }
 
@@ -242,56 +258,20 @@ void attend_many(const AttentionHead& head, float* scratch) {
     const Panel panel(head, all_panels, number);
     for (Index query = 0; query < panel.count; query += kLanes) {
       const F32 share = 1.0F / load(panel.total + query);
-      for (Index i = query; i < head.value_depth * kPanel; i += kPanel)
+      for (Index i = query; i < head.value.depth * kPanel; i += kPanel)
         store(panel.sums + i, load(panel.sums + i) * share);
     }
-    transpose(panel.sums, head.value_depth, panel.count, kPanel, head.output + panel.first * head.output_stride,
+    transpose(panel.sums, head.value.depth, panel.count, kPanel, head.output + panel.first * head.output_stride,
               head.output_stride);
   }
 }
 
-template <int kVectors, class... Rest>
-SLIPSTREAM_INLINE void mix_values(const AttentionHead& head, const float* weights, Index column, float* y,
-                                  Rest... rest) {
-  F32 sums[kVectors] = {};
-  const float* value = head.value + column;
-  for (Index key = 0; key < head.keys; ++key, value += head.value_stride) {
-    SLIPSTREAM_UNROLL for (int i = 0; i < kVectors; ++i) {
-      sums[i] = fma(splat(weights[key]), load(value + i * kLanes, rest...), sums[i]);
-    }
-  }
-  SLIPSTREAM_UNROLL for (int i = 0; i < kVectors; ++i) store(y + column + i * kLanes, sums[i], rest...);
-}
-
-Index scratch_for_few(const AttentionHead& head) { return head.keys; }
-
-void attend_few(const AttentionHead& head, float* scores) {
-  for (Index row = 0; row < head.queries; ++row) {
-    const float* query = head.query + row * head.query_stride;
-    for (Index key = 0; key < head.keys; ++key) {
-      F32 sum = {};
-      for_each_vector(head.depth, [&](Index i, auto... rest) {
-        sum = fma(load(query + i, rest...), load(head.key + key * head.key_stride + i, rest...), sum);
-      });
-      scores[key] = sum_lanes(sum) * head.scale;
-    }
-    if (head.logit_cap > 0) cap_logits(scores, head.keys, head.logit_cap);
-    for (Index key = 0; head.mask != nullptr && key < head.keys; ++key) {
-      scores[key] += head.mask[row * head.mask_query_stride + key * head.mask_key_stride];
-    }
-    normalize_kernels.softmax(scores, 1, head.keys, 1, false, scores);
-    float* const y = head.output + row * head.output_stride;
-    Index done = 0;
-    for (; done + 4 * kLanes <= head.value_depth; done += 4 * kLanes) mix_values<4>(head, scores, done, y);
-    for_each_vector(head.value_depth - done,
-                    [&](Index i, auto... rest) { mix_values<1>(head, scores, done + i, y, rest...); });
-  }
-}
-
 // A few queries beyond the last whole vector, such as a picture's class token, are not worth another one.
-void attend_in_panels(const AttentionHead& head, float* scratch) {
+constexpr Index kMostLeftovers = kLanes / 5;
+
+void attend(const AttentionHead& head, float* scratch) {
   const Index rest = head.queries % kLanes;
-  if (rest == 0 || rest > kLanes / 5) return attend_many(head, scratch);
+  if (rest == 0 || rest > kMostLeftovers) return attend_many(head, scratch);
   AttentionHead part = head;
   part.queries -= rest;
   if (part.queries > 0) attend_many(part, scratch);
@@ -299,17 +279,19 @@ void attend_in_panels(const AttentionHead& head, float* scratch) {
   part.output += part.queries * head.output_stride;
   if (head.mask != nullptr) part.mask += part.queries * head.mask_query_stride;
   part.queries = rest;
-  attend_few(part, scratch);
+  decoding_kernels.attend_part(part, 0, 1, scratch, scratch + decoding_kernels.partial_floats(part));
+  decoding_kernels.join_parts(part, 1, scratch);
 }
 
-Index scratch_for_panels(const AttentionHead& head) { return greatest(scratch_for_many(head), scratch_for_few(head)); }
+Index scratch_floats(const AttentionHead& head) {
+  AttentionHead rest = head;
+  rest.queries = kMostLeftovers;
+  return greatest(scratch_for_many(head),
+                  decoding_kernels.partial_floats(rest) + decoding_kernels.scratch_floats(rest));
+}
 
 }  // namespace
 
-extern const AttentionKernels attention_kernels = {
-    .many_queries = {kPanel, scratch_for_panels, attend_in_panels},
-    .few_queries = {1, scratch_for_few, attend_few},
-    .has_equal_rows = has_equal_rows,
-};
+extern const AttentionKernels attention_kernels = {kPanel, scratch_floats, attend, has_equal_rows};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -18,17 +18,6 @@ int32_t sum_of_row(const GemmCall& call, const std::byte* row) {
   return sum_lanes(sums);
 }
 
-template <int kDistance, bool kCrossed>
-struct PickByBit {
-  static constexpr int lane(int i) { return ((i & kDistance) != 0 ? kLanes : 0) + (kCrossed ? i ^ kDistance : i); }
-};
-
-// Adds lanes that are kDistance apart. Those of `a` go where that bit is clear, and those of `b` where it is set.
-template <int kDistance>
-SLIPSTREAM_INLINE I32 fold_two(I32 a, I32 b) {
-  return shuffle<PickByBit<kDistance, false>>(a, b) + shuffle<PickByBit<kDistance, true>>(a, b);
-}
-
 // The sums of up to six rows at once, which share their sums across lanes. Lane r has that of row r.
 template <int kRows, class V = U8>
 SLIPSTREAM_INLINE I32 sums_of_rows(const GemmCall& call, const auto& activations) {

@@ -18,6 +18,7 @@ extern const ResizeKernels resize_kernels;
 extern const ReduceKernels reduce_kernels;
 extern const NormalizeKernels normalize_kernels;
 extern const AttentionKernels attention_kernels;
+extern const DecodingKernels decoding_kernels;
 extern const RecurrentKernels recurrent_kernels;
 extern const SignalKernels signal_kernels;
 extern const SelectionKernels selection_kernels;
@@ -67,6 +68,7 @@ extern const Table table = {
     .reduce = &base::reduce_kernels,
     .normalize = &base::normalize_kernels,
     .attention = &base::attention_kernels,
+    .decoding = &base::decoding_kernels,
     .recurrent = &base::recurrent_kernels,
     .signal = &base::signal_kernels,
     .selection = &base::selection_kernels,

@@ -186,6 +186,17 @@ struct SwapLanes {
   static constexpr int lane(int i) { return i ^ kDistance; }
 };
 
+template <int kDistance, bool kCrossed>
+struct PickByBit {
+  static constexpr int lane(int i) { return ((i & kDistance) != 0 ? kLanes : 0) + (kCrossed ? i ^ kDistance : i); }
+};
+
+// Adds lanes that are kDistance apart. Those of `a` go where that bit is clear, and those of `b` where it is set.
+template <int kDistance, class V>
+SLIPSTREAM_INLINE V fold_two(V a, V b) {
+  return shuffle<PickByBit<kDistance, false>>(a, b) + shuffle<PickByBit<kDistance, true>>(a, b);
+}
+
 // Combines all lanes, as a tree.
 template <int kDistance = kLanes / 2, class V, class Combine>
 SLIPSTREAM_INLINE auto fold_lanes(V x, Combine combine) {
