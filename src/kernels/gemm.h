@@ -14,6 +14,7 @@ namespace slipstream::kernels {
 enum class WeightKind : uint8_t {
   f32,
   f16,
+  i8_floats,  // Times float activations.
   i16_pairs,
   i8_pairs,
   u8_pairs,  // Less `weight_zero`.
@@ -24,7 +25,7 @@ enum class WeightKind : uint8_t {
   i8_guarded,  // Times unsigned activations.
   u8_guarded,  // Times signed ones.
 };
-constexpr int kWeightKinds = 9;
+constexpr int kWeightKinds = 10;
 constexpr Index kMostGuardedSteps = 2048;  // Of a whole row.
 constexpr Index kNibbleBlock = 32;
 

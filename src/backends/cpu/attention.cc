@@ -51,7 +51,15 @@ Problem describe(const Graph& graph, const Node& node) {
       (*strides)[1] *= queries;
     }
   }
-  return {query.shape[0], heads, heads / key.shape[1], query.strides, key.strides, value.strides, mask, output.strides, node.has_input(3),
+  return {query.shape[0],
+          heads,
+          heads / key.shape[1],
+          query.strides,
+          key.strides,
+          value.strides,
+          mask,
+          output.strides,
+          node.has_input(3),
           {.queries = queries,
            .keys = key.shape[2],
            .key = key.matrix(),
@@ -67,7 +75,9 @@ Problem describe(const Graph& graph, const Node& node) {
 // Some queries of the head that has this number in the whole batch.
 kernels::AttentionHead bind(const Problem& problem, const Frame& frame, Index number, Range queries) {
   const Index batch = number / problem.heads, head = number % problem.heads;
-  const auto own = [&](const Dims& strides) { return batch * strides[0] + head * strides[1] + queries.begin * strides[2]; };
+  const auto own = [&](const Dims& strides) {
+    return batch * strides[0] + head * strides[1] + queries.begin * strides[2];
+  };
   const auto shared = [&](const Dims& strides) { return batch * strides[0] + head / problem.group * strides[1]; };
   kernels::AttentionHead work = problem.head;
   work.queries = queries.size();
@@ -120,7 +130,8 @@ void plan_decoding(const Builder& builder, const Problem& problem, Step& step) {
   const kernels::AttentionHead& head = problem.head;
   // The parts change the order of the sums, so their number is the same for any number of threads.
   const Index all_heads = problem.all_heads();
-  const Index parts = std::min({kernels::DecodingKernels::kMostParts, ceil_div(kAmpleJobs, all_heads), ceil_div(head.keys, kLeastKeys)});
+  const Index parts = std::min(
+      {kernels::DecodingKernels::kMostParts, ceil_div(kAmpleJobs, all_heads), ceil_div(head.keys, kLeastKeys)});
   const Index jobs = all_heads * parts, floats = kernels.partial_floats(head);
   const Index tasks = task_count(builder.threads, jobs, step.macs / head.queries / 2);
   step.shared_scratch_bytes = byte_size(DType::f32, jobs * floats);
@@ -153,7 +164,8 @@ void build_attention(Builder& builder, NodeId id) {
   if (!accepts_attention(builder.graph, node)) return;
   const Problem problem = describe(builder.graph, node);
   Step step{.kernel = "attention", .inputs = node.inputs, .outputs = node.outputs, .macs = problem.macs()};
-  (problem.head.queries <= std::max<Index>(4, builder.kernels.lanes / 2) ? plan_decoding : plan_panels)(builder, problem, step);
+  (problem.head.queries <= std::max<Index>(4, builder.kernels.lanes / 2) ? plan_decoding : plan_panels)(builder,
+                                                                                                        problem, step);
   builder.emit({id}, std::move(step));
 }
 

@@ -21,7 +21,8 @@ TEST(Attention, RandomShapesLayoutsAndMasks) {
     SCOPED_TRACE(seed);
     TestGraph t(seed);
     const auto layout = [&] { return t.one_of({Attention::sequence_first, Attention::heads_first}); };
-    const Attention op{t.one_of({0.0F, 0.7F}), t.one_of({0.0F, 0.0F, 2.0F}), layout(), any_layout(t), any_layout(t), layout()};
+    const Attention op{
+        t.one_of({0.0F, 0.7F}), t.one_of({0.0F, 0.0F, 2.0F}), layout(), any_layout(t), any_layout(t), layout()};
     const Index batch = t.pick(1, 2), shared = t.pick(1, 2), heads = shared * t.one_of<Index>({1, 2, 3});
     const Index queries = t.one_of<Index>({1, 1, 2, 3, 16, 33, 37, 44}),
                 keys = seed % 4 == 0 ? t.pick(145, 300) : t.pick(1, 30);

@@ -30,8 +30,14 @@ Index columns_within(Index budget, Index column_bytes, Index panel_columns) {
   return std::max<Index>(1, budget / column_bytes / panel_columns) * panel_columns;
 }
 
+kernels::Storage narrow_storage(const PackedMatrix& matrix) {
+  return matrix.kind == WeightKind::f16 ? kernels::Storage::f16 : kernels::Storage::i8;
+}
+
+Index depth_of(const PackedMatrix& narrow) { return narrow.column_bytes / size_of(narrow_storage(narrow)); }
+
 Index widened_columns(const kernels::Table& kernels, const PackedMatrix& matrix) {
-  return columns_within(cache_sizes().level2 / 4, 2 * matrix.column_bytes, kernels.gemm->panel_columns);
+  return columns_within(cache_sizes().level2 / 4, 4 * depth_of(matrix), kernels.gemm->panel_columns);
 }
 
 // The bytes of weights that all rows pass before the next ones. Wide panels read them so fast that they must be safe in
@@ -42,7 +48,7 @@ Index block_bytes(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, 
   constexpr Index kLeastRows = 96, kWidePanel = 64;
   static const Index level2 = cache_sizes().level2;
   if (gemm.panel_columns < kWidePanel || in_tiles) return level2 / 2;
-  if (matrix.kind <= WeightKind::f16) return level2 / 4;
+  if (takes_floats(matrix.kind)) return level2 / 4;
   const bool keeps_rows = call.rows >= kLeastRows && matrix.weight_zero == 0 && matrix.kind == WeightKind::i8_quads &&
                           4 * call.rows * call.segment_count * call.segment_steps <= level2 / 4;
   return keeps_rows ? level2 / 16 : level2 / 2;
@@ -64,8 +70,8 @@ void for_each_block(const PackedMatrix& matrix, kernels::GemmCall& call, Range c
 }  // namespace
 
 std::string_view name_of(WeightKind kind) {
-  constexpr std::string_view kNames[] = {"f32",  "f16", "i16x2",        "i8x2",        "u8x2",
-                                         "i8x4", "i4",  "i8x4 guarded", "u8x4 guarded"};
+  constexpr std::string_view kNames[] = {"f32",  "f16",  "i8", "i16x2",        "i8x2",
+                                         "u8x2", "i8x4", "i4", "i8x4 guarded", "u8x4 guarded"};
   return kNames[static_cast<int>(kind)];
 }
 
@@ -133,10 +139,11 @@ void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kern
 }
 
 Index widening_scratch_bytes(const kernels::Table& kernels, const PackedMatrix& matrix, Index rows) {
-  constexpr Index kLeastRows = 96;
-  if (matrix.kind != WeightKind::f16 || kernels.lanes < 16 || halves_wide_vectors() || rows < kLeastRows) return 0;
+  const bool halves_are_slow = matrix.kind == WeightKind::f16 && kernels.lanes >= 16 && !halves_wide_vectors();
+  const bool pays = (matrix.kind == WeightKind::i8_floats && rows >= 48) || (halves_are_slow && rows >= 96);
+  if (!pays) return 0;
   const Index columns = std::min(widened_columns(kernels, matrix), round_up(matrix.columns, kernels.lanes));
-  const Index bytes = columns * 2 * matrix.column_bytes;
+  const Index bytes = columns * 4 * depth_of(matrix);
   return bytes <= cache_sizes().level2 / 2 ? bytes : 0;
 }
 
@@ -145,11 +152,11 @@ void multiply_widened(const kernels::Table& kernels, const PackedMatrix& matrix,
   set_weights(call, matrix);
   skip_columns(call, columns.begin);
   for_each_block(matrix, call, columns, widened_columns(kernels, matrix), [&] {
-    const Index count = round_up(call.columns, kernels.lanes) * matrix.column_bytes / 2;
-    kernels.convert->decode(call.weights, 0, {kernels::Storage::f16}, 1, count, reinterpret_cast<float*>(scratch));
+    const Index count = round_up(call.columns, kernels.lanes) * depth_of(matrix);
+    kernels.convert->decode(call.weights, 0, {narrow_storage(matrix)}, 1, count, reinterpret_cast<float*>(scratch));
     kernels::GemmCall widened = call;
     widened.weights = scratch;
-    widened.column_bytes *= 2;
+    widened.column_bytes = 4 * depth_of(matrix);
     kernels.gemm->multiply[static_cast<int>(WeightKind::f32)](widened);
   });
 }

@@ -16,11 +16,10 @@ namespace slipstream::cpu {
 
 using kernels::WeightKind;
 
+constexpr bool takes_floats(WeightKind kind) { return kind <= WeightKind::i8_floats; }
 // Weights of one column in one step.
-constexpr Index step_depth(WeightKind kind) {
-  return kind <= WeightKind::f16 ? 1 : (kind <= WeightKind::u8_pairs ? 2 : 4);
-}
-constexpr bool has_float_sums(WeightKind kind) { return kind <= WeightKind::f16 || kind == WeightKind::i4_blocks; }
+constexpr Index step_depth(WeightKind kind) { return takes_floats(kind) ? 1 : (kind <= WeightKind::u8_pairs ? 2 : 4); }
+constexpr bool has_float_sums(WeightKind kind) { return takes_floats(kind) || kind == WeightKind::i4_blocks; }
 std::string_view name_of(WeightKind kind);
 
 // The guarded kernels are fast while activations stay near 0 as unsigned bytes, or near 128 and so near 0 as signed
@@ -97,8 +96,8 @@ constexpr Index folded_scale_bytes(Index columns) { return 8 * (columns + kernel
 void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
               std::byte* scratch = nullptr, const kernels::TileKernels* tiles = nullptr);
 
-// At 512 bits, widening halves takes turns from the multipliers. For many rows it pays to widen a block of columns
-// once, into scratch. Returns the bytes that this takes, or 0 if it does not pay.
+// Widening bytes, or halves at 512 bits, takes turns from the multipliers. For many rows it pays to widen a block of
+// columns once, into scratch. Returns the bytes that this takes, or 0 if it does not pay.
 Index widening_scratch_bytes(const kernels::Table& kernels, const PackedMatrix& matrix, Index rows);
 // As `multiply`, with the same sums.
 void multiply_widened(const kernels::Table& kernels, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/half.h"
 #include "kernels/convert.h"
+#include "kernels/movement.h"
 
 namespace slipstream::cpu {
 namespace {
@@ -219,6 +220,7 @@ std::byte* interleave_split(const std::byte* columns, Index column_step, Index w
 Index bytes_per_column(const kernels::GemmKernels& gemm, WeightKind kind, Index depth) {
   if (kind == WeightKind::i8_quads && gemm.joins_quads) return round_up(depth, 8);
   if (kind == WeightKind::i4_blocks) return depth / kNibbleBlock * (kNibbleBlock / 2 + 2);
+  if (kind == WeightKind::i8_floats) return depth;
   const bool half_words = kind == WeightKind::f16 || kind == WeightKind::i8_pairs || kind == WeightKind::u8_pairs;
   return depth / step_depth(kind) * (half_words ? 2 : 4);
 }
@@ -262,6 +264,9 @@ PackedMatrix pack(const Builder& builder, const kernels::Table& table, const Mat
         std::memset(columns.data() + column * column_step + source.depth, 0, column_bytes - source.depth);
       }
       panel = interleave<8>(columns.data(), column_step, width, column_bytes / 8, panel);
+    } else if (kind == WeightKind::i8_floats) {
+      builder.kernels.movement->transpose({steps, width, 1, 1, column_step, width, 1}, columns.data(), panel);
+      panel += steps * width;
     } else if (step_depth(kind) == 2 && gemm.splits_pairs) {
       const auto split = kind == WeightKind::i16_pairs ? interleave_split<2> : interleave_split<1>;
       panel = split(columns.data(), column_step, width, steps, panel);

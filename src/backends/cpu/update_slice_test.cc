@@ -23,7 +23,8 @@ TEST(UpdateSlice, MatchesTheReferenceForAnyStart) {
 
 TEST(UpdateSlice, WorksInPlace) {
   TestGraph test(1);
-  test.add(ops::DynamicUpdateSlice{}, {test.input(DType::i32, {3, 2}), test.input(DType::i32, {1, 2}), test.input(DType::i32, {2})});
+  test.add(ops::DynamicUpdateSlice{},
+           {test.input(DType::i32, {3, 2}), test.input(DType::i32, {1, 2}), test.input(DType::i32, {2})});
   WeightCache weights;
   ThreadPool pool(1);
   const Program program = make_cpu_backend({})->compile(test.finished(), {weights, 1});

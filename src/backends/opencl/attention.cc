@@ -41,11 +41,10 @@ void lower_attention(Builder& builder, const Node& node) {
   const auto weights = [&](size_t position, const Heads& of, bool sums_over_sequence) {
     const int summed = sums_over_sequence ? 2 : 3, kept = 5 - summed;
     const Tensor& tensor = graph.input(node, position);
-    return WeightView{
-        tensor.constant ? Operand{} : builder.read(node.inputs[position]),
-        tensor,
-        {batches, shared_heads, 1, 1, of.extents[summed], of.extents[kept]},
-        {of.strides[0], of.strides[1], 0, 0, of.strides[summed], of.strides[kept]}};
+    return WeightView{tensor.constant ? Operand{} : builder.read(node.inputs[position]),
+                      tensor,
+                      {batches, shared_heads, 1, 1, of.extents[summed], of.extents[kept]},
+                      {of.strides[0], of.strides[1], 0, 0, of.strides[summed], of.strides[kept]}};
   };
   Gemm scoring{whole_quads(builder, builder.read(node.inputs[0]), rows, depth),
                query.row_strides[2] * depth_quads,

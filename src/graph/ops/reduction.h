@@ -63,8 +63,8 @@ struct Attention {
     heads_first,     // [batch, heads, sequence, depth]
     sequence_last,   // [batch, heads, depth, sequence], for the key and the value alone
   };
-  float scale = 0;                              // 0 stands for 1 / sqrt(depth) until specialisation.
-  float logit_cap = 0;                          // If positive, scores become cap x tanh(score / cap).
+  float scale = 0;      // 0 stands for 1 / sqrt(depth) until specialisation.
+  float logit_cap = 0;  // If positive, scores become cap x tanh(score / cap).
   Layout query = sequence_first, key = sequence_first, value = sequence_first, output = sequence_first;
 };
 

@@ -134,13 +134,18 @@ bool fuse_products(Rewriter& graph, const Node& node) {
   }
   const Node& product = *scores->product;
   const TensorId query = by_head(graph, product.inputs[0], shape[0], shape[1], false);
-  const TensorId key = by_head(graph, product.inputs[1], shape[0], shape[1] / stacked, !product.as<ops::MatMul>()->transpose_b);
-  const TensorId value = by_head(graph, node.inputs[1], shape[0], shape[1] / stacked, node.as<ops::MatMul>()->transpose_b);
+  const TensorId key =
+      by_head(graph, product.inputs[1], shape[0], shape[1] / stacked, !product.as<ops::MatMul>()->transpose_b);
+  const TensorId value =
+      by_head(graph, node.inputs[1], shape[0], shape[1] / stacked, node.as<ops::MatMul>()->transpose_b);
 
   // The heads are nearly always joined next, so the result is made in the order in which that costs nothing.
   constexpr auto kHeadsFirst = ops::Attention::heads_first;
-  const ops::Attention attention{
-      .scale = scores->scale, .logit_cap = scores->logit_cap, .query = kHeadsFirst, .key = kHeadsFirst, .value = kHeadsFirst};
+  const ops::Attention attention{.scale = scores->scale,
+                                 .logit_cap = scores->logit_cap,
+                                 .query = kHeadsFirst,
+                                 .key = kHeadsFirst,
+                                 .value = kHeadsFirst};
   const TensorId output = node.outputs[0];
   const TensorId result = graph.emit(attention, {query, key, value, mask}, output,
                                      {shape[0], shape[2], shape[1], graph[output].shape.back()});

@@ -215,8 +215,8 @@ void attend_many(const AttentionHead& head, float* scratch) {
     store_raw(panel.visible, visible);
     wanted = {least(wanted.begin, visible.begin), greatest(wanted.end, visible.end)};
     if (panel.count < kPanel) set(panel.queries, head.key.depth * kPanel, 0);
-    transpose(head.query + panel.first * head.query_stride, panel.count, head.key.depth, head.query_stride, panel.queries,
-              kPanel);
+    transpose(head.query + panel.first * head.query_stride, panel.count, head.key.depth, head.query_stride,
+              panel.queries, kPanel);
     for (Index i = 0; i < head.key.depth * kPanel; i += kLanes) {
       store(panel.queries + i, load(panel.queries + i) * head.scale);
     }

@@ -97,7 +97,8 @@ void mix_rows(const Rows& rows, const Rows& x, float* y, Index y_stride) {
   });
 }
 
-// What a part of the keys gives one query: the weighted sum of their values, their largest score and their total weight.
+// What a part of the keys gives one query: the weighted sum of their values, their largest score and their total
+// weight.
 Index sum_floats(const AttentionHead& head) { return round_up(head.value.depth, kLanes); }
 Index query_floats(const AttentionHead& head) { return sum_floats(head) + kLanes; }
 Index partial_floats(const AttentionHead& head) { return head.queries * query_floats(head); }
@@ -146,7 +147,8 @@ void attend_part(const AttentionHead& head, Index part, Index parts, float* part
   const Index stride = score_floats(keys.count());
 
   const Rows queries = {head.query, head.queries, head.key.depth, head.query_stride};
-  if (keys.count() > 0) (head.key.is_transposed ? mix_rows : dot_rows)(rows_of(head.key, keys), queries, scores, stride);
+  if (keys.count() > 0)
+    (head.key.is_transposed ? mix_rows : dot_rows)(rows_of(head.key, keys), queries, scores, stride);
   for (Index query = 0; query < head.queries; ++query) {
     weigh(head, query, keys, scores + query * stride, partial + query * query_floats(head) + sum_floats(head));
   }

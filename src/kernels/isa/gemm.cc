@@ -4,6 +4,7 @@ namespace slipstream::kernels::SLIPSTREAM_BASE_ISA {
 // In gemm_float.cc and gemm_skipping.cc.
 void multiply_floats(const GemmCall& call);
 void multiply_halves(const GemmCall& call);
+void multiply_byte_floats(const GemmCall& call);
 void multiply_float_groups(const GemmCall& call);
 extern const SkippingKernels skipping_kernels;
 }  // namespace slipstream::kernels::SLIPSTREAM_BASE_ISA
@@ -72,9 +73,10 @@ constexpr auto multiply_if() -> void (*)(const GemmCall&) {
 extern const GemmKernels gemm_kernels = {
     .panel_columns = kPanelColumns,
     .halves_are_fast = kLanes > 4,
-    .multiply = {base::multiply_floats, base::multiply_halves, multiply<PairWeights<int16_t>>,
-                 multiply<PairWeights<int8_t>>, multiply_if<!kHasByteDot, PairWeights<uint8_t>>(),
-                 multiply_if<kHasByteDot, QuadWeights>(), multiply<NibbleWeights>,
+    .multiply = {base::multiply_floats, base::multiply_halves, base::multiply_byte_floats,
+                 multiply<PairWeights<int16_t>>, multiply<PairWeights<int8_t>>,
+                 multiply_if<!kHasByteDot, PairWeights<uint8_t>>(), multiply_if<kHasByteDot, QuadWeights>(),
+                 multiply<NibbleWeights>,
 #ifdef SLIPSTREAM_HAS_BYTE_PAIRS
                  multiply_i8_guarded, multiply_u8_guarded
 #endif

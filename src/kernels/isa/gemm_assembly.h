@@ -92,6 +92,7 @@ inline constexpr I16 kShortOnes = I16{} + 1;
 // With VNNI, integers have instructions of their own.
 consteval bool has_assembly(WeightKind kind, int rows, int vectors) {
   using enum WeightKind;
+  if (kind == i8_floats) return false;  // Many rows get theirs widened first.
   if (kHasByteDot && kind > f16) return false;
   if (rows == 12 && vectors == 1) return kind == f32 || kind == i16_pairs;
   return rows == 6 && vectors == 2 && kind != u8_pairs;

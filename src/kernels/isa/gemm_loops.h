@@ -76,7 +76,8 @@ constexpr bool kCompilesForms = true;
 // their own.
 template <class Weights>
 constexpr auto common_forms() {
-  if constexpr (!kCompilesForms || std::is_base_of_v<NibbleWeights, Weights>) {
+  if constexpr (!kCompilesForms || std::is_base_of_v<NibbleWeights, Weights> ||
+                std::is_base_of_v<ByteFloatWeights, Weights>) {
     return Forms<>{};
   } else if constexpr (std::is_base_of_v<FloatWeights, Weights>) {
     return Forms<kRawSums, kToFloats, kToFloats | kRaises, kToFloats | kClamps, kToFloats | kSlopes,

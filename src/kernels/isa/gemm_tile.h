@@ -38,6 +38,14 @@ struct HalfWeights : FloatWeights {
   }
 };
 
+struct ByteFloatWeights : FloatWeights {
+  static constexpr WeightKind kKind = WeightKind::i8_floats;
+  static constexpr int kBytes = kLanes;
+  SLIPSTREAM_INLINE static F32 load_step(const std::byte* from, I16) {
+    return load(reinterpret_cast<const int8_t*>(from));
+  }
+};
+
 template <class T>
 struct PairWeights {
   using Sum = I32;

@@ -158,6 +158,27 @@ TEST(Convolution, ZeroTimesAnInfiniteWeightIsNotANumber) {
   }
 }
 
+// A DEQUANTIZE of integer weights, before a product in float.
+TEST(Convolution, WeightsThatAloneAreQuantised) {
+  for (unsigned seed = 0; seed < 24; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    Net net(seed, {DType::f32, seed % 3 == 0 ? DType::i4 : DType::i8, seed % 4 != 0});
+    const Index rows = net.one_of<Index>({1, 2, 5, 13, 50}), inputs = net.pick(190, 230), outputs = net.pick(180, 200);
+    TensorId y = net.convolve(net.image({rows, inputs}),
+                              ops::FullyConnected{seed % 2 == 0 ? ops::Clamp{} : net.activation()}, {outputs, inputs});
+    Tensor& filter = net.graph[net.graph.nodes.back().inputs[1]];
+    const bool is_centred = seed % 8 != 4;
+    if (!is_centred) filter.quantization.zero_point = 3;
+    filter = {DType::f32, filter.shape, {}, Constant::widening(filter.constant, filter.shape, filter.quantization)};
+    net.types.weights = DType::f32;
+    for (const auto kind : {ops::Binary::mul, ops::Binary::add}) {
+      if (net.pick(0, 1) == 0) y = net.add(ops::Binary{kind}, {y, net.constant(DType::f32, {outputs})});
+    }
+    if (net.pick(0, 1) == 0) net.add(ops::Binary{ops::Binary::add}, {y, net.image({rows, outputs})});
+    EXPECT_EQ(mentions(expect_matches_reference(net, net.tolerance()), "gemm i8"), is_centred);
+  }
+}
+
 TEST(Convolution, PrunedWeights) {
   for (unsigned seed = 0; seed < 24; seed += case_stride()) {
     SCOPED_TRACE(seed);

@@ -65,6 +65,16 @@ void Finishing::leave_sums() {
   rounds = false;
 }
 
+void Finishing::scale_sums(const Quantization& weights) {
+  scale.resize(channels + kColumnSlack, 1);
+  if (!initial.empty()) bias.resize(channels + kColumnSlack);
+  for (Index i = 0; i < channels; ++i) {
+    if (!initial.empty()) bias[i] = static_cast<float>(bias[i] + initial[i] * scale[i]);
+    scale[i] *= weights.scale_at(i);
+  }
+  initial.clear();
+}
+
 void Finishing::repeat(Index times) {
   repeat_array(initial, channels, times);
   for (std::vector<float>* values : {&scale, &bias, &residual_weights, &slope}) repeat_array(*values, channels, times);

@@ -52,6 +52,8 @@ struct Finishing {
 
   // Does no requantisation, so that another layer can.
   void leave_sums();
+  // For float sums that come without the scales of their weights.
+  void scale_sums(const Quantization& weights);
   // Makes the arrays serve `times` pixels side by side.
   void repeat(Index times);
   std::vector<float> initial_floats() const;

@@ -34,6 +34,8 @@ class GemmLayer : public Layer {
     out = conv.out;
     own_format = format_of(builder.graph[finishing_.result]);
     demand = demand_for(builder.graph, gemm_, conv, kind_);
+    if (kind_ == WeightKind::i8_floats)
+      finishing_.scale_sums(builder.graph[conv.filter].constant->stored().quantization);
 
     const Index lane_macs = conv.macs() / out.channels * round_up(out.channels, table_.lanes);
     const std::vector<Product> products = split_into_products(
@@ -50,7 +52,7 @@ class GemmLayer : public Layer {
                  merged > 1 ? text(" by ", merged, " pixels") : "", finishing_.name);
     macs = conv.macs();
     first_weights = passes_.front().matrix->memory_of({0, passes_.front().matrix->columns});
-    if (kind_ > WeightKind::f16) arithmetic = conv.numerics == Numerics::shorts ? Arithmetic::int16 : Arithmetic::int8;
+    if (!takes_floats(kind_)) arithmetic = conv.numerics == Numerics::shorts ? Arithmetic::int16 : Arithmetic::int8;
     // Each thread reads all of what is not split. Weights are only read, so they are cheaper to share than activations.
     splits_channels = weight_bytes > 4 * in.pixels() * in.channels * size_of(demand.format.storage);
     // Weights that do not stay in the cache need many pixels to pay for each trip through them.

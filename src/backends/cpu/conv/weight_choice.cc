@@ -20,6 +20,17 @@ bool fits_nibble_kernel(const Graph& graph, const Convolution& conv) {
          (varying == nullptr || (varying->block_size % kernels::kNibbleBlock == 0 && varying->zero_points.empty()));
 }
 
+// Weights that a DEQUANTIZE makes of small integers stay those, if their scales can wait for the sums.
+bool stays_in_bytes(const Builder& builder, const Convolution& conv) {
+  const Constant::Stored& stored = builder.graph[conv.filter].constant->stored();
+  if (!conv.is_matrix || conv.weight_count() <= kFewWeights || may_skip_zeros(builder, conv)) return false;
+  if ((stored.type != DType::i8 && stored.type != DType::i4) || stored.quantization.zero_point != 0) return false;
+  const VaryingScales* varying = stored.quantization.varying.get();
+  if (varying == nullptr) return true;
+  return varying->block_size == 0 && varying->zero_points.empty() && stored.shape[varying->axis] == conv.out.channels &&
+         dense_strides(stored.shape)[varying->axis] == conv.strides.output;
+}
+
 // Whether 16-bit activations times these weights always fit 32 bits.
 bool sums_of_shorts_fit(const Tensor& filter, const Convolution& conv) {
   constexpr Index kLimit = 65535;
@@ -71,6 +82,7 @@ WeightKind choose_weights(const Builder& builder, const Convolution& conv) {
   const kernels::GemmKernels& gemm = *builder.kernels.gemm;
   const bool wide = conv.weight_count() <= kFewWeights && conv.batch * conv.out.pixels() >= 24;
   if (conv.numerics == Numerics::real) {
+    if (stays_in_bytes(builder, conv)) return WeightKind::i8_floats;
     // Arm widens halves in the pipes that multiply, so there they pay only where few pixels share them.
     const bool floats = wide || (builder.kernels.isa >= Isa::neon && conv.batch * conv.out.pixels() >= 24);
     const bool halves = filter.constant->stored().type == DType::f16 ? !floats : builder.options.half_weights;

@@ -54,6 +54,8 @@ SLIPSTREAM_INLINE auto load_stored(const TileWeights<kVectors>& weights, uint8x8
                  : "=&w"(centred)
                  : "m"(*reinterpret_cast<const Bytes*>(from)), "w"(zero));
     return centred;
+  } else if constexpr (Weights::kBytes == 4) {
+    return load_raw<uint32_t>(from);
   } else {
     return load_raw<std::conditional_t<Weights::kBytes == kVectorBytes, U8, uint8x8_t>>(from);
   }

@@ -16,8 +16,8 @@ Index spin(WeightKind kind, Index rounds) {
 extern const GemmKernels gemm_kernels = {
     .panel_columns = kPanelColumns,
     .halves_are_fast = true,
-    .multiply = {multiply_floats, multiply_halves, multiply_short_pairs, multiply_signed_pairs, multiply_unsigned_pairs,
-                 nullptr, multiply_nibbles},
+    .multiply = {multiply_floats, multiply_halves, multiply_byte_floats, multiply_short_pairs, multiply_signed_pairs,
+                 multiply_unsigned_pairs, nullptr, multiply_nibbles},
     .spin = spin,
     .byte_storage = Storage::i8,
     .splits_pairs = true,

@@ -7,6 +7,7 @@ namespace slipstream::kernels::neon {
 
 void multiply_floats(const GemmCall& call) { multiply<ByLane<FloatWeights>>(call); }
 void multiply_halves(const GemmCall& call) { multiply<ByLane<HalfWeights>>(call); }
+void multiply_byte_floats(const GemmCall& call) { multiply<ByLane<ByteFloatWeights>>(call); }
 void multiply_nibbles(const GemmCall& call) { multiply<ArmNibbleWeights>(call); }
 
 }  // namespace slipstream::kernels::neon

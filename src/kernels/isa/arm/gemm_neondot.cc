@@ -17,8 +17,8 @@ void multiply_nibbles(const GemmCall& call) { multiply<ArmNibbleWeights>(call); 
 extern const GemmKernels gemm_kernels = {
     .panel_columns = kPanelColumns,
     .halves_are_fast = true,
-    .multiply = {neon::multiply_floats, neon::multiply_halves, neon::multiply_short_pairs, neon::multiply_signed_pairs,
-                 nullptr, multiply<ByLane<QuadWeights>>, multiply_nibbles},
+    .multiply = {neon::multiply_floats, neon::multiply_halves, neon::multiply_byte_floats, neon::multiply_short_pairs,
+                 neon::multiply_signed_pairs, nullptr, multiply<ByLane<QuadWeights>>, multiply_nibbles},
     .spin = spin,
     .byte_storage = Storage::i8,
     .splits_pairs = true,

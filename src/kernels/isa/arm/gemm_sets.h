@@ -8,6 +8,7 @@ namespace slipstream::kernels {
 namespace neon {
 void multiply_floats(const GemmCall& call);
 void multiply_halves(const GemmCall& call);
+void multiply_byte_floats(const GemmCall& call);
 void multiply_short_pairs(const GemmCall& call);
 void multiply_signed_pairs(const GemmCall& call);
 void multiply_unsigned_pairs(const GemmCall& call);
