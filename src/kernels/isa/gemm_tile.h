@@ -119,6 +119,9 @@ SLIPSTREAM_INLINE constexpr bool outruns_weights(int rows, int vectors) {
   return kLanes == 16 && rows >= 4 && vectors >= 3;
 }
 
+// Weights that need unpacking take so many instructions that one row has too few loads under way to keep memory busy.
+SLIPSTREAM_INLINE constexpr bool lags_memory(int rows) { return kLanes == 8 && rows == 1; }
+
 // A tile with few rows spans several panels, to have enough sums in flight.
 template <int kVectors>
 struct TileWeights {
@@ -133,6 +136,12 @@ struct TileWeights {
     constexpr int kStepsAhead = 8;
     const int step = kPerPanel * bytes;
     SLIPSTREAM_UNROLL for (int byte = 0; byte < step; byte += 64) __builtin_prefetch(first + kStepsAhead * step + byte);
+  }
+  SLIPSTREAM_INLINE void fetch_next_tile(int bytes) const {
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; v += kPerPanel) {
+      SLIPSTREAM_UNROLL for (int byte = 0; byte < kPerPanel * bytes; byte += 64)
+          __builtin_prefetch(vector(v + kVectors, bytes) + byte, 0, 2);
+    }
   }
   SLIPSTREAM_INLINE void advance(int bytes) { first += kPerPanel * bytes; }
 };
@@ -219,6 +228,8 @@ SLIPSTREAM_INLINE void accumulate(Weights, typename Weights::Sum (&sums)[kRows][
       }
     }
     if (kStreamsWeights<Weights, kRows, kVectors> && place >= 0) weights.fetch_ahead(Weights::kBytes);
+    if constexpr (lags_memory(kRows) && std::is_same_v<Weights, ByteFloatWeights>)
+      weights.fetch_next_tile(Weights::kBytes);
     weights.advance(Weights::kBytes);
     if (place <= 0) (__builtin_prefetch(ahead, 0, 2), ...);
     ((ahead += Fetcher::kBytesPerStep), ...);
@@ -237,6 +248,7 @@ SLIPSTREAM_INLINE void add_nibble_blocks(F32 (&sums)[kRows][kAll], const GemmCal
     SLIPSTREAM_EACH_IN_TILE partial[r][v] = I32{};
     for (const Index end = k + kNibbleBlock; k != end; weights.advance(kVectorBytes)) {
       if constexpr (outruns_weights(kRows, kAll) && kFirst == 0) weights.fetch_ahead(kVectorBytes);
+      if constexpr (lags_memory(kRows)) weights.fetch_next_tile(kVectorBytes);
       SLIPSTREAM_UNROLL for (int shift = 0; shift < 8; shift += 4, k += 4) {
         U8 w[kVectors];
         SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
@@ -254,6 +266,7 @@ SLIPSTREAM_INLINE void add_nibble_blocks(F32 (&sums)[kRows][kAll], const GemmCal
         sums[r][kFirst + v] = fma(to_float(total_of_small_quads(partial[r][v])), scale, sums[r][kFirst + v]);
       }
     }
+    if constexpr (lags_memory(kRows)) weights.fetch_next_tile(kVectorBytes / 2);
     weights.advance(kVectorBytes / 2);
   }
 }
