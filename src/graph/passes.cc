@@ -12,6 +12,7 @@ void simplify(Graph& graph) {
   fuse_dilation(graph);
   fuse_normalization(graph);
   fuse_softmax(graph);
+  fuse_prelu(graph);
   fuse_attention(graph);
   defer_rearrangements(graph);
   // Channels are now the last axis in more places.

@@ -39,6 +39,9 @@ void fuse_normalization(Graph& graph);
 // exp(x - max x) / sum becomes Softmax.
 void fuse_softmax(Graph& graph);
 
+// A parametric ReLU as PyTorch spells it, from two rectifiers, becomes one operator.
+void fuse_prelu(Graph& graph);
+
 // MatMul, scale, mask, Softmax, MatMul: Attention.
 void fuse_attention(Graph& graph);
 
@@ -49,7 +52,7 @@ void defer_rearrangements(Graph& graph);
 // A Pad joins the window of the convolution or pooling after it, and a crop that of the transposed convolution before.
 void fold_padding(Graph& graph);
 
-// A Clamp, or a minimum or maximum with a scalar, becomes its producer's activation.
+// A Clamp, or a minimum or maximum with a scalar, becomes its producer's activation, or else a Clamp.
 void fold_clamps(Graph& graph);
 
 // A pointwise convolution runs before an enlargement, on fewer pixels.
@@ -67,9 +70,9 @@ void widen_short_broadcasts(Graph& graph);
 using Remember = std::function<ConstantPtr(const ConstantPtr& source, const std::string& key,
                                            const std::function<ConstantPtr()>& make)>;
 
-// Channels that are the same in every pixel, as after the global pooling of a pyramid, pass through a pointwise
-// convolution once, and are added to the rest.
-void split_uniform_channels(Graph& graph, const Remember& remember);
+// Channels that are enlarged before they join others, as in a feature pyramid, pass through a pointwise convolution
+// while they are small, and are then added to the rest.
+void split_enlarged_channels(Graph& graph, const Remember& remember);
 
 // Channels to which a convolution gives only zero weights, as training leaves many, are not computed by the convolution
 // and the depthwise one before it.

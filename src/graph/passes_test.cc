@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <limits>
 #include <set>
 
@@ -224,6 +225,28 @@ TEST_F(Passes, UniformChannelsAreConvolvedOnce) {
   EXPECT_EQ(expect_matches_reference(t, {.absolute = 2e-6}).find("resize"), std::string::npos);
 }
 
+TEST_F(Passes, EnlargedChannelsAreConvolvedWhileSmall) {
+  const auto enlarged = [&](ops::Resize::Kind kind, Index height, Index width) {
+    return t.add(ops::Resize{kind}, {t.input(f32, {2, height, width, 32}), t.integers({4, 6})});
+  };
+  const TensorId joined =
+      t.add(ops::Concat{3}, {enlarged(ops::Resize::nearest, 2, 3), t.input(f32, {2, 4, 6, 5}),
+                             enlarged(ops::Resize::bilinear, 1, 1), enlarged(ops::Resize::bilinear, 2, 2)});
+  for (const Index outputs : {7, 9}) {
+    t.add(ops::Conv2D{{}, {.min = 0}}, {joined, t.constant(f32, {outputs, 1, 1, 101}), t.constant(f32, {outputs})});
+  }
+  EXPECT_EQ(expect_matches_reference(t, {.absolute = 1e-5}).find("concat"), std::string::npos);
+}
+
+TEST_F(Passes, PreluFromTwoRectifiers) {
+  for (const float sign : {-1.0F, -2.0F}) {
+    t = TestGraph(1);
+    const TensorId x = t.input(f32, {2, 3, 5}), negative = t.add(Binary{Binary::mul, {.min = 0}}, {x, number(sign)});
+    binary(Binary::sub, t.add(ops::Clamp{.min = 0}, {x}), binary(Binary::mul, negative, t.constant(f32, {3, 1})));
+    EXPECT_EQ(simplified(t).nodes.size(), sign == -1 ? 1U : 4U);
+  }
+}
+
 TEST_F(Passes, LayerNormWithFlatStatistics) {
   const TensorId x = t.input(f32, {1, 6, 8}), mean = reduce(Reduce::mean, x, {0, 2}, false);
   const TensorId squares = binary(Binary::squared_difference, x, reshape(mean, {1, 6, 1}));
@@ -315,6 +338,25 @@ TEST_F(Passes, AttentionWithStackedHeadsAndACap) {
     const Graph graph = simplified(t, {.absolute = 1e-6});
     EXPECT_EQ(count<ops::Attention>(graph), 1);
     EXPECT_EQ(count<ops::Transpose>(graph), 1);  // Of the result.
+  }
+}
+
+// CpuAcc adds the mask in float, as the model does. The conditions hide every key from some of the queries.
+TEST_F(Passes, AttentionWithFilledAndAddedMasks) {
+  constexpr float kLowest = std::numeric_limits<float>::lowest();
+  for (unsigned seed = 0; seed < 24; ++seed) {
+    SCOPED_TRACE(seed);
+    t = TestGraph(seed);
+    const float fill = std::array{kLowest, -1e9F, -30.0F}[seed % 3];
+    const bool adds_before = seed / 3 % 4 == 1, adds_after = seed / 3 % 4 == 2;
+    TensorId x = t.add(ops::MatMul{}, {t.input(f32, {2, 3, 9, 4}), t.input(f32, {2, 3, 4, 2})});
+    if (adds_before) x = binary(Binary::add, t.input(f32, {3, 9, 2}), x);
+    const TensorId condition = t.input(DType::boolean, {2, 1, 9, 2});
+    x = t.add(ops::Select{}, {condition, seed < 12 ? x : number(fill), seed < 12 ? number(fill) : x}, f32);
+    if (adds_after) x = binary(Binary::add, x, t.input(f32, {2, 1, 1, 2}));
+    t.add(ops::MatMul{}, {t.add(ops::Softmax{}, {x}), t.input(f32, {2, 3, 2, 5})});
+    const bool fuses = fill == kLowest || (fill == -1e9F && !adds_after);
+    EXPECT_EQ(expect_matches_reference(t, {.absolute = 2e-6}).find("attention") != std::string::npos, fuses);
   }
 }
 

@@ -77,6 +77,28 @@ TEST(Attention, InfiniteMasks) {
   expect_matches_reference(t, {.absolute = 3e-6});
 }
 
+// One projection holds all three, either one after the other or head by head.
+TEST(Attention, ReadsSlicesOfAJointProjectionInPlace) {
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph t(seed);
+    const int32_t length = t.one_of({1, 3, 21}), heads = 3, depth = 5;
+    const bool by_head = seed % 2 == 0;
+    const TensorId joint =
+        t.input(f32, by_head ? Dims{2, length, heads, Index{3} * depth} : Dims{2, length, 3, Index{heads} * depth});
+    const auto part = [&](int32_t number) {
+      TensorId x =
+          by_head ? t.add(ops::Slice{}, {joint, t.integers({0, 0, 0, number * depth}), t.integers({-1, -1, -1, depth})})
+                  : t.add(ops::Slice{}, {joint, t.integers({0, 0, number, 0}), t.integers({-1, -1, 1, -1})});
+      if (number < 2 && t.pick(0, 1) == 0)
+        x = t.add(ops::Binary{ops::Binary::mul}, {x, t.constant(f32, {}, {}, {0.5, 2})});
+      return t.add(ops::Reshape{{2, length, heads, depth}}, {x});
+    };
+    t.add(Attention{}, {part(0), part(1), part(2), kNoTensor});
+    EXPECT_EQ(expect_matches_reference(t, {.absolute = 3e-6}), "attention\n");
+  }
+}
+
 // One head of keys and values, shared by several of queries.
 void attend_to_cache(TestGraph& t, Index heads, Index queries, Index keys, Index depth, TensorId mask) {
   const Attention op{.key = any_layout(t), .value = any_layout(t)};

@@ -66,7 +66,7 @@ class CpuBackend : public Backend {
     const passes::Remember remember = [&](const ConstantPtr& source, const std::string& key, const auto& make) {
       return *context.weights.get<ConstantPtr>(source, key, make);
     };
-    passes::split_uniform_channels(share, remember);
+    passes::split_enlarged_channels(share, remember);
     passes::drop_ignored_channels(share, remember);
     context.weights.expect(weight_bytes(share));
     cpu::Builder builder(std::move(share), kernels_, options_, context);

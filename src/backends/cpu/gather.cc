@@ -38,24 +38,25 @@ struct Lookup {
 
   // Where each picked run starts within its own [extents..., run], in units of `unit` per element.
   void find_offsets(const void* indices, Index unit, Index* offsets) const {
-    if (extents.size() == 1 && index_type == DType::i32) {  // The usual case, in a loop that keeps to registers.
-      const Index extent = extents[0], step = run * unit;
+    const auto find = [&](auto axes, auto next_index) {
+      // Copies, which stay in registers.
+      const Dims limits = extents;
+      const Index step = run * unit;
       for (Index pick = 0, count = batches * picks; pick < count; ++pick) {
-        offsets[pick] = checked_index(static_cast<const int32_t*>(indices)[pick], extent) * step;
+        Index place = 0;
+        for (int axis = 0; axis < axes; ++axis)
+          place = place * limits[axis] + checked_index(next_index(), limits[axis]);
+        offsets[pick] = place * step;
       }
-      return;
+    };
+    if (index_type != DType::i32) {
+      return find(extents.size(),
+                  [&, position = Index{0}]() mutable { return integer_at(indices, index_type, position++); });
     }
-    Index position = 0;
-    for (Index pick = 0; pick < batches * picks; ++pick) {
-      Index place = 0;
-      for (const Index extent : extents) {
-        const Index index = index_type == DType::i32 ? static_cast<const int32_t*>(indices)[position]
-                                                     : integer_at(indices, index_type, position);
-        place = place * extent + checked_index(index, extent);
-        ++position;
-      }
-      offsets[pick] = place * run * unit;
-    }
+    const auto next_word = [word = static_cast<const int32_t*>(indices)]() mutable { return *word++; };
+    if (extents.size() == 1) return find(std::integral_constant<int, 1>{}, next_word);
+    if (extents.size() == 3) return find(std::integral_constant<int, 3>{}, next_word);  // As torch.gather is converted.
+    find(extents.size(), next_word);
   }
 
   // Calls `body(slab, first offset, count, first run of the result)` for stretches that cover `range` of the runs.

@@ -1,5 +1,5 @@
 // Products whose right side is a batch of matrices, or is known only at run time. Quantised ones run in float on
-// centred values.
+// centred values, and dynamic-range ones on their real weights.
 #include <algorithm>
 #include <cstring>
 
@@ -129,7 +129,10 @@ void multiply_block(const Product& product, const Frame& frame, Index matrix, Ra
 bool accepts(const Graph& graph, const Node& node) {
   if (!node.is<ops::MatMul>() && !node.is<ops::FullyConnected>()) return false;
   const Tensor &left = graph.input(node), &right = graph.input(node, 1), &output = graph.output(node);
-  if (left.type == DType::f32) return right.type == DType::f32 && output.type == DType::f32;
+  if (left.type == DType::f32) {
+    const bool is_dynamic = node.is<ops::MatMul>() && right.constant && right.type == DType::i8 && right.quantization;
+    return (right.type == DType::f32 || is_dynamic) && output.type == DType::f32;
+  }
   return !node.has_input(2) && is_affine(left) && is_affine(right) && is_affine(output);
 }
 
@@ -144,9 +147,15 @@ Side describe_side(const Tensor& tensor, bool depth_is_last, const Dims& batch) 
   return side;
 }
 
-Product describe(const Builder& builder, const Node& node) {
-  const Tensor &left = builder.graph.input(node), &right = builder.graph.input(node, 1),
-               &output = builder.graph.output(node);
+Tensor as_multiplied(const Builder& builder, const Tensor& left, const Tensor& right) {
+  if (left.type != DType::f32 || right.type == DType::f32) return right;
+  const std::string key = text("real ", right.shape, ' ', fingerprint(right.quantization));
+  const auto widen = [&] { return Constant::widening(right.constant, right.shape, right.quantization); };
+  return {DType::f32, right.shape, {}, *builder.weights.get<ConstantPtr>(right.constant, key, widen)};
+}
+
+Product describe(const Builder& builder, const Node& node, const Tensor& right) {
+  const Tensor &left = builder.graph.input(node), &output = builder.graph.output(node);
   const auto* matmul = node.as<ops::MatMul>();
   const bool right_depth_is_last = matmul == nullptr || matmul->transpose_b;
   Dims batch;
@@ -173,15 +182,22 @@ Product describe(const Builder& builder, const Node& node) {
 }
 
 void pack_constant(const Builder& builder, const Tensor& right, Product& product) {
-  const Index matrices = right.count() / (product.depth * product.columns),
+  const Index count = product.depth * product.columns, matrices = right.count() / count,
               floats = product.depth * product.padded_columns();
   const std::string layout = text("batch ", builder.kernels.isa, ' ', product.depth, 'x', product.columns, ' ',
                                   product.right.depth_is_last, ' ', right.type, ' ', product.right.format.zero);
   product.packed = builder.weights.get<Buffer>(right.constant, layout, [&] {
     Buffer packed = Buffer::zeroed(4 * matrices * floats);
+    const Constant::Stored& stored = right.constant->stored();
+    std::vector<float> widened(stored.type != right.type ? count : 0);
     for (Index i = 0; i < matrices; ++i) {
-      pack_columns(product, right.constant->as<std::byte>() + i * right.bytes() / matrices, {0, product.columns},
-                   packed.as<float>() + i * floats);
+      const std::byte* matrix = reinterpret_cast<const std::byte*>(widened.data());
+      if (widened.empty()) {
+        matrix = right.constant->as<std::byte>() + i * right.bytes() / matrices;
+      } else {
+        read_reals(*builder.kernels.convert, stored, i * count, count, widened.data());
+      }
+      pack_columns(product, matrix, {0, product.columns}, packed.as<float>() + i * floats);
     }
     return packed;
   });
@@ -190,9 +206,10 @@ void pack_constant(const Builder& builder, const Tensor& right, Product& product
 void build(Builder& builder, NodeId id) {
   const Node& node = builder.node(id);
   if (!accepts(builder.graph, node)) return;
-  Product product = describe(builder, node);
+  const Tensor right = as_multiplied(builder, builder.graph.input(node), builder.graph.input(node, 1));
+  Product product = describe(builder, node, right);
   Step step{.kernel = "matmul", .inputs = node.inputs, .outputs = node.outputs};
-  if (const Tensor& right = builder.graph.input(node, 1); right.constant) {
+  if (right.constant) {
     pack_constant(builder, right, product);
     step.inputs[1] = kNoTensor;
     step.weight_bytes = product.packed->size();

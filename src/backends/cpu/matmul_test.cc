@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "backends/reference/reference_backend.h"
 #include "testing/case_stride.h"
 #include "testing/test_graph.h"
 
@@ -19,6 +20,27 @@ TEST(MatMul, BatchesAndTransposes) {
     const TensorId b = test.pick(0, 1) == 0 ? test.constant(type, right, scales) : test.input(type, right, scales);
     test.add(op, {test.input(type, left, test.quantization(type, 1)), b}, type, test.quantization(type, 8));
     expect_matches_reference(test, {0x1p-24 * 8 * static_cast<double>(depth), 0, type == DType::i16 ? 1 : 0});
+  }
+}
+
+TEST(MatMul, DynamicRangeBatchesRunOnTheRealWeights) {
+  for (unsigned seed = 0; seed < 8; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph test(seed);
+    const ops::MatMul op{.transpose_b = seed % 2 == 0};
+    VaryingScales varying{.scales = std::vector<float>(21), .zero_points = {}, .axis = op.transpose_b ? 1 : 2};
+    for (float& scale : varying.scales) scale = static_cast<float>(test.real(0.002, 0.008));
+    const Quantization scales{varying.scales[0], 0, seed < 4 ? std::make_shared<VaryingScales>(varying) : nullptr};
+    const TensorId weights = test.constant(DType::i8, op.transpose_b ? Dims{3, 21, 10} : Dims{3, 10, 21}, scales);
+    test.add(op, {test.input(DType::f32, {2, 3, 7, 10}), weights});
+    const Graph graph = test.finished();
+    const Outcome actual = run_guarded(*make_cpu_backend({}), graph, test.input_values, 1);
+    EXPECT_EQ(actual.kernels, std::vector<std::string>{"matmul"});
+
+    Graph real = graph;
+    const Tensor& stored = graph[weights];
+    real[weights] = {DType::f32, stored.shape, {}, Constant::widening(stored.constant, stored.shape, scales)};
+    expect_close(graph, actual, run_guarded(*make_reference_backend(), real, test.input_values, 1), {.absolute = 2e-6});
   }
 }
 

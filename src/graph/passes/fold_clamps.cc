@@ -48,14 +48,17 @@ bool fold_clamp(Rewriter& graph, const Node& node) {
   if (!graph.same_encoding(input, output) || (graph[input].type != DType::f32 && !graph[input].quantization)) {
     return false;
   }
-  if (graph.producer(input) == nullptr || !graph.has_one_reader(input)) return false;
-  Node fused = *graph.producer(input);
-  ops::Clamp* activation = activation_of(fused);
-  if (activation == nullptr) return false;
-  const auto [min, max] = clamp->bounds;
-  *activation = {std::clamp(activation->min, min, max), std::clamp(activation->max, min, max)};
-  fused.outputs = {output};
-  graph.emit(std::move(fused));
+  if (graph.producer(input) != nullptr && graph.has_one_reader(input)) {
+    Node fused = *graph.producer(input);
+    if (ops::Clamp* activation = activation_of(fused)) {
+      const auto [min, max] = clamp->bounds;
+      *activation = {std::clamp(activation->min, min, max), std::clamp(activation->max, min, max)};
+      fused.outputs = {output};
+      graph.emit(std::move(fused));
+      return true;
+    }
+  }
+  graph.emit({clamp->bounds, {input}, {output}});
   return true;
 }
 

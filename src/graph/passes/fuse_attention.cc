@@ -1,4 +1,5 @@
 #include <cmath>
+#include <limits>
 
 #include "graph/passes.h"
 #include "graph/passes/axes.h"
@@ -7,12 +8,21 @@
 namespace slipstream::passes {
 namespace {
 
-// softmax(scale x product + mask), where the scaled product may be capped.
+// What hides scores: a tensor that is added to them, or a condition on which they give way to a very low number.
+struct Mask {
+  TensorId operand;
+  Dims masked_shape;  // What it was broadcast to.
+  std::optional<float> fill = {};
+  bool fills_where_true = false;
+};
+
+// softmax(masks(scale x product)), where the scaled product may be capped.
 struct Scores {
   const Node* product = nullptr;
   float scale = 1, logit_cap = 0;
-  TensorId mask = kNoTensor;
-  Dims masked_shape = {};  // What the mask was broadcast to.
+  std::vector<Mask> masks = {};  // The last to be applied comes first.
+
+  bool takes_another_mask() const { return masks.size() < 2 && scale == 1 && logit_cap == 0; }
 };
 
 Dims leading_axes(Dims shape) {
@@ -49,8 +59,15 @@ const Node* private_producer(const Rewriter& graph, TensorId id, const Dims& sco
   }
 }
 
+// Adding a number does the same as putting it in a score's place, if it swallows any score. A smaller one still leaves
+// no weight, so the lowest float can stand in for it, unless another mask is held against it afterwards.
+std::optional<float> swallowing_fill(std::optional<float> fill, bool is_last_mask) {
+  if (fill && *fill <= -1e30F) return fill;
+  return fill && *fill <= -1e9F && is_last_mask ? std::optional(std::numeric_limits<float>::lowest()) : std::nullopt;
+}
+
 std::optional<Scores> find_scores(const Rewriter& graph, TensorId id, const Dims& shape, Scores scores) {
-  constexpr int kMostSteps = 6;
+  constexpr int kMostSteps = 7;
   for (int step = 0; step < kMostSteps; ++step) {
     const Node* node = private_producer(graph, id, shape);
     if (node == nullptr) break;
@@ -65,14 +82,21 @@ std::optional<Scores> find_scores(const Rewriter& graph, TensorId id, const Dims
       id = node->inputs[0];
       continue;
     }
+    if (node->is<ops::Select>() && scores.takes_another_mask()) {
+      const bool fills_where_true = graph.scalar(node->inputs[1]).has_value();
+      const auto fill = swallowing_fill(graph.scalar(node->inputs[fills_where_true ? 1 : 2]), scores.masks.empty());
+      if (!fill) break;
+      scores.masks.push_back({node->inputs[0], graph.shape(node->outputs[0]), fill, fills_where_true});
+      id = node->inputs[fills_where_true ? 2 : 1];
+      continue;
+    }
     const auto* binary = node->as<ops::Binary>();
     if (binary == nullptr || binary->activation != ops::Clamp{}) break;
     const TensorId a = node->inputs[0], b = node->inputs[1];
-    if (binary->kind == ops::Binary::add && scores.mask == kNoTensor && scores.scale == 1 && scores.logit_cap == 0) {
-      scores.masked_shape = graph.shape(node->outputs[0]);
-      scores.mask = b;
+    if (binary->kind == ops::Binary::add && scores.takes_another_mask()) {
+      scores.masks.push_back({b, graph.shape(node->outputs[0])});
       if (auto found = find_scores(graph, a, shape, scores)) return found;
-      scores.mask = a;
+      scores.masks.back().operand = a;
       id = b;
     } else if (binary->kind == ops::Binary::div && graph.scalar(b)) {
       scores.scale /= *graph.scalar(b);
@@ -90,8 +114,8 @@ std::optional<Scores> find_scores(const Rewriter& graph, TensorId id, const Dims
 // Heads that share their keys may be stacked as the rows of one product, and are then taken apart to add the mask.
 Index stacked_heads(const Rewriter& graph, const Scores& scores) {
   const Index rows = rows_of(graph.shape(scores.product->outputs[0]));
-  if (scores.mask == kNoTensor || rows % rows_of(scores.masked_shape) != 0) return 1;
-  return rows / rows_of(scores.masked_shape);
+  const Index masked_rows = scores.masks.empty() ? rows : rows_of(scores.masks.back().masked_shape);
+  return rows % masked_rows == 0 ? rows / masked_rows : 1;
 }
 
 // [batch, heads, queries, keys]. Where the two are one axis, the query's history tells them apart, and the transposes
@@ -102,7 +126,8 @@ Dims shape_with_heads(const Rewriter& graph, const Scores& scores, Index stacked
   const Index all_heads = elements(leading_axes(product)) * stacked;
   Index heads = (product.size() > 2 ? product[product.size() - 3] : 1) * stacked;
   if (query.size() == 4 && query[0] * query[1] == all_heads && query[1] % stacked == 0) heads = query[1];
-  if (const Dims& masked = scores.masked_shape; masked.size() > 3 && masked[masked.size() - 3] % stacked == 0) {
+  if (const Dims masked = scores.masks.empty() ? Dims{} : scores.masks.back().masked_shape;
+      masked.size() > 3 && masked[masked.size() - 3] % stacked == 0) {
     if (all_heads % masked[masked.size() - 3] == 0) heads = masked[masked.size() - 3];
   }
   return {all_heads / heads, heads, rows_of(product) / stacked, product.back()};
@@ -115,6 +140,28 @@ TensorId by_head(Rewriter& graph, TensorId id, Index batch, Index heads, bool sw
   return swap ? graph.transpose(id, {0, 1, 3, 2}) : id;
 }
 
+// The one tensor to add to scores of this shape, or kNoTensor for none. Nothing if a mask does not fit the shape.
+std::optional<TensorId> combined_mask(Rewriter& graph, const Scores& scores, const Dims& shape) {
+  const TensorId like = scores.product->outputs[0];
+  const auto number = [&](float x) { return graph.add({DType::f32, {}, {}, Constant::copying(&x, DType::f32, {})}); };
+  TensorId total = kNoTensor;
+  for (auto mask = scores.masks.rbegin(); mask != scores.masks.rend(); ++mask) {
+    const Dims& full = mask->masked_shape;
+    const auto own = operand_after_reshape(with_rank(graph.shape(mask->operand), full.size()), full, shape);
+    if (!own) return std::nullopt;
+    const TensorId operand = graph.reshape(mask->operand, *own);
+    const Dims both = total == kNoTensor ? *own : broadcast(*own, graph.shape(total));
+    if (mask->fill) {
+      std::vector<TensorId> inputs = {operand, number(*mask->fill), total == kNoTensor ? number(0) : total};
+      if (!mask->fills_where_true) std::swap(inputs[1], inputs[2]);
+      total = graph.emit(ops::Select{}, std::move(inputs), like, both);
+    } else {
+      total = total == kNoTensor ? operand : graph.emit(ops::Binary{ops::Binary::add}, {total, operand}, like, both);
+    }
+  }
+  return total;
+}
+
 bool fuse_products(Rewriter& graph, const Node& node) {
   if (!is_plain_product(graph, node)) return false;
   const Dims weights = graph.shape(node.inputs[0]);
@@ -125,13 +172,8 @@ bool fuse_products(Rewriter& graph, const Node& node) {
 
   const Index stacked = stacked_heads(graph, *scores);
   const Dims shape = shape_with_heads(graph, *scores, stacked);
-  TensorId mask = scores->mask;
-  if (mask != kNoTensor) {
-    const Dims& full = scores->masked_shape;
-    const auto mask_shape = operand_after_reshape(with_rank(graph.shape(mask), full.size()), full, shape);
-    if (!mask_shape) return false;
-    mask = graph.reshape(mask, *mask_shape);
-  }
+  const std::optional<TensorId> mask = combined_mask(graph, *scores, shape);
+  if (!mask) return false;
   const Node& product = *scores->product;
   const TensorId query = by_head(graph, product.inputs[0], shape[0], shape[1], false);
   const TensorId key =
@@ -147,7 +189,7 @@ bool fuse_products(Rewriter& graph, const Node& node) {
                                  .key = kHeadsFirst,
                                  .value = kHeadsFirst};
   const TensorId output = node.outputs[0];
-  const TensorId result = graph.emit(attention, {query, key, value, mask}, output,
+  const TensorId result = graph.emit(attention, {query, key, value, *mask}, output,
                                      {shape[0], shape[2], shape[1], graph[output].shape.back()});
   graph.replace(output, graph.transpose(result, {0, 2, 1, 3}));
   return true;
