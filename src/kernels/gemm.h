@@ -89,6 +89,13 @@ struct TileKernels {
 // Exchanges a lane of multiply_byte_groups with the output that it has in the first turn.
 constexpr Index group_lane_of_bytes(Index lane) { return lane % 4 * 4 + lane / 4; }
 
+// For many rows, i4_blocks are better unpacked once, to panels that have a signed byte for each weight.
+struct UnpackingKernels {
+  void (*unpack)(const std::byte* weights, Index columns, Index depth, std::byte* to);
+  void (*multiply)(const GemmCall& call);
+};
+constexpr Index kUnpackedBlockBytes = kNibbleBlock + 2;
+
 struct GemmKernels {
   Index panel_columns;
   bool halves_are_fast;
@@ -98,6 +105,7 @@ struct GemmKernels {
   Index (*spin)(WeightKind kind, Index rounds);
 
   const SkippingKernels* skipping = nullptr;
+  const UnpackingKernels* unpacking = nullptr;
   // For f32 and i8_quads, where columns come in groups that read as many channels as they make, and that divide a
   // vector. A segment is one tap, and `segment_steps` are the steps in one group. Each vector of columns has that many
   // vectors of weights, its turns, and the last overlaps the one before it. In turn t, lane l has the weight from

@@ -30,14 +30,19 @@ Index columns_within(Index budget, Index column_bytes, Index panel_columns) {
   return std::max<Index>(1, budget / column_bytes / panel_columns) * panel_columns;
 }
 
-kernels::Storage narrow_storage(const PackedMatrix& matrix) {
-  return matrix.kind == WeightKind::f16 ? kernels::Storage::f16 : kernels::Storage::i8;
+Index widened_column_bytes(const PackedMatrix& matrix) {
+  if (matrix.kind == WeightKind::i4_blocks) return matrix.depth / kernels::kNibbleBlock * kernels::kUnpackedBlockBytes;
+  return 4 * matrix.depth;
 }
 
-Index depth_of(const PackedMatrix& narrow) { return narrow.column_bytes / size_of(narrow_storage(narrow)); }
+bool gains_by_widening(const kernels::Table& kernels, WeightKind kind, Index rows) {
+  if (kind == WeightKind::f16) return rows >= 96 && kernels.lanes >= 16 && !halves_wide_vectors();
+  return rows >= 48 &&
+         (kind == WeightKind::i8_floats || (kind == WeightKind::i4_blocks && kernels.gemm->unpacking != nullptr));
+}
 
 Index widened_columns(const kernels::Table& kernels, const PackedMatrix& matrix) {
-  return columns_within(cache_sizes().level2 / 4, 4 * depth_of(matrix), kernels.gemm->panel_columns);
+  return columns_within(cache_sizes().level2 / 4, widened_column_bytes(matrix), kernels.gemm->panel_columns);
 }
 
 // The bytes of weights that all rows pass before the next ones. Wide panels read them so fast that they must be safe in
@@ -139,11 +144,9 @@ void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kern
 }
 
 Index widening_scratch_bytes(const kernels::Table& kernels, const PackedMatrix& matrix, Index rows) {
-  const bool halves_are_slow = matrix.kind == WeightKind::f16 && kernels.lanes >= 16 && !halves_wide_vectors();
-  const bool pays = (matrix.kind == WeightKind::i8_floats && rows >= 48) || (halves_are_slow && rows >= 96);
-  if (!pays) return 0;
+  if (!gains_by_widening(kernels, matrix.kind, rows)) return 0;
   const Index columns = std::min(widened_columns(kernels, matrix), round_up(matrix.columns, kernels.lanes));
-  const Index bytes = columns * 4 * depth_of(matrix);
+  const Index bytes = columns * widened_column_bytes(matrix);
   return bytes <= cache_sizes().level2 / 2 ? bytes : 0;
 }
 
@@ -152,11 +155,16 @@ void multiply_widened(const kernels::Table& kernels, const PackedMatrix& matrix,
   set_weights(call, matrix);
   skip_columns(call, columns.begin);
   for_each_block(matrix, call, columns, widened_columns(kernels, matrix), [&] {
-    const Index count = round_up(call.columns, kernels.lanes) * depth_of(matrix);
-    kernels.convert->decode(call.weights, 0, {narrow_storage(matrix)}, 1, count, reinterpret_cast<float*>(scratch));
     kernels::GemmCall widened = call;
     widened.weights = scratch;
-    widened.column_bytes = 4 * depth_of(matrix);
+    widened.column_bytes = widened_column_bytes(matrix);
+    if (matrix.kind == WeightKind::i4_blocks) {
+      kernels.gemm->unpacking->unpack(call.weights, call.columns, matrix.depth, scratch);
+      return kernels.gemm->unpacking->multiply(widened);
+    }
+    const kernels::Storage storage = matrix.kind == WeightKind::f16 ? kernels::Storage::f16 : kernels::Storage::i8;
+    const Index count = round_up(call.columns, kernels.lanes) * matrix.depth;
+    kernels.convert->decode(call.weights, 0, {storage}, 1, count, reinterpret_cast<float*>(scratch));
     kernels.gemm->multiply[static_cast<int>(WeightKind::f32)](widened);
   });
 }

@@ -57,7 +57,7 @@ struct MatrixSource {
 
 struct PackedMatrix {
   WeightKind kind;
-  Index columns;
+  Index columns, depth;
   Index column_bytes;
   std::shared_ptr<std::byte> data;
   int32_t weight_zero = 0;
@@ -96,8 +96,8 @@ constexpr Index folded_scale_bytes(Index columns) { return 8 * (columns + kernel
 void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
               std::byte* scratch = nullptr, const kernels::TileKernels* tiles = nullptr);
 
-// Widening bytes, or halves at 512 bits, takes turns from the multipliers. For many rows it pays to widen a block of
-// columns once, into scratch. Returns the bytes that this takes, or 0 if it does not pay.
+// Widening nibbles, bytes to floats, or halves at 512 bits, takes turns from the multipliers. For many rows it pays to
+// widen a block of columns once, into scratch. Returns the bytes that this takes, or 0 if it does not pay.
 Index widening_scratch_bytes(const kernels::Table& kernels, const PackedMatrix& matrix, Index rows);
 // As `multiply`, with the same sums.
 void multiply_widened(const kernels::Table& kernels, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,

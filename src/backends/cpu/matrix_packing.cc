@@ -229,7 +229,7 @@ PackedMatrix pack(const Builder& builder, const kernels::Table& table, const Mat
   const kernels::GemmKernels& gemm = *table.gemm;
   const Index lanes = table.lanes, panel_columns = gemm.panel_columns;
   const Index column_bytes = bytes_per_column(gemm, kind, source.depth);
-  PackedMatrix matrix{kind, source.columns, column_bytes,
+  PackedMatrix matrix{kind, source.columns, source.depth, column_bytes,
                       builder.weights.allocate(checked_multiply(round_up(source.columns, lanes), column_bytes))};
   matrix.skips_zeros = source.meets_zeros;
   const int32_t zero_point = source.tensor.quantization.zero_point;

@@ -68,6 +68,25 @@ constexpr auto multiply_if() -> void (*)(const GemmCall&) {
   }
 }
 
+void unpack_blocks(const std::byte* from, Index columns, Index depth, std::byte* to) {
+  for (Index left = round_up(columns, kLanes); left > 0; left -= kPanelColumns) {
+    const Index step_bytes = 4 * least<Index>(left, kPanelColumns);
+    for (Index block = 0; block < depth / kNibbleBlock; ++block) {
+      for (int word = 0; word < 4; ++word, from += step_bytes, to += 2 * step_bytes) {
+        for (Index i = 0; i < step_bytes; i += kVectorBytes) {
+          store_raw(to + i, unpack_nibbles(from + i, 0));
+          store_raw(to + step_bytes + i, unpack_nibbles(from + i, 4));
+        }
+      }
+      for (Index i = 0; i < step_bytes; i += kVectorBytes, from += kVectorBytes / 2, to += kVectorBytes / 2) {
+        __builtin_memcpy(to, from, kVectorBytes / 2);
+      }
+    }
+  }
+}
+
+constexpr UnpackingKernels kUnpackingKernels = {unpack_blocks, multiply<BlockWeights<true>>};
+
 }  // namespace
 
 extern const GemmKernels gemm_kernels = {
@@ -76,13 +95,14 @@ extern const GemmKernels gemm_kernels = {
     .multiply = {base::multiply_floats, base::multiply_halves, base::multiply_byte_floats,
                  multiply<PairWeights<int16_t>>, multiply<PairWeights<int8_t>>,
                  multiply_if<!kHasByteDot, PairWeights<uint8_t>>(), multiply_if<kHasByteDot, QuadWeights>(),
-                 multiply<NibbleWeights>,
+                 multiply<BlockWeights<false>>,
 #ifdef SLIPSTREAM_HAS_BYTE_PAIRS
                  multiply_i8_guarded, multiply_u8_guarded
 #endif
     },
     .spin = spin<>,
     .skipping = &base::skipping_kernels,
+    .unpacking = &kUnpackingKernels,
     .multiply_float_groups = base::multiply_float_groups,
 #ifdef SLIPSTREAM_HAS_BYTE_GROUPS
     .multiply_byte_groups = multiply_groups<ByteGroups>,

@@ -21,6 +21,17 @@ SLIPSTREAM_INLINE I32 dot_small_quads(I32 partial, U8 a, U8 b) {
 #endif
 }
 
+// The same from nothing.
+SLIPSTREAM_INLINE I32 first_small_quads(U8 a, U8 b) {
+#ifdef SLIPSTREAM_HAS_BYTE_PAIRS
+  I32 products;
+  asm volatile("vpmaddubsw %2, %1, %0" : "=v"(products) : "v"(a), "v"(b));
+  return products;
+#else
+  return dot_small_quads(I32{}, a, b);
+#endif
+}
+
 SLIPSTREAM_INLINE I32 total_of_small_quads(I32 partial) {
   if constexpr (kHasByteDot) return partial;
 #ifdef SLIPSTREAM_HAS_BYTE_PAIRS

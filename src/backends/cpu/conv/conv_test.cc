@@ -282,7 +282,8 @@ TEST(Convolution, Int4Blocks) {
     const TensorId filter =
         test.constant(DType::i4, {outputs, depth}, {blocks.scales[0], 0, std::make_shared<VaryingScales>(blocks)});
     test.add(ops::FullyConnected{.asymmetric_inputs = true},
-             {test.input(DType::f32, {test.pick(1, 20), depth}), filter, test.constant(DType::f32, {outputs})});
+             {test.input(DType::f32, {test.pick(1, 20) + (seed % 3 == 0 ? 47 : 0), depth}), filter,
+              test.constant(DType::f32, {outputs})});
     // Weights reach 1/8. Blocks of 16 run in float, without the reference's half step of error in each input.
     const double steps = block == 16 ? static_cast<double>(depth) / 2 : 2;
     EXPECT_EQ(mentions(expect_matches_reference(test, {steps / 127 / 8}), "i4"), block != 16);
