@@ -126,27 +126,20 @@ void convolve_any(const DepthwiseCall& call) {
 }
 
 template <class T, int kVectors, class... Count>
-SLIPSTREAM_INLINE void sum_taps(const PixelCall& call, const TileRows& rows, Index channel, Count... count) {
-  F32 sums[1][kVectors];
-  SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] = load(call.initial + channel + v * kLanes);
+SLIPSTREAM_INLINE void sum_taps(const PixelCall& call, F32 (&sums)[kVectors], auto channel_of, Count... count) {
+  SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = load(call.initial + channel_of(v));
   for (Index tap = 0; tap < call.taps; ++tap) {
-    const T* input = reinterpret_cast<const T*>(call.input + tap * call.tap_step) + channel;
-    const float* weights = call.weights + tap * call.weight_step + channel;
+    const T* input = reinterpret_cast<const T*>(call.input + tap * call.tap_step);
+    const float* weights = call.weights + tap * call.weight_step;
     SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
       F32 value;
       if constexpr (sizeof(T) == 1) {
-        value = to_float(load_ints(input + v * kLanes, count...) - call.zero);
+        value = to_float(load_ints(input + channel_of(v), count...) - call.zero);
       } else {
-        value = load(input + v * kLanes, count...);
+        value = load(input + channel_of(v), count...);
       }
-      sums[0][v] = fma(value, load(weights + v * kLanes), sums[0][v]);
+      sums[v] = fma(value, load(weights + channel_of(v)), sums[v]);
     }
-  }
-  if constexpr (kVectors == 1) {
-    F32 column[] = {sums[0][0]};  // A copy, or the sum would be stored at every tap.
-    finish_column<1>(column, 1, *call.epilogue, rows, channel, count...);
-  } else {
-    finish(sums, *call.epilogue, rows, channel);
   }
 }
 
@@ -157,10 +150,27 @@ void convolve_pixel_of(const PixelCall& call) {
   rows.out[0] = call.out;
   rows.residual[0] = call.residual;
   Index channel = call.first_channel;
-  for (; channel + kVectors * kLanes <= call.end_channel; channel += kVectors * kLanes)
-    sum_taps<T, kVectors>(call, rows, channel);
-  for (; channel < call.end_channel; channel += kLanes) {
-    sum_taps<T, 1>(call, rows, channel, least<Index>(call.end_channel - channel, kLanes));
+  const Index end = call.end_channel;
+  for (; channel + kVectors * kLanes <= end; channel += kVectors * kLanes) {
+    F32 sums[1][kVectors];
+    sum_taps<T>(call, sums[0], [=](int v) { return channel + v * kLanes; });
+    finish(sums, *call.epilogue, rows, channel);
+  }
+  if (channel >= end) return;
+  if (end - call.first_channel < kLanes) {
+    F32 sum[1];
+    sum_taps<T>(
+        call, sum, [=](int /*v*/) { return channel; }, end - channel);
+    F32 column[] = {sum[0]};  // A copy, or the sum would be stored at every tap.
+    return finish_column<1>(column, 1, *call.epilogue, rows, channel, end - channel);
+  }
+  // Each sum waits for its last tap, so the rest go together too. Their last vector overlaps the one before it.
+  const auto channel_of = [=](int v) { return least<Index>(channel + v * kLanes, end - kLanes); };
+  F32 sums[kVectors];
+  sum_taps<T>(call, sums, channel_of);
+  SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
+    F32 column[] = {sums[v]};
+    if (channel + v * kLanes < end) finish_column<1>(column, 1, *call.epilogue, rows, channel_of(v), kLanes);
   }
 }
 
