@@ -125,6 +125,13 @@ SLIPSTREAM_INLINE void multiply_rows(const GemmCall& call, const auto& rows, Ind
     constexpr int kWide = 8 / kRows;
     column = call.columns - call.columns % (kWide * kLanes);
     if (column > 0) multiply_tiles<Weights, kRows, kWide>(call, rows, tiles, 0, column);
+    // The sums of one panel would wait for each other, if they are floats.
+    if constexpr (kWide / 2 > kPanelVectors && std::is_base_of_v<FloatWeights, Weights>) {
+      if (const Index end = column + kWide / 2 * kLanes; end <= call.columns) {
+        multiply_tiles<Weights, kRows, kWide / 2>(call, rows, tiles, column, end);
+        column = end;
+      }
+    }
   }
   const Index whole_panels_end = round_up(call.columns, kLanes) / kPanelColumns * kPanelColumns;
   if constexpr (std::is_same_v<decltype(rows), const SpacedRows&>) {
