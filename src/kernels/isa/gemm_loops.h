@@ -125,8 +125,8 @@ SLIPSTREAM_INLINE void multiply_rows(const GemmCall& call, const auto& rows, Ind
     constexpr int kWide = 8 / kRows;
     column = call.columns - call.columns % (kWide * kLanes);
     if (column > 0) multiply_tiles<Weights, kRows, kWide>(call, rows, tiles, 0, column);
-    // The sums of one panel would wait for each other, if they are floats.
-    if constexpr (kWide / 2 > kPanelVectors && std::is_base_of_v<FloatWeights, Weights>) {
+    // One panel's floats would wait for each other, and its integers for the loop.
+    if constexpr (kWide / 2 > kPanelVectors) {
       if (const Index end = column + kWide / 2 * kLanes; end <= call.columns) {
         multiply_tiles<Weights, kRows, kWide / 2>(call, rows, tiles, column, end);
         column = end;

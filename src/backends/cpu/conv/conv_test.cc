@@ -179,6 +179,19 @@ TEST(Convolution, WeightsThatAloneAreQuantised) {
   }
 }
 
+// As a sensor's few axes over time make them.
+TEST(Convolution, TallImagesWithShortLines) {
+  for_each_case(4, [](Net& net) {
+    const Index height = net.pick(30, 140), width = net.pick(2, 5), outputs = net.pick(3, 20);
+    const ops::Window window = net.any_window(height, width, true);
+    const TensorId x = net.image({net.pick(1, 2), height, width, net.pick(1, 6)});
+    const TensorId y = net.convolve(x, ops::Conv2D{window, net.activation()},
+                                    {outputs, window.size[0], window.size[1], net.channels(x)});
+    if (net.types.is_float()) net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    expect_matches_reference(net, net.tolerance());
+  });
+}
+
 TEST(Convolution, PrunedWeights) {
   for (unsigned seed = 0; seed < 24; seed += case_stride()) {
     SCOPED_TRACE(seed);

@@ -80,6 +80,18 @@ TEST(Convolution, DepthwiseToOnePixel) {
   });
 }
 
+TEST(Pool, WindowsAsWideAsTheImage) {
+  for_each_case(4, [](Net& net) {
+    const Index width = net.pick(2, 5);
+    const ops::Window window{.size = {net.pick(1, 4), width + net.pick(0, 1), 1},
+                             .stride = {net.pick(1, 3), width, 1},
+                             .padding = Padding::same};
+    const TensorId x = net.image({net.pick(1, 2), net.pick(4, 50), width, net.pick(1, 20)});
+    net.add(ops::Pool{net.one_of({ops::Pool::max, ops::Pool::average}), window, net.activation()}, {x});
+    expect_matches_reference(net, {.absolute = 1e-6});
+  });
+}
+
 TEST(Pool, AnyWindow) {
   for_each_case(12, [](Net& net) {
     const Index height = net.pick(1, 20), width = net.pick(1, 30);

@@ -161,7 +161,7 @@ class ChainBuilder {
     const Node& node = builder_.node(id);
     const ops::Pool& pool = *node.as<ops::Pool>();
     require(graph_.input(node).shape.size() == 4, "it pools only images");
-    const Geometry geometry = image_geometry(graph_.input(node).shape, graph_.output(node).shape, pool.window);
+    const Geometry geometry = pool_geometry(graph_.input(node).shape, graph_.output(node).shape, pool.window);
     // A tall window would keep the whole image in flight, and leave the threads nothing to share.
     const bool tall = geometry.y.size > 8 || geometry.out.height == 1;
     if (!layers_.empty() && (stage_ > Stage::convolved || tall || !continues(geometry))) return false;

@@ -22,6 +22,14 @@ const kernels::Table& table_for(const Builder& builder, const Convolution& conv)
   return in_groups ? builder.kernels_for(conv.group_outputs()) : builder.kernels;
 }
 
+// Tiles are fastest on evenly spaced rows, and in a tall image with short lines those are its columns.
+constexpr Index kShortLine = 6;
+
+void run_down_columns(kernels::GemmCall& call, Index lines) {
+  call.width = lines;
+  for (kernels::Walk* walk : {&call.activations, &call.out, &call.residual}) std::swap(walk->step, walk->line_step);
+}
+
 class GemmLayer : public Layer {
  public:
   GemmLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
@@ -264,6 +272,10 @@ class GemmLayer : public Layer {
     if (demand.dynamic == Dynamic::per_row) {
       gemm.row_scales = reinterpret_cast<const kernels::RowScale*>(gemm.activations.first +
                                                                    row_scale_offset(in.channels, input.format.storage));
+    }
+    if (x.count < kShortLine && lines.size() >= 4 * x.count + kShortLine && !pass.is_one_line &&
+        rows.size() == lines.size() * x.count) {
+      run_down_columns(gemm, lines.size());
     }
     gemm.upcoming = call.upcoming;
     if (pass.widens && widening_scratch_bytes(table_, *pass.matrix, gemm.rows) > 0)

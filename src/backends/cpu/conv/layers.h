@@ -48,6 +48,7 @@ LayerPtr make_byte_row_layer(const Builder& builder, const Convolution& conv, Fi
 // For Rounding::fixed_point: requantises the sums that the layer before it left as floats.
 LayerPtr make_rescaling_layer(const Builder& builder, const Convolution& conv);
 
+Geometry pool_geometry(const Dims& input, const Dims& output, const ops::Window& window);
 LayerPtr make_pool_layer(const Builder& builder, const Node& node, const Geometry& geometry, Finishing finishing);
 
 // Whether an expression layer after an image of this shape can read the tensor.

@@ -131,6 +131,21 @@ class PoolLayer : public Layer {
 
 }  // namespace
 
+Geometry pool_geometry(const Dims& input, const Dims& output, const ops::Window& window) {
+  constexpr Index kShortLine = 256;
+  Geometry geometry = image_geometry(input, output, window);
+  const auto [height, width, channels] = geometry.in;
+  const Slide &y = geometry.y, &x = geometry.x;
+  if (geometry.out.width > 1 || geometry.out.height == 1 || x.size - x.before < width || width * channels > kShortLine)
+    return geometry;
+  // Windows that span whole short lines slide along one long line, which takes one call.
+  geometry.x = {y.size * width, y.stride * width, 1, y.before * width};
+  geometry.y = {};
+  geometry.in = {1, height * width, channels};
+  geometry.out = {1, geometry.out.height, channels};
+  return geometry;
+}
+
 LayerPtr make_pool_layer(const Builder& builder, const Node& node, const Geometry& geometry, Finishing finishing) {
   return std::make_unique<PoolLayer>(builder, node, geometry, std::move(finishing));
 }

@@ -35,7 +35,9 @@ class StagingLayer : public Layer {
     const Range own = {call.lines.begin + lines.begin, call.lines.begin + lines.end};
     const Index first = std::clamp<Index>(0, own.begin, own.end);
     const Range inside = {first, std::clamp(out.height, first, own.end)};
-    if (by_lines || call.part == 0) fill_margins(call.out, own, inside, zero);
+    // Short lines are sooner filled whole than margin by margin.
+    const bool fills_all = by_lines && output.line_step <= 2 * kCacheLine;
+    if (by_lines || call.part == 0) fill_margins(call.out, own, fills_all ? Range{} : inside, zero);
 
     const std::byte* from = call.in + inside.begin * input.line_step + pixels.begin * input.step;
     std::byte* to = call.out + inside.begin * output.line_step + pixels.begin * output.step;
