@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "graph/passes.h"
 #include "graph/passes/rewriter.h"
 
@@ -20,10 +22,14 @@ Scaled as_scaled(const Rewriter& graph, TensorId id, ops::Clamp activation = {})
   return graph[node->inputs[factor]].constant ? Scaled{node->inputs[1 - factor], node->inputs[factor]} : Scaled{};
 }
 
+bool is_plain_difference(const Node& node) {
+  const auto* binary = node.as<Binary>();
+  return binary != nullptr && binary->kind == Binary::sub && binary->activation == ops::Clamp{};
+}
+
 // max(x, 0) - slope x max(-x, 0)
 bool fuse(Rewriter& graph, const Node& node) {
-  const auto* difference = node.as<Binary>();
-  if (difference == nullptr || difference->kind != Binary::sub || difference->activation != ops::Clamp{}) return false;
+  if (!is_plain_difference(node)) return false;
   const Node* positive = graph.made_only_for_reader_by<ops::Clamp>(node.inputs[0]);
   const Scaled negative = as_scaled(graph, node.inputs[1]);
   if (positive == nullptr || *positive->as<ops::Clamp>() != kRectifier || negative.operand == kNoTensor) return false;
@@ -37,6 +43,8 @@ bool fuse(Rewriter& graph, const Node& node) {
 
 }  // namespace
 
-void fuse_prelu(Graph& graph) { rewrite_if_any<ops::Clamp>(graph, fuse); }
+void fuse_prelu(Graph& graph) {
+  if (std::any_of(graph.nodes.begin(), graph.nodes.end(), is_plain_difference)) rewrite_if_any<ops::Clamp>(graph, fuse);
+}
 
 }  // namespace slipstream::passes

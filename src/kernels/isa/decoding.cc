@@ -53,9 +53,7 @@ SLIPSTREAM_INLINE void dot_tile(const Rows& rows, Index row, const float* x, Ind
     if constexpr (kRows == 1) {
       y[v * y_stride + row] = sum_lanes(sums[v][0]);
     } else {
-      F32 four = fold_two<2>(fold_two<1>(sums[v][0], sums[v][1]), fold_two<1>(sums[v][2], sums[v][3]));
-      if constexpr (kLanes > 8) four += shuffle<SwapLanes<8 % kLanes>>(four, four);
-      if constexpr (kLanes > 4) four += shuffle<SwapLanes<4 % kLanes>>(four, four);
+      const F32 four = sum_lanes_of_four(sums[v]);
       __builtin_memcpy(y + v * y_stride + row, &four, kRows * sizeof(float));
     }
   }

@@ -112,35 +112,76 @@ void softmax(const float* x, Index rows, Index columns, float beta, bool takes_l
   }
 }
 
+// The sums of `term(row, position, rest...)` over each of four rows, which share their sums across lanes.
+SLIPSTREAM_INLINE void sum_four_rows(Index columns, auto term, float* sums) {
+  F32 chains[4] = {};
+  for_each_vector(columns, [&](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
+    SLIPSTREAM_UNROLL for (int r = 0; r < 4; ++r) {
+      F32 value = term(r, i, rest...);
+      ((value = lane_numbers() < static_cast<int32_t>(rest) ? value : F32{}), ...);
+      chains[r] += value;
+    }
+  });
+  const F32 totals = sum_lanes_of_four(chains);
+  __builtin_memcpy(sums, &totals, 4 * sizeof(float));
+}
+
+// sums[row] = the sum over a row of `term(value, offsets[row])`. Both arrays have room for a multiple of four rows.
+SLIPSTREAM_INLINE void sum_rows(const float* x, Index rows, Index columns, const float* offsets, auto term,
+                                float* sums) {
+  if (columns > 32 * kLanes) {
+    for (Index row = 0; row < rows; ++row, x += columns) {
+      sums[row] = sum_row(columns, [=, offset = splat(offsets[row])](Index i, auto... rest) {
+        return term(load(x + i, rest...), offset);
+      });
+    }
+    return;
+  }
+  for (Index first = 0; first < rows; first += 4) {
+    const float* values[4];
+    F32 own[4];
+    SLIPSTREAM_UNROLL for (int r = 0; r < 4; ++r) {
+      values[r] = x + least(first + r, rows - 1) * columns;
+      own[r] = splat(offsets[first + r]);
+    }
+    sum_four_rows(
+        columns, [&](int r, Index i, auto... rest) { return term(load(values[r] + i, rest...), own[r]); },
+        sums + first);
+  }
+}
+
 // Each stage covers a few rows before the next begins, so that the rows hide one another's latency.
-void normalize(const RowNorm& given, const float* x, Index rows, Index columns, float* y) {
-  const RowNorm norm = given;
-  constexpr Index kGroup = kLanes;
+template <bool kIsAffine>
+void normalize_rows(const RowNorm norm, const float* x, Index rows, Index columns, float* y) {
+  constexpr Index kGroup = 32;
   for (Index first = 0; first < rows; first += kGroup, x += kGroup * columns, y += kGroup * columns) {
     const Index group = least(kGroup, rows - first);
     float means[kGroup] = {}, factors[kGroup] = {};
-    for (Index row = 0; norm.centered && row < group; ++row) {
-      const float* values = x + row * columns;
-      const float sum = sum_row(columns, [=](Index i, auto... rest) { return load(values + i, rest...); });
-      means[row] = sum / static_cast<float>(columns);
+    if (norm.centered) {
+      sum_rows(
+          x, group, columns, factors, [](F32 value, F32 /*offset*/) { return value; }, means);
+      for (Index i = 0; i < group; i += kLanes) store(means + i, load(means + i) / static_cast<float>(columns));
     }
-    for (Index row = 0; row < group; ++row) {
-      factors[row] = sum_row(columns, [values = x + row * columns, mean = means[row]](Index i, auto... rest) {
-        const F32 deviation = load(values + i, rest...) - mean;
-        return deviation * deviation;
-      });
+    sum_rows(
+        x, group, columns, means, [](F32 value, F32 mean) { return (value - mean) * (value - mean); }, factors);
+    for (Index i = 0; i < group; i += kLanes) {
+      store(factors + i, 1.0F / at_least(sqrt(load(factors + i) / norm.divisor + norm.epsilon), splat(norm.floor)));
     }
-    store(factors, 1.0F / at_least(sqrt(load(factors) / norm.divisor + norm.epsilon), splat(norm.floor)));
     for (Index row = 0; row < group; ++row) {
       const F32 mean = splat(means[row]), factor = splat(factors[row]);
       for_each_vector(columns, [=](Index i, auto... rest) {
         F32 value = (load(x + row * columns + i, rest...) - mean) * factor;
-        if (norm.gain != nullptr) value *= load(norm.gain + i, rest...);
-        if (norm.bias != nullptr) value += load(norm.bias + i, rest...);
+        if (kIsAffine && norm.gain != nullptr) value *= load(norm.gain + i, rest...);
+        if (kIsAffine && norm.bias != nullptr) value += load(norm.bias + i, rest...);
         store(y + row * columns + i, value, rest...);
       });
     }
   }
+}
+
+void normalize(const RowNorm& norm, const float* x, Index rows, Index columns, float* y) {
+  if (norm.gain == nullptr && norm.bias == nullptr) return normalize_rows<false>(norm, x, rows, columns, y);
+  normalize_rows<true>(norm, x, rows, columns, y);
 }
 
 void local_response(const LocalResponse& given, const float* x, Index rows, Index columns, float* y) {

@@ -197,6 +197,14 @@ SLIPSTREAM_INLINE V fold_two(V a, V b) {
   return shuffle<PickByBit<kDistance, false>>(a, b) + shuffle<PickByBit<kDistance, true>>(a, b);
 }
 
+// The first four lanes are the sums of the lanes of each vector.
+SLIPSTREAM_INLINE F32 sum_lanes_of_four(const F32* x) {
+  F32 sums = fold_two<2>(fold_two<1>(x[0], x[1]), fold_two<1>(x[2], x[3]));
+  if constexpr (kLanes > 8) sums += shuffle<SwapLanes<8 % kLanes>>(sums, sums);
+  if constexpr (kLanes > 4) sums += shuffle<SwapLanes<4 % kLanes>>(sums, sums);
+  return sums;
+}
+
 // Combines all lanes, as a tree.
 template <int kDistance = kLanes / 2, class V, class Combine>
 SLIPSTREAM_INLINE auto fold_lanes(V x, Combine combine) {
