@@ -198,5 +198,25 @@ TEST(Elementwise, Converts) {
   }
 }
 
+TEST(Elementwise, ReadsSlicesInPlace) {
+  for (unsigned seed = 0; seed < 30; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph test(seed);
+    const int32_t width = test.one_of({1, 3, 40, 600}), rows = test.one_of({2, 31});
+    const TensorId x = test.input(DType::f32, {2, 2 * Index{rows}, 2 * Index{width} + 1});
+    const auto half = [&](int32_t first) {
+      const int32_t step = test.one_of({1, 2, -2}), top = step < 0 ? 2 * rows - 1 : 0;
+      const int32_t bottom = step < 0 ? 0 : step * rows;
+      return test.add(ops::StridedSlice{}, {x, test.integers({0, top, first}),
+                                            test.integers({2, bottom, first + width}), test.integers({1, step, 1})});
+    };
+    TensorId gate = half(width + 1);
+    if (seed % 2 == 0) gate = test.add(Unary{Unary::tanh}, {gate});
+    test.add(Binary{Binary::mul}, {half(0), gate});
+    const std::string kernels = expect_matches_reference(test, {.absolute = 1e-6});
+    EXPECT_EQ(kernels.find("slice") == std::string::npos, width > 1) << kernels;
+  }
+}
+
 }  // namespace
 }  // namespace slipstream::testing

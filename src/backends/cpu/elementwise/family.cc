@@ -1,4 +1,6 @@
 // Elementwise groups as steps of their own, with any broadcasting.
+#include <algorithm>
+
 #include "backends/cpu/elementwise/expression.h"
 #include "backends/cpu/elementwise/group.h"
 #include "backends/cpu/families.h"
@@ -10,29 +12,60 @@ namespace {
 // The result's shape with as few axes as the inputs' broadcasting allows, but at least rows and columns.
 struct Nest {
   Dims extents;
-  std::vector<Dims> steps;  // Per input, in bytes.
+  // Per input, in bytes.
+  std::vector<Dims> steps;
+  std::vector<Index> offsets = {};
 };
 
-Nest make_nest(const Graph& graph, const Expression& expression, const Dims& shape) {
-  std::vector<Dims> strides;
-  for (const Expression::Input& input : expression.inputs)
-    strides.push_back(broadcast_strides(graph[input.id].shape, shape));
-  Nest nest{{}, std::vector<Dims>(strides.size())};
+// Where an input's elements are, by the axes of the result.
+struct View {
+  TensorId tensor;
+  Dims strides;
+  Index offset = 0;
+};
+
+// A slice that is cut only for the group, as the halves of a gate are, is read where it lies, and joins the nodes.
+// Bytes are faster in one long run.
+View view_of(const Builder& builder, TensorId id, const Dims& shape, std::vector<NodeId>& nodes) {
+  const Graph& graph = builder.graph;
+  const View plain{id, broadcast_strides(graph[id].shape, shape)};
+  const NodeId producer = builder.uses.producer[id];
+  const ops::Slice* slice = producer != kNoNode ? builder.node(producer).as<ops::Slice>() : nullptr;
+  if (slice == nullptr || builder.is_taken(producer) || !is_internal(builder, id, nodes)) return plain;
+  if (graph[id].type != DType::f32 || slice->extent != graph[id].shape || slice->extent != shape) return plain;
+  View view{builder.node(producer).inputs[0], dense_strides(graph.input(builder.node(producer)).shape)};
+  Index innermost = 1;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    view.offset += slice->begin[axis] * view.strides[axis];
+    view.strides[axis] *= slice->step[axis];
+    if (shape[axis] > 1) innermost = view.strides[axis];
+  }
+  if (innermost != 1) return plain;
+  nodes.push_back(producer);
+  return view;
+}
+
+Nest make_nest(const Expression& expression, const std::vector<View>& views, const Dims& shape) {
+  Nest nest{{}, std::vector<Dims>(views.size())};
+  for (size_t i = 0; i < views.size(); ++i)
+    nest.offsets.push_back(views[i].offset * size_of(expression.inputs[i].encoding.storage));
   for (int axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) continue;
-    const auto step_of = [&](size_t i) { return strides[i][axis] * size_of(expression.inputs[i].encoding.storage); };
+    const auto step_of = [&](size_t i) {
+      return views[i].strides[axis] * size_of(expression.inputs[i].encoding.storage);
+    };
     bool merges = !nest.extents.empty();
-    for (size_t i = 0; i < strides.size() && merges; ++i) merges = nest.steps[i].back() == step_of(i) * shape[axis];
+    for (size_t i = 0; i < views.size() && merges; ++i) merges = nest.steps[i].back() == step_of(i) * shape[axis];
     if (!merges) nest.extents.push_back(1);
     nest.extents.back() *= shape[axis];
-    for (size_t i = 0; i < strides.size(); ++i) {
+    for (size_t i = 0; i < views.size(); ++i) {
       if (!merges) nest.steps[i].push_back(0);
       nest.steps[i].back() = step_of(i);
     }
   }
   if (nest.extents.empty()) {
     nest.extents.push_back(1);
-    for (size_t i = 0; i < strides.size(); ++i) nest.steps[i].push_back(size_of(expression.inputs[i].encoding.storage));
+    for (size_t i = 0; i < views.size(); ++i) nest.steps[i].push_back(size_of(expression.inputs[i].encoding.storage));
   }
   if (nest.extents.size() == 1) {
     nest.extents.insert(0, 1);
@@ -51,7 +84,7 @@ void run_part(const Expression& expression, const Nest& nest, const Frame& frame
   for (Index row = rows.begin; row < rows.end;) {
     for (size_t i = 0; i < nest.steps.size(); ++i) {
       const Dims& steps = nest.steps[i];
-      streams[i] = {frame.in(i) + columns.begin * steps.back(), steps[row_axis], steps.back() == 0};
+      streams[i] = {frame.in(i) + nest.offsets[i] + columns.begin * steps.back(), steps[row_axis], steps.back() == 0};
     }
     Index rest = row;
     for (int axis = row_axis; rest > 0; rest /= nest.extents[axis--]) {
@@ -66,15 +99,18 @@ void run_part(const Expression& expression, const Nest& nest, const Frame& frame
 
 void build(Builder& builder, NodeId id) {
   if (!is_elementwise(builder.graph, builder.node(id))) return;
-  const std::vector<NodeId> group = group_around(builder, id);
+  std::vector<NodeId> group = group_around(builder, id);
   const TensorId output = builder.node(group.back()).outputs[0];
   Expression expression = compile_expression(builder, group);
-  Nest nest = make_nest(builder.graph, expression, builder.graph[output].shape);
+  const Dims shape = builder.graph[output].shape;
+  std::vector<View> views;
+  for (const Expression::Input& input : expression.inputs) views.push_back(view_of(builder, input.id, shape, group));
+  Nest nest = make_nest(expression, views, shape);
 
   const Index count = builder.graph[output].count(), columns = nest.extents.back(), rows = count / columns;
   const Index tasks = task_count(builder.threads, count, count / builder.kernels.lanes * expression.cycles_per_vector);
   Step step{.kernel = expression.name, .outputs = {output}, .thread_scratch_bytes = expression.scratch_bytes()};
-  for (const Expression::Input& input : expression.inputs) step.inputs.push_back(input.id);
+  for (const View& view : views) step.inputs.push_back(view.tensor);
   step.run = [=, expression = std::move(expression), nest = std::move(nest)](const Frame& frame) {
     frame.pool->parallel_for(tasks, [&](Index task, int thread) {
       const bool by_rows = rows >= 4 * tasks;

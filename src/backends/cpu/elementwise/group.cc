@@ -36,12 +36,6 @@ bool can_join(const Builder& builder, NodeId id, Index count) {
   return builder.graph.output(node).count() == count;
 }
 
-bool is_internal(const Builder& builder, TensorId id, const std::vector<NodeId>& group) {
-  const std::vector<NodeId>& readers = builder.uses.readers[id];
-  return !builder.uses.is_output[id] &&
-         std::all_of(readers.begin(), readers.end(), [&](NodeId reader) { return contains(group, reader); });
-}
-
 std::vector<NodeId> grow(const Builder& builder, std::vector<NodeId> group, TensorId source,
                          const std::function<bool(const Node&)>& admits) {
   const Index count = builder.graph[source].count();
@@ -65,6 +59,12 @@ std::vector<NodeId> grow(const Builder& builder, std::vector<NodeId> group, Tens
 }
 
 }  // namespace
+
+bool is_internal(const Builder& builder, TensorId id, const std::vector<NodeId>& group) {
+  const std::vector<NodeId>& readers = builder.uses.readers[id];
+  return !builder.uses.is_output[id] &&
+         std::all_of(readers.begin(), readers.end(), [&](NodeId reader) { return contains(group, reader); });
+}
 
 bool is_elementwise(const Graph& graph, const Node& node) {
   if (node.inputs.empty() || node.outputs.size() != 1 || contains(node.inputs, kNoTensor)) return false;

@@ -14,6 +14,9 @@ constexpr int kMostGroupInputs = 12;
 // Whether an Expression can compute the node.
 bool is_elementwise(const Graph& graph, const Node& node);
 
+// Whether only these nodes need the tensor.
+bool is_internal(const Builder& builder, TensorId id, const std::vector<NodeId>& group);
+
 // The largest group of untaken nodes, in order, that follows from `source` and whose only result for the rest of the
 // graph is its last node's. Empty if there is none, or if `source` itself is needed elsewhere. All results have as
 // many elements as `source`, and `admits` has passed every node.
