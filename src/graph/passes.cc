@@ -7,6 +7,7 @@ void simplify(Graph& graph) {
   lower_splits_and_packs(graph);
   align_conditions(graph);
   remove_identities(graph);
+  fuse_upsampling(graph);
   merge_movement(graph);
   move_integers(graph);
   fuse_dilation(graph);

@@ -27,6 +27,9 @@ void remove_identities(Graph& graph);
 // Two Reshapes, Transposes, Slices, Pads or Concats in a row become one, and a Slice reads past a Concat.
 void merge_movement(Graph& graph);
 
+// Two Tiles that repeat lines and then pixels, as Keras enlarges an image, become a Resize.
+void fuse_upsampling(Graph& graph);
+
 // Dequantise, move, quantise: moves the integers instead.
 void move_integers(Graph& graph);
 
@@ -65,14 +68,18 @@ void reorder_averages(Graph& graph);
 // neighbouring rows count as one long one. It is no part of `simplify`, since only vectors gain by it.
 void widen_short_broadcasts(Graph& graph);
 
-// The next two make new weights, so they are no part of `simplify`. The back end keeps those from plan to plan: given a
-// constant and a key, it returns what `make` made of them the first time.
+// The next three make new weights, so they are no part of `simplify`. The back end keeps those from plan to plan: given
+// a constant and a key, it returns what `make` made of them the first time.
 using Remember = std::function<ConstantPtr(const ConstantPtr& source, const std::string& key,
                                            const std::function<ConstantPtr()>& make)>;
 
 // Channels that are enlarged before they join others, as in a feature pyramid, pass through a pointwise convolution
 // while they are small, and are then added to the rest.
 void split_enlarged_channels(Graph& graph, const Remember& remember);
+
+// A float 3x3 convolution of an image whose pixels were doubled becomes a transposed one of the small image, which has
+// four taps for each result.
+void fold_doubling(Graph& graph, const Remember& remember);
 
 // Channels to which a convolution gives only zero weights, as training leaves many, are not computed by the convolution
 // and the depthwise one before it.

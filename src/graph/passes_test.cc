@@ -238,6 +238,33 @@ TEST_F(Passes, EnlargedChannelsAreConvolvedWhileSmall) {
   EXPECT_EQ(expect_matches_reference(t, {.absolute = 1e-5}).find("concat"), std::string::npos);
 }
 
+TEST_F(Passes, TwoTilesAreAnEnlargement) {
+  for (const DType type : {f32, i8}) {
+    t = TestGraph(1);
+    TensorId x = reshape(t.input(type, {2, 5, 7, 3}, t.quantization(type, 1)), {2, 5, 1, 7, 3});
+    x = reshape(t.add(ops::Tile{}, {x, t.integers({1, 1, 3, 1, 1})}), {2, 15, 7, 1, 3});
+    reshape(t.add(ops::Tile{}, {x, t.integers({1, 1, 1, 7, 1})}), {2, 15, 49, 3});
+    const Graph graph = simplified(t);
+    EXPECT_EQ(count<ops::Resize>(graph), 1);
+    EXPECT_EQ(count<ops::Tile>(graph), 0);
+  }
+}
+
+TEST_F(Passes, DoubledPixelsAreConvolvedOnce) {
+  for (unsigned seed = 0; seed < 16; ++seed) {
+    SCOPED_TRACE(seed);
+    t = TestGraph(seed);
+    const auto height = static_cast<int32_t>(t.pick(1, 9)), width = static_cast<int32_t>(t.pick(2, 9));
+    const bool is_doubled = seed % 4 != 0;
+    const ops::Resize resize{.kind = ops::Resize::nearest, .half_pixel_centers = seed % 2 == 0};
+    const TensorId x =
+        t.add(resize, {t.input(f32, {2, height, width, 3}), t.integers({2 * height, (is_doubled ? 2 : 3) * width})});
+    t.add(ops::Conv2D{{.padding = Padding::same}, {.min = 0}},
+          {x, t.constant(f32, {5, 3, 3, 3}), t.constant(f32, {5})});
+    EXPECT_EQ(expect_matches_reference(t, {.absolute = 3e-6}).find("resize") == std::string::npos, is_doubled);
+  }
+}
+
 TEST_F(Passes, PreluFromTwoRectifiers) {
   for (const float sign : {-1.0F, -2.0F}) {
     t = TestGraph(1);

@@ -67,6 +67,7 @@ class CpuBackend : public Backend {
       return *context.weights.get<ConstantPtr>(source, key, make);
     };
     passes::split_enlarged_channels(share, remember);
+    passes::fold_doubling(share, remember);
     passes::drop_ignored_channels(share, remember);
     context.weights.expect(weight_bytes(share));
     cpu::Builder builder(std::move(share), kernels_, options_, context);

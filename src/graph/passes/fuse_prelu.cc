@@ -28,7 +28,7 @@ bool is_plain_difference(const Node& node) {
 }
 
 // max(x, 0) - slope x max(-x, 0)
-bool fuse(Rewriter& graph, const Node& node) {
+bool fuse_rectifiers(Rewriter& graph, const Node& node) {
   if (!is_plain_difference(node)) return false;
   const Node* positive = graph.made_only_for_reader_by<ops::Clamp>(node.inputs[0]);
   const Scaled negative = as_scaled(graph, node.inputs[1]);
@@ -44,7 +44,8 @@ bool fuse(Rewriter& graph, const Node& node) {
 }  // namespace
 
 void fuse_prelu(Graph& graph) {
-  if (std::any_of(graph.nodes.begin(), graph.nodes.end(), is_plain_difference)) rewrite_if_any<ops::Clamp>(graph, fuse);
+  if (std::any_of(graph.nodes.begin(), graph.nodes.end(), is_plain_difference))
+    rewrite_if_any<ops::Clamp>(graph, fuse_rectifiers);
 }
 
 }  // namespace slipstream::passes
