@@ -259,7 +259,7 @@ TEST_F(Passes, DoubledPixelsAreConvolvedOnce) {
     const ops::Resize resize{.kind = ops::Resize::nearest, .half_pixel_centers = seed % 2 == 0};
     const TensorId x =
         t.add(resize, {t.input(f32, {2, height, width, 3}), t.integers({2 * height, (is_doubled ? 2 : 3) * width})});
-    t.add(ops::Conv2D{{.padding = Padding::same}, {.min = 0}},
+    t.add(ops::Conv2D{{.padding = ops::Padding::same}, {.min = 0}},
           {x, t.constant(f32, {5, 3, 3, 3}), t.constant(f32, {5})});
     EXPECT_EQ(expect_matches_reference(t, {.absolute = 3e-6}).find("resize") == std::string::npos, is_doubled);
   }

@@ -4,6 +4,7 @@
 #include <type_traits>
 
 #include "backends/cpu/families.h"
+#include "backends/cpu/format.h"
 #include "backends/cpu/tasks.h"
 
 namespace slipstream::cpu {
@@ -72,9 +73,15 @@ void build_cast(Builder& builder, NodeId id) {
   if (kernel == nullptr) return;
   const Index count = builder.graph.output(node).count(), tasks = task_count(builder.threads, count, count);
   Step step{.kernel = "cast", .inputs = node.inputs, .outputs = node.outputs};
-  step.run = [=](const Frame& frame) {
+  const DType type = builder.graph.output(node).type;
+  const bool has_vectors = builder.graph.input(node).type == DType::f32 && type != DType::i64 && type != DType::f32 &&
+                           type != DType::boolean;
+  const Storage storage = has_vectors ? storage_of(type) : Storage::f32;
+  step.run = [=, truncate = builder.kernels.convert->truncate](const Frame& frame) {
     frame.pool->parallel_for(tasks, [&](Index task, int /*thread*/) {
-      kernel(frame.in(), part_of(count, task, tasks, kCacheLine), frame.out());
+      const Range part = part_of(count, task, tasks, kCacheLine);
+      if (!has_vectors) return kernel(frame.in(), part, frame.out());
+      truncate(frame.in<float>() + part.begin, part.size(), storage, frame.out() + part.begin * size_of(storage));
     });
   };
   builder.emit({id}, std::move(step));

@@ -169,6 +169,15 @@ TEST(Resize, TakesTheNodeAfterIt) {
             "resize_bilinear + arg_reduce\nresize_bilinear + arg_reduce\nresize_nearest + mirror_pad\n");
 }
 
+TEST(Reverse, RowsOfAnyLength) {
+  for (const DType type : {f32, DType::i8}) {
+    TestGraph t(1);
+    for (const Index length : {3, 8, 21, 32, 77, 150})
+      t.add(ops::Reverse{}, {t.input(type, {5, length}), t.integers({1})});
+    expect_matches_reference(t, {});
+  }
+}
+
 TEST(Unpool, ReversesPooling) {
   for (unsigned seed = 0; seed < 20; ++seed) {
     SCOPED_TRACE(seed);

@@ -206,6 +206,25 @@ void look_up_all(const uint8_t* from, const uint8_t* table, Index count, uint8_t
   for (; i < count; ++i) to[i] = table[from[i]];
 }
 
+template <class T>
+void truncate_to(const float* from, Index count, T* to) {
+  constexpr int kDigits = 8 * sizeof(T) - (std::is_signed_v<T> ? 1 : 0);
+  constexpr auto kBeyond = static_cast<float>(int64_t{1} << kDigits);
+  constexpr auto kMost = static_cast<int32_t>((int64_t{1} << kDigits) - 1);
+  for_each_vector(count, [=](Index i, auto... rest) {
+    const F32 x = load(from + i, rest...), low = at_least(x, splat(std::is_signed_v<T> ? -kBeyond : 0));
+    const I32 inside = __builtin_convertvector(x < kBeyond ? low : F32{}, I32);
+    store_ints(to + i, x >= kBeyond ? splat(kMost) : inside, rest...);
+  });
+}
+
+void truncate(const float* from, Index count, Storage storage, void* to) {
+  if (storage == Storage::i32) return truncate_to(from, count, static_cast<int32_t*>(to));
+  if (storage == Storage::i16) return truncate_to(from, count, static_cast<int16_t*>(to));
+  if (storage == Storage::i8) return truncate_to(from, count, static_cast<int8_t*>(to));
+  truncate_to(from, count, static_cast<uint8_t*>(to));
+}
+
 Bounds bounds_of(const float* from, Index count) {
   constexpr int kWays = 4;
   F32 low[kWays] = {}, high[kWays] = {};
@@ -233,6 +252,7 @@ extern const ConvertKernels convert_kernels = {
     .encode = encode,
     .restore = restore,
     .rescale = rescale,
+    .truncate = truncate,
     .multiply_ints = multiply_ints,
     .look_up = look_up_all,
     .bounds_of = bounds_of,

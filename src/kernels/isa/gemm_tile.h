@@ -251,10 +251,10 @@ SLIPSTREAM_INLINE void add_nibble_blocks(F32 (&sums)[kRows][kAll], const GemmCal
   SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) a[r] = rows.activations[r];
   for (Index k = 0; k < 4 * call.segment_steps;) {
     I32 partial[kRows][kVectors];
-    const auto take_two_steps = [&](bool starts) SLIPSTREAM_INLINE_LAMBDA {
+    const auto take_two_steps = [&](Index first, bool starts) SLIPSTREAM_INLINE_LAMBDA {
       if constexpr (outruns_weights(kRows, kAll) && kFirst == 0) weights.fetch_ahead(kVectorBytes);
       if constexpr (lags_memory(kRows)) weights.fetch_next_tile(kVectorBytes);
-      SLIPSTREAM_UNROLL for (int shift = 0; shift < 8; shift += 4, k += 4) {
+      SLIPSTREAM_UNROLL for (int shift = 0; shift < 8; shift += 4) {
         U8 w[kVectors];
         SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
           const std::byte* from = weights.vector(kFirst + v, kVectorBytes);
@@ -262,7 +262,7 @@ SLIPSTREAM_INLINE void add_nibble_blocks(F32 (&sums)[kRows][kAll], const GemmCal
         }
         if (kUnpacked || shift > 0) weights.advance(kVectorBytes);
         SLIPSTREAM_EACH_IN_TILE {
-          const U8 quad = as<U8>(splat(load_raw<int32_t>(a[r] + k)));
+          const U8 quad = as<U8>(splat(load_raw<int32_t>(a[r] + first + shift)));
           partial[r][v] =
               starts && shift == 0 ? first_small_quads(quad, w[v]) : dot_small_quads(partial[r][v], quad, w[v]);
         }
@@ -271,11 +271,12 @@ SLIPSTREAM_INLINE void add_nibble_blocks(F32 (&sums)[kRows][kAll], const GemmCal
     };
     const Index end = k + kNibbleBlock;
     if constexpr (kUnpacked) {
-      take_two_steps(true);
+      take_two_steps(k, true);
+      k += 8;
     } else {
       SLIPSTREAM_EACH_IN_TILE partial[r][v] = I32{};
     }
-    while (k != end) take_two_steps(false);
+    for (; k != end; k += 8) take_two_steps(k, false);
     SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
       const F32 scale = load(reinterpret_cast<const Half*>(weights.vector(kFirst + v, kVectorBytes / 2)));
       SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) {

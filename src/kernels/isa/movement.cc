@@ -45,7 +45,30 @@ void copy_every_other_word(const CopyBlock block, const byte* from, byte* to) {
   }
 }
 
+template <int kCount>
+struct Backwards {
+  static constexpr int lane(int i) { return kCount - 1 - i; }
+};
+
+// For rows of at least a vector. The last one overlaps the one before it.
+template <class Vector, int kUnit>
+void copy_backwards(const CopyBlock block, const byte* from, byte* to) {
+  constexpr int kCount = kVectorBytes / kUnit;
+  for (Index row = 0; row < block.rows; ++row, from += block.from_row, to += block.to_row) {
+    for (Index next = 0; next < block.columns; next += kCount) {
+      const Index column = least(next, block.columns - kCount);
+      const auto units = load_raw<Vector>(from - (column + kCount - 1) * kUnit);
+      store_raw(to + column * kUnit, shuffle<Backwards<kCount>>(units, units));
+    }
+  }
+}
+
 void copy_by_rows(const CopyBlock& block, const byte* from, byte* to) {
+  if (block.from_column == -block.bytes && block.to_column == block.bytes &&
+      block.columns * block.bytes >= kVectorBytes) {
+    if (block.bytes == 4) return copy_backwards<F32, 4>(block, from, to);
+    if (block.bytes == 1) return copy_backwards<U8, 1>(block, from, to);
+  }
   if (block.bytes == 4 && block.from_column == 8 && block.to_column == 4 && block.columns >= kLanes) {
     return copy_every_other_word(block, from, to);
   }
