@@ -343,7 +343,11 @@ def attention(n, x):
     if c.flag():
         mask = np.float32(-1e9 * (c.rng.random(c.pick([images, 1, 1, length], [length, length])) < 0.3))
         mask[..., 0] = 0
-        scores = n.binary("ADD", scores, c.operand(mask, constant=c.flag()))
+        if c.flag():
+            scores = n.binary("ADD", scores, c.operand(mask, constant=c.flag()))
+        else:
+            hidden, fill = c.operand(mask < 0, constant=c.flag()), c.operand(np.float32(-1e9), constant=True)
+            scores = n.op("SELECT_V2", [hidden, fill, scores], square)
     shares = n.op("SOFTMAX", [scores], square, 0.5, like=softmax_result(c))
     mixed = n.op("BATCH_MATMUL", [shares, value], [images, heads, length, depth])
     return n.dense(n.reshape(n.transpose(mixed, [0, 2, 1, 3]), [images, length, heads * depth]), width)

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
 
+#include "backends/cpu/attention_source.h"
 #include "backends/cpu/families.h"
 #include "backends/cpu/tasks.h"
 #include "base/cpu.h"
@@ -11,61 +11,9 @@
 namespace slipstream::cpu {
 namespace {
 
-// Where the step reads an operand. Scaling it, or cutting it from the rows of a joint projection, needs no copy.
-struct Source {
-  TensorId tensor;
-  Index offset = 0;
-  Index width = 1, stride = 1;  // It has runs of this many floats, so far apart.
-  float scale = 1;
-};
-
-// The same, if the slice takes one run from each row and the operand's last axes fill that run.
-std::optional<Source> through_slice(const Graph& graph, const Node& node, const Dims& operand, float scale) {
-  const ops::Slice& slice = *node.as<ops::Slice>();
-  const Dims &whole = graph.input(node).shape, strides = dense_strides(operand);
-  if (slice.step != Dims::filled(whole.size(), 1)) return std::nullopt;
-  const int axis =
-      static_cast<int>(std::mismatch(whole.begin(), whole.end(), slice.extent.begin()).first - whole.begin());
-  if (axis == whole.size()) return std::nullopt;
-  const Index inner = elements(whole, axis + 1, whole.size()), width = slice.extent[axis] * inner;
-  if (elements(slice.extent, axis, whole.size()) != width) return std::nullopt;
-  if (std::find(strides.begin(), strides.end() - 1, width) == strides.end() - 1) return std::nullopt;
-  return Source{node.inputs[0], slice.begin[axis] * inner, width, whole[axis] * inner, scale};
-}
-
-// Adds the nodes that it passes to `nodes`.
-Source find_source(const Builder& builder, TensorId operand, bool may_scale, std::vector<NodeId>& nodes) {
-  const Graph& graph = builder.graph;
-  Source source{operand};
-  std::vector<NodeId> passed;
-  for (TensorId id = operand; builder.uses.only_reader(id) != kNoNode && builder.uses.producer[id] != kNoNode;) {
-    passed.push_back(builder.uses.producer[id]);
-    const Node& node = builder.node(passed.back());
-    if (builder.is_taken(passed.back()) || !node.has_input(0) || graph.input(node).type != DType::f32) break;
-    id = node.inputs[0];
-    if (node.is<ops::Reshape>()) continue;
-    const auto* binary = node.as<ops::Binary>();
-    std::optional<Source> found;
-    if (node.is<ops::Slice>()) {
-      found = through_slice(graph, node, graph[operand].shape, source.scale);
-    } else if (may_scale && binary != nullptr && binary->kind == ops::Binary::mul &&
-               binary->activation == ops::Clamp{}) {
-      const Tensor& factor = graph.input(node, 1);
-      const float scale = factor.constant && factor.count() == 1 ? source.scale * *factor.constant->as<float>() : 0;
-      if (scale >= 0x1p-16F && scale <= 0x1p16F) found = Source{.tensor = id, .scale = scale};
-    }
-    if (!found) break;
-    source = *found;
-    nodes.insert(nodes.end(), passed.begin(), passed.end());
-    passed.clear();
-    if (node.is<ops::Slice>()) break;
-  }
-  return source;
-}
-
 // An operand's extents and strides, as [batch, heads, sequence, depth].
 struct Heads {
-  Heads(const Tensor& tensor, ops::Attention::Layout layout, const Source& source = {})
+  Heads(const Tensor& tensor, ops::Attention::Layout layout, const AttentionSource& source = {})
       : shape(permuted(tensor.shape, head_order(layout))),
         strides(permuted(dense_strides(tensor.shape), head_order(layout))),
         is_transposed(layout == ops::Attention::sequence_last) {
@@ -93,7 +41,7 @@ struct Problem {
   }
 };
 
-Problem describe(const Graph& graph, const Node& node, const std::array<Source, 3>& sources) {
+Problem describe(const Graph& graph, const Node& node, const std::array<AttentionSource, 3>& sources) {
   const ops::Attention& op = *node.as<ops::Attention>();
   Heads query(graph.input(node, 0), op.query, sources[0]), output(graph.output(node), op.output);
   const Heads key(graph.input(node, 1), op.key, sources[1]), value(graph.input(node, 2), op.value, sources[2]);
@@ -222,16 +170,16 @@ void build_attention(Builder& builder, NodeId id) {
   if (!accepts_attention(builder.graph, node)) return;
   Step step{.kernel = "attention", .inputs = node.inputs, .outputs = node.outputs};
   std::vector<NodeId> nodes = {id};
-  std::array<Source, 3> sources;
+  std::array<AttentionSource, 3> sources;
   for (int i = 0; i < 3; ++i) {
     const bool is_read_once = std::count(node.inputs.begin(), node.inputs.end(), node.inputs[i]) == 1;
-    sources[i] = is_read_once ? find_source(builder, node.inputs[i], i < 2, nodes) : Source{node.inputs[i]};
+    sources[i] = is_read_once ? find_source(builder, node.inputs[i], i < 2, nodes) : AttentionSource{node.inputs[i]};
     step.inputs[i] = sources[i].tensor;
   }
   const Problem problem = describe(builder.graph, node, sources);
   step.macs = problem.macs();
-  (problem.head.queries <= std::max<Index>(4, builder.kernels.lanes / 2) ? plan_decoding : plan_panels)(builder,
-                                                                                                        problem, step);
+  const bool has_few_queries = problem.head.queries <= std::max<Index>(4, builder.kernels.lanes / 2);
+  (has_few_queries ? plan_decoding : plan_panels)(builder, problem, step);
   builder.emit(nodes, std::move(step));
 }
 

@@ -1,4 +1,5 @@
 #include "kernels/isa/gemm_groups.h"
+#include "kernels/isa/gemm_nibbles.h"
 
 namespace slipstream::kernels::SLIPSTREAM_BASE_ISA {
 // In gemm_float.cc and gemm_skipping.cc.
@@ -65,23 +66,6 @@ constexpr auto multiply_if() -> void (*)(const GemmCall&) {
     return multiply<Weights>;
   } else {
     return nullptr;
-  }
-}
-
-void unpack_blocks(const std::byte* from, Index columns, Index depth, std::byte* to) {
-  for (Index left = round_up(columns, kLanes); left > 0; left -= kPanelColumns) {
-    const Index step_bytes = 4 * least<Index>(left, kPanelColumns);
-    for (Index block = 0; block < depth / kNibbleBlock; ++block) {
-      for (int word = 0; word < 4; ++word, from += step_bytes, to += 2 * step_bytes) {
-        for (Index i = 0; i < step_bytes; i += kVectorBytes) {
-          store_raw(to + i, unpack_nibbles(from + i, 0));
-          store_raw(to + step_bytes + i, unpack_nibbles(from + i, 4));
-        }
-      }
-      for (Index i = 0; i < step_bytes; i += kVectorBytes, from += kVectorBytes / 2, to += kVectorBytes / 2) {
-        __builtin_memcpy(to, from, kVectorBytes / 2);
-      }
-    }
   }
 }
 

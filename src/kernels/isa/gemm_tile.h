@@ -78,8 +78,6 @@ struct QuadWeights {
 struct NibbleWeights {
   using Sum = F32;
 };
-template <bool kUnpacked>
-struct BlockWeights : NibbleWeights {};
 
 template <class Weights, class Sum, class Step, int kVectors>
 SLIPSTREAM_INLINE void add_to_row(Sum (&sums)[kVectors], const std::byte* a, const Step (&w)[kVectors]) {
@@ -236,65 +234,6 @@ SLIPSTREAM_INLINE void accumulate(Weights, typename Weights::Sum (&sums)[kRows][
     if (place <= 0) (__builtin_prefetch(ahead, 0, 2), ...);
     ((ahead += Fetcher::kBytesPerStep), ...);
   });
-}
-
-SLIPSTREAM_INLINE U8 unpack_nibbles(const std::byte* from, int shift) {
-  return (as<U8>(load_raw<U32>(from) >> shift) & 15) - 8;
-}
-
-// For vectors `kFirst` up to `kEnd` of the tile.
-template <bool kUnpacked, int kFirst, int kEnd, int kRows, int kAll>
-SLIPSTREAM_INLINE void add_nibble_blocks(F32 (&sums)[kRows][kAll], const GemmCall& call, const auto& rows,
-                                         TileWeights<kAll> weights) {
-  constexpr int kVectors = kEnd - kFirst;
-  const std::byte* a[kRows];
-  SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) a[r] = rows.activations[r];
-  for (Index k = 0; k < 4 * call.segment_steps;) {
-    I32 partial[kRows][kVectors];
-    const auto take_two_steps = [&](Index first, bool starts) SLIPSTREAM_INLINE_LAMBDA {
-      if constexpr (outruns_weights(kRows, kAll) && kFirst == 0) weights.fetch_ahead(kVectorBytes);
-      if constexpr (lags_memory(kRows)) weights.fetch_next_tile(kVectorBytes);
-      SLIPSTREAM_UNROLL for (int shift = 0; shift < 8; shift += 4) {
-        U8 w[kVectors];
-        SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
-          const std::byte* from = weights.vector(kFirst + v, kVectorBytes);
-          w[v] = kUnpacked ? load_raw<U8>(from) : unpack_nibbles(from, shift);
-        }
-        if (kUnpacked || shift > 0) weights.advance(kVectorBytes);
-        SLIPSTREAM_EACH_IN_TILE {
-          const U8 quad = as<U8>(splat(load_raw<int32_t>(a[r] + first + shift)));
-          partial[r][v] =
-              starts && shift == 0 ? first_small_quads(quad, w[v]) : dot_small_quads(partial[r][v], quad, w[v]);
-        }
-        asm("" ::: "memory");  // Reloading is cheaper than holding the high nibbles in registers that the tile needs.
-      }
-    };
-    const Index end = k + kNibbleBlock;
-    if constexpr (kUnpacked) {
-      take_two_steps(k, true);
-      k += 8;
-    } else {
-      SLIPSTREAM_EACH_IN_TILE partial[r][v] = I32{};
-    }
-    for (; k != end; k += 8) take_two_steps(k, false);
-    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const F32 scale = load(reinterpret_cast<const Half*>(weights.vector(kFirst + v, kVectorBytes / 2)));
-      SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) {
-        sums[r][kFirst + v] = fma(to_float(total_of_small_quads(partial[r][v])), scale, sums[r][kFirst + v]);
-      }
-    }
-    if constexpr (lags_memory(kRows)) weights.fetch_next_tile(kVectorBytes / 2);
-    weights.advance(kVectorBytes / 2);
-  }
-}
-
-template <bool kUnpacked, int kRows, int kVectors>
-SLIPSTREAM_INLINE void accumulate(BlockWeights<kUnpacked>, F32 (&sums)[kRows][kVectors], const GemmCall& call,
-                                  const auto& rows, TileWeights<kVectors> weights) {
-  // Each sum takes two registers, which half of a wide tile has.
-  constexpr int kHalf = kVectors - (kRows * kVectors > 12 ? kVectors / 2 : 0);
-  add_nibble_blocks<kUnpacked, 0, kHalf>(sums, call, rows, weights);
-  if constexpr (kHalf < kVectors) add_nibble_blocks<kUnpacked, kHalf, kVectors>(sums, call, rows, weights);
 }
 
 // Guarded weights take notes of their own on each tile.
