@@ -12,7 +12,7 @@ namespace {
 using enum DType;
 using ops::Reduce;
 
-constexpr float kInfinity = std::numeric_limits<float>::infinity(), kNan = std::numeric_limits<float>::quiet_NaN();
+constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 
 TEST(Reduce, AnyAxes) {
   for (unsigned seed = 0; seed < 200 && !HasFailure(); ++seed) {
