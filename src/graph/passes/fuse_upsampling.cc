@@ -4,27 +4,25 @@
 namespace slipstream::passes {
 namespace {
 
-// If the tensor repeats each of some lines of five axes along this one, the tensor that has them once.
-TensorId before_repeating(const Rewriter& graph, TensorId id, int axis) {
-  const Node* tile = graph.made_only_for_reader_by<ops::Tile>(id);
-  Dims once = graph.shape(id);
-  if (tile == nullptr || once.size() != 5 || !graph.same_encoding(tile->inputs[0], id)) return kNoTensor;
+// Whether it is a Tile of five axes that only spreads this one, from an extent of 1.
+bool repeats_along(const Rewriter& graph, const Node& node, int axis) {
+  if (!node.is<ops::Tile>() || !graph.same_encoding(node.inputs[0], node.outputs[0])) return false;
+  Dims once = graph.shape(node.outputs[0]);
+  if (once.size() != 5) return false;
   once[axis] = 1;
-  return graph.shape(tile->inputs[0]) == once ? graph.before_reshapes(tile->inputs[0]) : kNoTensor;
+  return graph.shape(node.inputs[0]) == once;
 }
 
 bool fuse_tiles(Rewriter& graph, const Node& node) {
-  if (!node.is<ops::Tile>()) return false;
+  if (!repeats_along(graph, node, 3)) return false;
   const TensorId output = node.outputs[0];
   const DType type = graph[output].type;
   const Dims wide = graph.shape(output);  // [images, lines, pixels, repeats, channels]
-  if (wide.size() != 5 || elements(wide) == 0 || (type != DType::f32 && type != DType::i8 && type != DType::u8))
-    return false;
-  if (graph.shape(node.inputs[0]) != Dims{wide[0], wide[1], wide[2], 1, wide[4]} ||
-      !graph.same_encoding(node.inputs[0], output))
-    return false;
-  const TensorId lines = graph.before_reshapes(node.inputs[0]), small = before_repeating(graph, lines, 2);
-  if (small == kNoTensor) return false;
+  if (elements(wide) == 0 || (type != DType::f32 && type != DType::i8 && type != DType::u8)) return false;
+  const TensorId lines = graph.before_reshapes(node.inputs[0]);
+  const Node* first = graph.made_only_for_reader_by<ops::Tile>(lines);
+  if (first == nullptr || !repeats_along(graph, *first, 2)) return false;
+  const TensorId small = graph.before_reshapes(first->inputs[0]);
   const Dims tall = graph.shape(lines);  // [images, lines, repeats, pixels, channels]
   if (tall[0] != wide[0] || tall[3] != wide[2] || tall[4] != wide[4]) return false;
   const TensorId image = graph.reshape(small, {tall[0], tall[1], tall[3], tall[4]});

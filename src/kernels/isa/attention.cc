@@ -84,15 +84,12 @@ void transpose(const float* x, Index rows, Index columns, Index x_stride, float*
 
 // Rows that lie far apart compete for the same few sets of the cache.
 AttentionMatrix dense_block(const AttentionMatrix& matrix, Keys keys, float* copy) {
-  const Index rows = matrix.is_transposed ? matrix.depth : keys.count();
-  const Index columns = matrix.is_transposed ? keys.count() : matrix.depth;
-  const float* first = at_key(matrix, keys.begin);
-  if (matrix.stride != columns) {
-    movement_kernels.copy({1, rows, columns * kFloat, 0, matrix.stride * kFloat, 0, columns * kFloat},
-                          reinterpret_cast<const std::byte*>(first), reinterpret_cast<std::byte*>(copy));
-    first = copy;
-  }
-  return {matrix.depth, columns, matrix.is_transposed, first};
+  const Rows rows = rows_of(matrix, keys);
+  const Index bytes = rows.length * kFloat;
+  if (rows.stride == rows.length) return {matrix.depth, rows.length, matrix.is_transposed, rows.first};
+  movement_kernels.copy({1, rows.count, bytes, 0, rows.stride * kFloat, 0, bytes},
+                        reinterpret_cast<const std::byte*>(rows.first), reinterpret_cast<std::byte*>(copy));
+  return {matrix.depth, rows.length, matrix.is_transposed, copy};
 }
 
 void set(float* y, Index count, float value) {
@@ -165,11 +162,9 @@ SLIPSTREAM_INLINE F32 weigh_keys(float* scores, F32 largest) {
 // Asks for one of several equal parts of a block to be brought to the second-level cache.
 void prefetch_part(const AttentionMatrix& matrix, Keys keys, Index part, Index parts) {
   if (keys.count() <= 0) return;
-  const Index rows = matrix.is_transposed ? matrix.depth : keys.count();
-  const Index columns = matrix.is_transposed ? keys.count() : matrix.depth;
-  for (Index row = rows * part / parts; row < rows * (part + 1) / parts; ++row) {
-    const float* first = at_key(matrix, keys.begin) + row * matrix.stride;
-    for (Index i = 0; i < columns; i += 16) __builtin_prefetch(first + i, 0, 2);
+  const Rows rows = rows_of(matrix, keys);
+  for (Index row = rows.count * part / parts; row < rows.count * (part + 1) / parts; ++row) {
+    for (Index i = 0; i < rows.length; i += 16) __builtin_prefetch(rows[row] + i, 0, 2);
   }
 }
 

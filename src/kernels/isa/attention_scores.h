@@ -1,4 +1,4 @@
-// What the attention kernels share: which keys count, and the cap on scores.
+// What the attention kernels share: which keys count, where they lie, and the cap on scores.
 #pragma once
 
 #include "kernels/attention.h"
@@ -65,6 +65,20 @@ inline void cap_logits(float* scores, Index count, float cap) {
 
 SLIPSTREAM_INLINE const float* at_key(const AttentionMatrix& matrix, Index key) {
   return matrix.first + key * (matrix.is_transposed ? 1 : matrix.stride);
+}
+
+struct Rows {
+  const float* first;
+  Index count, length, stride;
+
+  const float* operator[](Index row) const { return first + row * stride; }
+};
+
+// Some keys or values as they lie in memory.
+inline Rows rows_of(const AttentionMatrix& matrix, Keys keys) {
+  const float* first = at_key(matrix, keys.begin);
+  return matrix.is_transposed ? Rows{first, matrix.depth, keys.count(), matrix.stride}
+                              : Rows{first, keys.count(), matrix.depth, matrix.stride};
 }
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -8,19 +8,6 @@ namespace {
 constexpr int kRowsAtOnce = 4;
 constexpr int kScoreVectors = 4;
 
-struct Rows {
-  const float* first;
-  Index count, length, stride;
-
-  const float* operator[](Index row) const { return first + row * stride; }
-};
-
-Rows rows_of(const AttentionMatrix& matrix, Keys keys) {
-  const float* first = at_key(matrix, keys.begin);
-  return matrix.is_transposed ? Rows{first, matrix.depth, keys.count(), matrix.stride}
-                              : Rows{first, keys.count(), matrix.depth, matrix.stride};
-}
-
 // Calls `body(first, count, fetch)` for groups of rows, with the count as a type. The body calls `fetch` with each
 // position in a row that it reaches, which asks for the same place in later rows.
 template <class Body>
