@@ -31,6 +31,9 @@ struct ConvertKernels {
   // Or copies, when storage is the same and the offset 0.
   void (*restore)(const void* from, Index from_step, Storage from_storage, int32_t offset, Index rows, Index columns,
                   Storage to_storage, void* to, Index to_step);
+  // Adds `offset` to bytes, and makes a row of pairs of shorts from each two rows. An odd last one is paired with 0.
+  void (*pair_rows)(const void* from, Index from_step, Storage from_storage, int32_t offset, Index rows, Index columns,
+                    void* to, Index to_step);
   // Multiplies whole numbers, densely packed, by a Multiplier for each column, in place and with LiteRT's two
   // roundings. The arrays have a vector's slack.
   void (*rescale)(float* values, Index rows, Index columns, const int32_t* mantissas, const int32_t* exponents);

@@ -1,7 +1,7 @@
 // Functions of whole dense rows of floats. The result may replace the input.
 #pragma once
 
-#include "base/index.h"
+#include "kernels/storage.h"
 
 namespace slipstream::kernels {
 
@@ -20,8 +20,14 @@ struct LocalResponse {
   float bias, alpha, beta;
 };
 
+// Bytes whose exponents span at most this need not be searched for their largest: no power or sum leaves a float's
+// range.
+constexpr float kMostByteSpan = 140;
+
 struct NormalizeKernels {
   void (*softmax)(const float* x, Index rows, Index columns, float beta, bool log, float* y);
+  // Each step of the bytes adds `gain` to the exponent.
+  void (*softmax_of_bytes)(const void* x, Storage storage, Index rows, Index columns, float gain, float* y);
   void (*normalize)(const RowNorm& norm, const float* x, Index rows, Index columns, float* y);
   // Not in place.
   void (*local_response)(const LocalResponse& norm, const float* x, Index rows, Index columns, float* y);

@@ -55,7 +55,9 @@ struct Lookup {
     }
     const auto next_word = [word = static_cast<const int32_t*>(indices)]() mutable { return *word++; };
     if (extents.size() == 1) return find(std::integral_constant<int, 1>{}, next_word);
-    if (extents.size() == 3) return find(std::integral_constant<int, 3>{}, next_word);  // As torch.gather is converted.
+    // As torch.gather and grid_sample are converted.
+    if (extents.size() == 3) return find(std::integral_constant<int, 3>{}, next_word);
+    if (extents.size() == 4) return find(std::integral_constant<int, 4>{}, next_word);
     find(extents.size(), next_word);
   }
 

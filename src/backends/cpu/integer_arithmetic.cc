@@ -1,5 +1,5 @@
 // Arithmetic, comparisons and selection on int32 and int64: loop counters, indices and masks. Such tensors are mostly
-// small, so what matters is the cost of a call, not vectors or threads.
+// small, so the cost of a call matters more than threads. The compiler vectorises the common rows.
 #include <algorithm>
 #include <functional>
 #include <type_traits>
@@ -18,14 +18,25 @@ struct PairAxis {
 // Returns the end of what it wrote.
 using IntegerRow = std::byte* (*)(const PairAxis& axis, const std::byte* a, const std::byte* b, std::byte* y);
 
+// Along the last axis, an operand is dense or one repeated value. Calls `body` with a reader for each.
+template <class A, class B>
+void with_rows(const PairAxis& axis, const std::byte* a, const std::byte* b, auto body) {
+  const auto dense = [](const auto* values) { return [values](Index i) { return values[i]; }; };
+  const auto repeated = [](const auto* values) { return [value = *values](Index) { return value; }; };
+  const auto* first = reinterpret_cast<const A*>(a);
+  const auto* second = reinterpret_cast<const B*>(b);
+  if (axis.a_step != 0)
+    return axis.b_step != 0 ? body(dense(first), dense(second)) : body(dense(first), repeated(second));
+  axis.b_step != 0 ? body(repeated(first), dense(second)) : body(repeated(first), repeated(second));
+}
+
 template <class T, class Function>
 std::byte* integer_row(const PairAxis& axis, const std::byte* a, const std::byte* b, std::byte* y) {
   auto* out = reinterpret_cast<std::remove_cvref_t<std::invoke_result_t<Function, T, T>>*>(y);
-  const auto [extent, a_step, b_step] = axis;
-  for (Index i = 0; i < extent; ++i) {
-    *out++ = Function{}(*reinterpret_cast<const T*>(a + i * a_step), *reinterpret_cast<const T*>(b + i * b_step));
-  }
-  return reinterpret_cast<std::byte*>(out);
+  with_rows<T, T>(axis, a, b, [out, extent = axis.extent](auto first, auto second) {
+    for (Index i = 0; i < extent; ++i) out[i] = Function{}(first(i), second(i));
+  });
+  return reinterpret_cast<std::byte*>(out + axis.extent);
 }
 
 template <class T, ops::Binary::Kind kKind>
@@ -122,11 +133,10 @@ void build_selection(Builder& builder, NodeId id) {
   const IntegerRow overwrite = [](const PairAxis& axis, const std::byte* condition, const std::byte* value,
                                   std::byte* y) {
     auto* out = reinterpret_cast<T*>(y);
-    for (Index i = 0; i < axis.extent; ++i, ++out) {
-      const T choices[] = {*out, *reinterpret_cast<const T*>(value + i * axis.b_step)};
-      *out = choices[condition[i * axis.a_step] != std::byte{}];
-    }
-    return reinterpret_cast<std::byte*>(out);
+    with_rows<uint8_t, T>(axis, condition, value, [out, extent = axis.extent](auto holds, auto chosen) {
+      for (Index i = 0; i < extent; ++i) out[i] ^= (out[i] ^ chosen(i)) & -T{holds(i) != 0};
+    });
+    return reinterpret_cast<std::byte*>(out + axis.extent);
   };
   const Dims& shape = graph.output(node).shape;
   Step step{"integers", {}, node.inputs, node.outputs};

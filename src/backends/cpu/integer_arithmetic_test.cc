@@ -19,7 +19,7 @@ TEST(IntegerArithmetic, MatchesTheReferenceUnderAnyBroadcasting) {
     const Spread spread = test.one_of<Spread>({{-2, 2}, {INT32_MIN, INT32_MAX}});
     Dims a_shape, b_shape;
     for (Index rank = test.pick(0, 5); rank > 0; --rank) {
-      const Index extent = test.pick(1, 4);
+      const Index extent = rank == 1 && seed % 3 == 0 ? 37 : test.pick(1, 4);
       a_shape.push_back(test.one_of<Index>({extent, extent, 1}));
       b_shape.push_back(test.one_of<Index>({extent, extent, 1}));
     }

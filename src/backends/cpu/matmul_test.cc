@@ -23,6 +23,33 @@ TEST(MatMul, BatchesAndTransposes) {
   }
 }
 
+TEST(MatMul, DeepProductsOfBytesAreExact) {
+  for (unsigned seed = 0; seed < 16; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph test(seed);
+    const DType type = seed < 8 ? DType::i8 : DType::u8;
+    const ops::MatMul op{seed % 2 == 0, seed % 4 < 2};
+    const Index rows = test.pick(2, 40), depth = test.pick(257, 300), columns = test.pick(1, 70);
+    const auto side = [&](Index lines, bool depth_is_last) {
+      return test.input(type, depth_is_last ? Dims{2, lines, depth} : Dims{2, depth, lines},
+                        test.quantization(type, 1));
+    };
+    test.add(op, {side(rows, !op.transpose_a), side(columns, op.transpose_b)}, type, test.quantization(type, 16));
+    EXPECT_TRUE(expect_matches_reference(test, {}).starts_with("matmul"));
+  }
+}
+
+TEST(MatMul, OneOrTwoLinesAreDotProducts) {
+  for (unsigned seed = 0; seed < 24; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph test(seed);
+    const Index few = test.pick(1, 2), many = test.one_of<Index>({1, 5, 37, 900}), depth = test.pick(1, 70);
+    const TensorId a = test.input(DType::f32, {3, 1, few, depth}), b = test.input(DType::f32, {2, many, depth});
+    test.add(ops::MatMul{.transpose_b = true}, seed % 2 == 0 ? std::vector{a, b} : std::vector{b, a});
+    EXPECT_EQ(expect_matches_reference(test, {0x1p-24 * 8 * static_cast<double>(depth)}), "matmul narrow\n");
+  }
+}
+
 TEST(MatMul, DynamicRangeBatchesRunOnTheRealWeights) {
   for (unsigned seed = 0; seed < 8; ++seed) {
     SCOPED_TRACE(seed);

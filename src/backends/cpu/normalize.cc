@@ -3,23 +3,25 @@
 
 #include <algorithm>
 #include <cmath>
+#include <type_traits>
 
 #include "backends/cpu/families.h"
 #include "backends/cpu/format.h"
 #include "backends/cpu/tasks.h"
-#include "kernels/movement.h"
 
 namespace slipstream::cpu {
 namespace {
 
-// Emits a step that calls `transform(frame, x, rows, y)` on floats, a cacheful of rows at a time.
-template <class Transform>
+// Emits a step that calls `transform(frame, x, rows, y)`, a cacheful of rows at a time. `y` are floats, and so are `x`
+// unless Input is std::byte: then they are as stored.
+template <class Input = float, class Transform>
 void emit_rows(Builder& builder, NodeId id, const char* name, Index cycles_per_element, Transform transform) {
   constexpr Index kCachedFloats = 4096;
   const Node& node = builder.node(id);
   const Tensor& input = builder.graph.input(node);
   const kernels::Encoding from = encoding_of(input), to = encoding_of(builder.graph.output(node));
-  const bool widens = from.storage != Storage::f32, narrows = to.storage != Storage::f32;
+  const bool widens = std::is_same_v<Input, float> && from.storage != Storage::f32,
+             narrows = to.storage != Storage::f32;
   const Index columns = input.shape.back(), rows = input.count() / columns;
   const Index batch = std::clamp<Index>(kCachedFloats / columns, 1, rows);
   const Index tasks = task_count(builder.threads, rows, input.count() * cycles_per_element);
@@ -27,20 +29,20 @@ void emit_rows(Builder& builder, NodeId id, const char* name, Index cycles_per_e
             .inputs = node.inputs,
             .outputs = node.outputs,
             .thread_scratch_bytes = widens || narrows ? byte_size(DType::f32, batch * columns) : 0};
-  step.run = [=, movement = builder.kernels.movement, decode = builder.kernels.convert->decode](const Frame& frame) {
+  step.run = [=, convert = builder.kernels.convert,
+              bounds = bounds_of(builder.graph.output(node))](const Frame& frame) {
     frame.pool->parallel_for(tasks, [&](Index task, int thread) {
       const Range range = part_of(rows, task, tasks);
       float* const reals = frame.scratch<float>(thread);
       for (Index row = range.begin; row < range.end; row += batch) {
         const Index count = std::min(batch, range.end - row), first = row * columns;
-        if (widens) {
-          decode(frame.in() + first * size_of(from.storage), 0, from, 1, count * columns, reals);
-        }
-        transform(frame, widens ? reals : frame.in<float>() + first, count,
+        const void* x = frame.in() + first * size_of(from.storage);
+        if (widens) convert->decode(x, 0, from, 1, count * columns, reals);
+        transform(frame, static_cast<const Input*>(widens ? reals : x), count,
                   narrows ? reals : frame.out<float>() + first);
         if (narrows) {
-          movement->store_quotients(to.storage, reals, count * columns, 0, to.scale, to.zero,
-                                    frame.out() + first * size_of(to.storage));
+          convert->encode(reals, 1 / to.scale, bounds, to.zero, true, 1, count * columns, to.storage,
+                          frame.out() + first * size_of(to.storage), 0);
         }
       }
     });
@@ -67,6 +69,14 @@ void build_row_function(Builder& builder, NodeId id) {
   const kernels::NormalizeKernels* kernels = builder.kernels.normalize;
   const Index columns = builder.graph.input(node).shape.back();
   if (const auto* softmax = node.as<ops::Softmax>()) {
+    const kernels::Encoding from = encoding_of(builder.graph.input(node));
+    const float gain = from.scale * softmax->beta;
+    if (size_of(from.storage) == 1 && !softmax->log && gain > 0 && 255 * gain <= kernels::kMostByteSpan) {
+      return emit_rows<std::byte>(builder, id, "softmax", 1,
+                                  [=](const Frame&, const std::byte* x, Index rows, float* y) {
+                                    kernels->softmax_of_bytes(x, from.storage, rows, columns, gain, y);
+                                  });
+    }
     return emit_rows(builder, id, "softmax", 2, [=, op = *softmax](const Frame&, const float* x, Index rows, float* y) {
       kernels->softmax(x, rows, columns, op.beta, op.log, y);
     });

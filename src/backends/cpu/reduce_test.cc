@@ -122,6 +122,22 @@ TEST(Rows, SoftmaxAndNorms) {
   }
 }
 
+TEST(Rows, SoftmaxOfBytesHoldsAtBothEndsOfAWideRange) {
+  for (const DType type : {i8, u8}) {
+    for (const float span : {1.0F, 139.0F, 141.0F, 500.0F}) {
+      TestGraph t(1);
+      const int lowest = type == i8 ? -128 : 0;
+      for (const double first : {lowest, lowest + 250}) {
+        for (const Index columns : {3, 21, 9000}) {
+          t.add(ops::Softmax{}, {t.input(type, {19, columns}, {span / 255, 3}, {first, first + 5})}, type,
+                {0x1p-8F, lowest});
+        }
+      }
+      expect_matches_reference(t, {.steps = 1});
+    }
+  }
+}
+
 TEST(Rows, LocalResponse) {
   for (unsigned seed = 0; seed < 40; ++seed) {
     SCOPED_TRACE(seed);

@@ -184,6 +184,30 @@ void restore(const void* from, Index from_step, Storage from_storage, int32_t of
   });
 }
 
+template <class T>
+void pair_rows_of(const T* from, Index from_step, int32_t offset, Index rows, Index columns, std::byte* to,
+                  Index to_step) {
+  for (Index row = 0; row < rows; row += 2, from += 2 * from_step, to += to_step) {
+    const T* next = row + 1 < rows ? from + from_step : from;
+    const int32_t kept = row + 1 < rows ? -1 : 0xFFFF;
+    auto* out = reinterpret_cast<int32_t*>(to);
+    const auto pair = [=](auto first, auto second) {
+      return (((first + offset) & 0xFFFF) | (second + offset) * 0x10000) & kept;
+    };
+    for_each_group<kLanes>(
+        columns, [=](Index i) { store_raw(out + i, pair(load_ints(from + i), load_ints(next + i))); },
+        [=](Index i) { out[i] = pair(from[i], next[i]); });
+  }
+}
+
+void pair_rows(const void* from, Index from_step, Storage from_storage, int32_t offset, Index rows, Index columns,
+               void* to, Index to_step) {
+  auto* out = static_cast<std::byte*>(to);
+  if (from_storage == Storage::i8)
+    return pair_rows_of(static_cast<const int8_t*>(from), from_step, offset, rows, columns, out, to_step);
+  pair_rows_of(static_cast<const uint8_t*>(from), from_step, offset, rows, columns, out, to_step);
+}
+
 void rescale(float* values, Index rows, Index columns, const int32_t* mantissas, const int32_t* exponents) {
   for (Index row = 0; row < rows; ++row, values += columns) {
     for_each_vector(columns, [=](Index i, auto... rest) {
@@ -251,6 +275,7 @@ extern const ConvertKernels convert_kernels = {
     .decode_repeated = decode_repeated,
     .encode = encode,
     .restore = restore,
+    .pair_rows = pair_rows,
     .rescale = rescale,
     .truncate = truncate,
     .multiply_ints = multiply_ints,

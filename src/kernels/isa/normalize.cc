@@ -63,55 +63,6 @@ SLIPSTREAM_INLINE float largest_of(const float* x, Index columns, float beta) {
       [](F32 a, F32 b) { return at_least(a, b); });
 }
 
-void softmax_of_short_rows(const float* x, Index rows, Index columns, float beta, float* y) {
-  for (Index first = 0; first < rows * columns; first += columns) {
-    float largest = -kInfinity;
-    for (Index i = first; i < first + columns; ++i) largest = greatest(x[i] * beta, largest);
-    for (Index i = first; i < first + columns; ++i) y[i] = x[i] * beta - largest;
-  }
-  exponentiate(y, rows * columns);
-  for (Index first = 0; first < rows * columns; first += columns) {
-    float sum = 0;
-    for (Index i = first; i < first + columns; ++i) sum += y[i];
-    const float share = 1 / sum;
-    for (Index i = first; i < first + columns; ++i) y[i] *= share;
-  }
-}
-
-void softmax_of_long_rows(const float* x, Index rows, Index columns, float beta, float* y) {
-  for (Index row = 0; row < rows; ++row, x += columns, y += columns) {
-    const float largest = largest_of(x, columns, beta);
-    const float share = 1 / exponentiate(x, columns, y, [=](F32 value) { return value * beta - largest; });
-    map_row(y, columns, y, [=](F32 value) { return value * share; });
-  }
-}
-
-void log_softmax(const float* x, Index rows, Index columns, float beta, float* y) {
-  for (Index row = 0; row < rows; ++row, x += columns, y += columns) {
-    const float largest = largest_of(x, columns, beta);
-    const auto shifted = [=](Index i, auto... rest) { return load(x + i, rest...) * beta - largest; };
-    const F32 offset = log(splat(sum_row(columns, [=](Index i, auto... rest) { return exp(shifted(i, rest...)); })));
-    for_each_vector(columns, [=](Index i, auto... rest) { store(y + i, shifted(i, rest...) - offset, rest...); });
-  }
-}
-
-// Each stage covers all rows before the next begins, so that the rows hide one another's latency, and share their
-// exponentials' vectors.
-void softmax(const float* x, Index rows, Index columns, float beta, bool takes_log, float* y) {
-  if (takes_log) return log_softmax(x, rows, columns, beta, y);
-  if (columns < kLanes) return softmax_of_short_rows(x, rows, columns, beta, y);
-  if (columns >= 32 * kLanes) return softmax_of_long_rows(x, rows, columns, beta, y);
-  for (Index first = 0; first < rows * columns; first += columns) {
-    map_row(x + first, columns, y + first,
-            [=, largest = largest_of(x + first, columns, beta)](F32 value) { return value * beta - largest; });
-  }
-  exponentiate(y, rows * columns);
-  for (float* row = y; row < y + rows * columns; row += columns) {
-    const float share = 1 / sum_row(columns, [=](Index i, auto... rest) { return load(row + i, rest...); });
-    map_row(row, columns, row, [=](F32 value) { return value * share; });
-  }
-}
-
 // The sums of `term(row, position, rest...)` over each of four rows, which share their sums across lanes.
 SLIPSTREAM_INLINE void sum_four_rows(Index columns, auto term, float* sums) {
   F32 chains[4] = {};
@@ -148,6 +99,90 @@ SLIPSTREAM_INLINE void sum_rows(const float* x, Index rows, Index columns, const
         columns, [&](int r, Index i, auto... rest) { return term(load(values[r] + i, rest...), own[r]); },
         sums + first);
   }
+}
+
+void divide_by_sums(float* y, Index rows, Index columns) {
+  if (columns < kLanes) {
+    for (float* row = y; row < y + rows * columns; row += columns) {
+      float sum = 0;
+      for (Index i = 0; i < columns; ++i) sum += row[i];
+      const float share = 1 / sum;
+      for (Index i = 0; i < columns; ++i) row[i] *= share;
+    }
+    return;
+  }
+  constexpr Index kGroup = 16;
+  for (Index first = 0; first < rows; first += kGroup, y += kGroup * columns) {
+    const Index group = least(kGroup, rows - first);
+    const float none[kGroup] = {};
+    float sums[kGroup];
+    sum_rows(
+        y, group, columns, none, [](F32 value, F32 /*offset*/) { return value; }, sums);
+    for (Index row = 0; row < group; ++row)
+      map_row(y + row * columns, columns, y + row * columns,
+              [share = 1 / sums[row]](F32 value) { return value * share; });
+  }
+}
+
+void softmax_of_long_rows(const float* x, Index rows, Index columns, float beta, float* y) {
+  for (Index row = 0; row < rows; ++row, x += columns, y += columns) {
+    const float largest = largest_of(x, columns, beta);
+    const float share = 1 / exponentiate(x, columns, y, [=](F32 value) { return value * beta - largest; });
+    map_row(y, columns, y, [=](F32 value) { return value * share; });
+  }
+}
+
+void log_softmax(const float* x, Index rows, Index columns, float beta, float* y) {
+  for (Index row = 0; row < rows; ++row, x += columns, y += columns) {
+    const float largest = largest_of(x, columns, beta);
+    const auto shifted = [=](Index i, auto... rest) { return load(x + i, rest...) * beta - largest; };
+    const F32 offset = log(splat(sum_row(columns, [=](Index i, auto... rest) { return exp(shifted(i, rest...)); })));
+    for_each_vector(columns, [=](Index i, auto... rest) { store(y + i, shifted(i, rest...) - offset, rest...); });
+  }
+}
+
+// Each stage covers all rows before the next begins, so that the rows hide one another's latency, and share their
+// exponentials' vectors.
+void softmax(const float* x, Index rows, Index columns, float beta, bool takes_log, float* y) {
+  if (takes_log) return log_softmax(x, rows, columns, beta, y);
+  if (columns >= 32 * kLanes) return softmax_of_long_rows(x, rows, columns, beta, y);
+  for (Index first = 0; first < rows * columns && columns < kLanes; first += columns) {
+    float largest = -kInfinity;
+    for (Index i = first; i < first + columns; ++i) largest = greatest(x[i] * beta, largest);
+    for (Index i = first; i < first + columns; ++i) y[i] = x[i] * beta - largest;
+  }
+  for (Index first = 0; first < rows * columns && columns >= kLanes; first += columns) {
+    map_row(x + first, columns, y + first,
+            [=, largest = largest_of(x + first, columns, beta)](F32 value) { return value * beta - largest; });
+  }
+  exponentiate(y, rows * columns);
+  divide_by_sums(y, rows, columns);
+}
+
+// The exponents lie between -80 and 61, which leaves room for the sum of any row.
+template <class T>
+void exponentiate_bytes(const T* x, Index count, float gain, float* y) {
+  constexpr int32_t kOrigin = (std::is_signed_v<T> ? 127 : 255) - 110;
+  const F32 factor = splat(gain * 1.44269504F);
+  const auto steps = [=](Index i, auto... rest) { return to_float(load_ints(x + i, rest...) - kOrigin); };
+  Index done = 0;
+  for (; done + 4 * kLanes <= count; done += 4 * kLanes) {
+    F32 four[4];
+    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) four[v] = steps(done + v * kLanes);
+    two_to_products(four, factor);
+    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) store(y + done + v * kLanes, four[v]);
+  }
+  for_each_vector(count - done, [=](Index i, auto... rest) {
+    F32 one[] = {steps(done + i, rest...)};
+    two_to_products(one, factor);
+    store(y + done + i, one[0], rest...);
+  });
+}
+
+void softmax_of_bytes(const void* x, Storage storage, Index rows, Index columns, float gain, float* y) {
+  storage == Storage::i8 ? exponentiate_bytes(static_cast<const int8_t*>(x), rows * columns, gain, y)
+                         : exponentiate_bytes(static_cast<const uint8_t*>(x), rows * columns, gain, y);
+  divide_by_sums(y, rows, columns);
 }
 
 // Each stage covers a few rows before the next begins, so that the rows hide one another's latency.
@@ -212,6 +247,6 @@ void local_response(const LocalResponse& given, const float* x, Index rows, Inde
 
 }  // namespace
 
-extern const NormalizeKernels normalize_kernels = {softmax, normalize, local_response};
+extern const NormalizeKernels normalize_kernels = {softmax, softmax_of_bytes, normalize, local_response};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -80,6 +80,24 @@ SLIPSTREAM_INLINE void exp_of_negatives(F32 (&x)[kCount]) {
 #endif
 }
 
+// Makes each x into 2^(x factor), which must be a normal float, with relative error under 4e-6. The steps alternate as
+// above.
+template <int kCount>
+SLIPSTREAM_INLINE void two_to_products(F32 (&x)[kCount], F32 factor) {
+  constexpr float kMagic = 0x1.8p23F;
+  F32 shifted[kCount], result[kCount];
+  const auto each = [](auto step) __attribute__((always_inline)) {
+    SLIPSTREAM_UNROLL for (int i = 0; i < kCount; ++i) step(i);
+  };
+  each([&](int i) { shifted[i] = fma(x[i], factor, splat(kMagic)); });
+  each([&](int i) { x[i] = fma(x[i], factor, kMagic - shifted[i]); });
+  each([&](int i) { result[i] = fma(x[i], splat(0.00957011584F), splat(0.0559179025F)); });
+  each([&](int i) { result[i] = fma(result[i], x[i], splat(0.240247449F)); });
+  each([&](int i) { result[i] = fma(result[i], x[i], splat(0.69312181F)); });
+  each([&](int i) { result[i] = fma(result[i], x[i], splat(0.999999261F)); });
+  each([&](int i) { x[i] = as<F32>(as<U32>(result[i]) + (as<U32>(shifted[i]) << 23)); });
+}
+
 // e^x - 1 for x in [-87, 87], with relative error under 1e-6.
 SLIPSTREAM_INLINE F32 expm1_within_range(F32 x) {
   const auto [rest, power] = reduce_exponent<0>(x);
