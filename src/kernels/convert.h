@@ -27,6 +27,10 @@ struct ConvertKernels {
   // storage and no `rounds`, just copies.
   void (*encode)(const float* from, float multiplier, Bounds bounds, int32_t zero, bool rounds, Index rows,
                  Index columns, Storage storage, void* to, Index to_step);
+  // Scales each row so that it has about the length 2^15, and rounds it to shorts: the product of two such rows fits 32
+  // bits. Gives the size of each row's step, which is no finite number if a value or its square is none.
+  void (*round_by_length)(const float* from, Index from_step, Index rows, Index columns, int16_t* to, Index to_step,
+                          float* steps);
   // Adds `offset` to integers that then fit the new storage: from i8 or u8 to f32, i16 or a byte; from i16 to f32.
   // Or copies, when storage is the same and the offset 0.
   void (*restore)(const void* from, Index from_step, Storage from_storage, int32_t offset, Index rows, Index columns,

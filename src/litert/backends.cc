@@ -55,7 +55,7 @@ std::vector<Maker> known_backends(const Options& options, const Log& log) {
   std::vector<Maker> makers = {
       {"CpuAcc",
        [&, rounding] {
-         return make_cpu_backend({options.isa, options.half_weights, rounding});
+         return make_cpu_backend({options.isa, options.half_weights, rounding, options.fast_math});
        }},
       {"CpuRef", [rounding] { return make_reference_backend(rounding); }},
       {"GpuAcc", [&, rounding] { return make_opencl_backend(options, rounding, log); }},

@@ -126,6 +126,9 @@ constexpr Key kKeys[] = {
     {"reduce-fp32-to-fp16", kFlag, "false",
      "Allows CpuAcc to store float32 weights as float16, and GpuAcc its inner tensors too. Sums stay in float32.",
      set_flag<&Options::half_weights>},
+    {"enable-fast-math", kFlag, "false",
+     "Allows CpuAcc to run large float matrix products in 16-bit integers, with errors like those of float16.",
+     set_flag<&Options::fast_math>},
     {"disable-tflite-runtime-fallback", kFlag, "false",
      "Fails, naming the nodes, if anything but control flow would be left to the host.",
      set_flag<&Options::require_full_delegation>},
@@ -183,8 +186,6 @@ constexpr Key kKeys[] = {
      set_path<&Options::dot_path>},
 
     {"gpu-mlgo-tuning-file", kPath, "", "It holds heuristics for Arm's Compute Library.", check_nothing},
-    {"enable-fast-math", kFlag, "", "Winograd's algorithm, which it allows in Arm NN, is used wherever it is faster.",
-     check_flag},
     {"infer-output-shape", kFlag, "", "Shapes are always inferred.", check_flag},
     {"allow-expanded-dims", kFlag, "", "The shapes stored for results are never relied on.", check_flag},
     {"memory-import", kFlag, "", "The host's inputs and outputs are always used in place.", check_flag},

@@ -33,6 +33,7 @@ struct Options {
   std::optional<Isa> isa;
   std::optional<Rounding> rounding;  // Nothing for that of the host.
   bool half_weights = false;
+  bool fast_math = false;
   bool require_full_delegation = false;
   std::vector<std::string> kept_tensors;
 

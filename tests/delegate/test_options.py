@@ -2,6 +2,7 @@
 
 import ctypes
 import json
+import platform
 import re
 import shutil
 import subprocess
@@ -90,6 +91,20 @@ def test_all_of_arm_nns_keys_are_taken_in_any_order(order, rng, capfd, tmp_path,
     assert "Option 'memory-import' has no effect" in capfd.readouterr().err
     guide = (ROOT / "docs/migrating-from-arm-nn.md").read_text()
     assert [key for key in ARM_NN_OPTIONS if f"`{key}`" not in guide] == []
+
+
+def test_fast_math_is_close_and_off_by_default(rng):
+    weights, x = floats(rng, 64, 96), floats(rng, 8, 96)
+    model = ModelBuilder()
+    g = model.main
+    g.output(g.op("FULLY_CONNECTED", [g.input([8, 96]), g.constant(weights), None], g.tensor([8, 64])))
+    lengths = np.outer(np.linalg.norm(x, axis=1), np.linalg.norm(weights, axis=1))
+    fast = "i16x2" if platform.machine() == "x86_64" else "f32"
+    for options, kind, error in [({}, "f32", 1e-6), ({"enable_fast_math": True}, fast, 7e-5)]:
+        isa = {"isa": "portable"} if kind == "i16x2" else {}
+        interpreter, delegate = load(model, slipstream.load(**isa, **options))
+        assert np.all(abs(invoke(interpreter, [x], allocate=False)[0] - x @ weights.T) < error * lengths)
+        assert [step["kernel"] for step in all_steps(delegate.report())] == [f"gemm {kind}"]
 
 
 def test_nothing_is_printed_by_default(capfd):

@@ -66,6 +66,7 @@ struct PackedMatrix {
   std::vector<int32_t> sums = {};
   std::vector<float> float_sums = {};
   std::vector<int8_t> extremes = {};  // As in GemmCall.
+  std::vector<float> steps = {};      // Of each column, if float weights were rounded to i16_pairs.
 
   Index bytes() const { return columns * column_bytes; }
   kernels::Upcoming memory_of(Range some) const {

@@ -63,7 +63,7 @@ class ColumnReader {
         matrix_(matrix),
         depth_(source.depth),
         bytes_(depth_),
-        floats_(matrix.kind <= WeightKind::f16 ? depth_ : 0) {}
+        floats_(matrix.kind <= WeightKind::f16 || !matrix.steps.empty() ? depth_ : 0) {}
 
   void read(Index column, std::byte* out) {
     runs_.clear();
@@ -81,7 +81,7 @@ class ColumnReader {
         matrix_.skips_zeros = matrix_.skips_zeros && are_finite<uint16_t, 0x7C00>(out, depth_);
         return;
       case WeightKind::i16_pairs:
-        return read_shorts(reinterpret_cast<int16_t*>(out));
+        return read_shorts(column, reinterpret_cast<int16_t*>(out));
       case WeightKind::i4_blocks:
         return read_blocks(column, reinterpret_cast<uint8_t*>(out));
       case WeightKind::i8_quads:
@@ -134,7 +134,11 @@ class ColumnReader {
     }
   }
 
-  void read_shorts(int16_t* out) {
+  void read_shorts(Index column, int16_t* out) {
+    if (!matrix_.steps.empty()) {
+      read_floats(floats_.data());
+      return convert_.round_by_length(floats_.data(), 0, 1, depth_, out, 0, &matrix_.steps[column]);
+    }
     read_bytes(bytes_.data());
     const auto storage = stored_.type == DType::u8 ? kernels::Storage::u8 : kernels::Storage::i8;
     convert_.restore(bytes_.data(), 0, storage, static_cast<int32_t>(-zero_), 1, depth_, kernels::Storage::i16, out, 0);
@@ -243,6 +247,7 @@ PackedMatrix pack(const Builder& builder, const kernels::Table& table, const Mat
     matrix.float_sums.resize(source.columns + kernels::kColumnSlack);
   }
 
+  if (kind == WeightKind::i16_pairs && source.tensor.type == DType::f32) matrix.steps.resize(source.columns);
   if (kind >= WeightKind::i8_guarded) matrix.extremes.resize(source.depth + 4 * lanes);
 
   ColumnReader reader(source, *builder.kernels.convert, matrix);

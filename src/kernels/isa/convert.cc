@@ -146,6 +146,36 @@ SLIPSTREAM_INLINE void for_each_group(Index count, Body body, One one) {
   body(count - kGroup);
 }
 
+// Four rows share their sums across lanes. The last row stands in for those that are missing.
+void round_by_length(const float* from, Index from_step, Index rows, Index columns, int16_t* to, Index to_step,
+                     float* steps) {
+  constexpr float kLength = 32700, kLeastSquares = 0x1p-90F;  // Far more than the squares that vanish.
+  for (Index first = 0; first < rows; first += 4) {
+    const float* values[4];
+    SLIPSTREAM_UNROLL for (int r = 0; r < 4; ++r) values[r] = from + least(first + r, rows - 1) * (from_step / 4);
+    F32 squares[4] = {};
+    for_each_vector(columns, [&](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
+      SLIPSTREAM_UNROLL for (int r = 0; r < 4; ++r) {
+        const F32 value = load(values[r] + i, rest...);
+        squares[r] = fma(value, value, squares[r]);
+      }
+    });
+    const F32 lengths = sqrt(sum_lanes_of_four(squares) + kLeastSquares), factors = kLength / lengths;
+    for (Index r = 0; r < least<Index>(4, rows - first); ++r) {
+      steps[first + r] = lengths[r] * (1 / kLength);
+      int16_t* out = to + (first + r) * (to_step / 2);
+      const auto whole = [in = values[r], factor = splat(factors[r])](Index i, auto... rest) {
+        return round_to_int(load(in + i, rest...) * factor);
+      };
+      Index done = 0;
+      for (; done + 2 * kLanes <= columns; done += 2 * kLanes)
+        store_narrowed(out + done, whole(done), whole(done + kLanes));
+      for_each_vector(columns - done,
+                      [&](Index i, auto... rest) { store_ints(out + done + i, whole(done + i, rest...), rest...); });
+    }
+  }
+}
+
 template <class T>
 void restore_bytes(const void* from, Index from_step, int32_t offset, Index rows, Index columns, Storage storage,
                    void* to, Index to_step) {
@@ -274,6 +304,7 @@ extern const ConvertKernels convert_kernels = {
     .decode = decode,
     .decode_repeated = decode_repeated,
     .encode = encode,
+    .round_by_length = round_by_length,
     .restore = restore,
     .pair_rows = pair_rows,
     .rescale = rescale,

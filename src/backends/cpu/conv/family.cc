@@ -113,12 +113,13 @@ class ChainBuilder {
   }
 
   bool is_worth_its_length() const {
-    constexpr size_t kRoomForStaging = 8;
+    const size_t room_for_staging = 8 + std::count_if(layers_.begin(), layers_.end(),
+                                                      [](const LayerPtr& layer) { return layer->demand.by_length; });
     // Even lines that miss the core's own cache are better than an image that misses the shared one.
     const Index room = std::max(cache_sizes().level2, graph_[members_.inner.back().first].bytes() / batch_ / 3);
     const bool few_sides = std::all_of(layers_.begin(), layers_.end(),
                                        [](const LayerPtr& layer) { return std::ssize(layer->sides) <= kMostSides; });
-    return few_sides && sides_match_ && layers_.size() + kRoomForStaging <= kMostLayers &&
+    return few_sides && sides_match_ && layers_.size() + room_for_staging <= kMostLayers &&
            bytes_in_flight(layers_) <= room &&
            overlap(layers_) * (builder_.threads - 1) <= 0.12 * static_cast<double>(batch_);
   }

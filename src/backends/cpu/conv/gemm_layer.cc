@@ -44,14 +44,15 @@ class GemmLayer : public Layer {
     demand = demand_for(builder.graph, gemm_, conv, kind_);
     if (kind_ == WeightKind::i8_floats)
       finishing_.scale_sums(builder.graph[conv.filter].constant->stored().quantization);
+    if (demand.by_length) finishing_.scale_sums({1, 0});
 
     const Index lane_macs = conv.macs() / out.channels * round_up(out.channels, table_.lanes);
-    const std::vector<Product> products = split_into_products(
-        conv, table_.lanes, gemm_.panel_columns, finishing_.has_dense_residual() && lane_macs >= kLeastMacsToMerge);
+    const bool may_merge = finishing_.has_dense_residual() && lane_macs >= kLeastMacsToMerge && !demand.by_length;
+    const std::vector<Product> products = split_into_products(conv, table_.lanes, gemm_.panel_columns, may_merge);
     const Index merged = products.front().x.merged;
     finishing_.repeat(merged);
     needs_dense_output = merged > 1;
-    const bool meets_zeros = may_skip_zeros(builder, conv);
+    const bool meets_zeros = takes_floats(kind_) && may_skip_zeros(builder, conv);
     for (const Product& product : products) add_pass(builder, product, meets_zeros);
 
     name =
@@ -210,6 +211,7 @@ class GemmLayer : public Layer {
                               {builder.graph[conv_.filter], x.merged * outputs, y.taps * row_depth, runs, layout,
                                runs_dequantized(builder.graph, conv_), meets_zeros, &table_},
                               kind_);
+    for (Index i = 0; i < std::ssize(pass.matrix->steps); ++i) finishing_.scale[i] *= pass.matrix->steps[i];
     pass.call.segment_steps = length / step_depth(kind_);
     if (!finishing_.initial.empty() || demand.format.zero != 0) {
       const std::span<const double> bias =
@@ -270,7 +272,7 @@ class GemmLayer : public Layer {
                        columns, call.scratch + pass.kernel_scratch, gemm);
     }
     if (demand.dynamic == Dynamic::per_row) {
-      gemm.row_scales = reinterpret_cast<const kernels::RowScale*>(gemm.activations.first +
+      gemm.row_scales = reinterpret_cast<const kernels::RowScale*>(gemm.activations.first + gemm.first_x * input.step +
                                                                    row_scale_offset(in.channels, input.format.storage));
     }
     if (x.count < kShortLine && lines.size() >= 4 * x.count + kShortLine && !pass.is_one_line &&

@@ -46,6 +46,7 @@ struct Demand {
   bool pixels_apart = false;  // Dense pixels would compete for so few sets of the cache that a copy pays.
   Dynamic dynamic = Dynamic::no;
   bool asymmetric = false;
+  bool by_length = false;  // Rows take the whole precision of shorts, not that of bytes.
 };
 
 // A row that was quantised by itself carries its scale after its values.

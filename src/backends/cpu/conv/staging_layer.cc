@@ -7,7 +7,7 @@
 namespace slipstream::cpu {
 namespace {
 
-constexpr Index kRowsAtOnce = 4;
+constexpr Index kRowsAtOnce = 4, kRoundedAtOnce = 32;
 
 class StagingLayer : public Layer {
  public:
@@ -83,12 +83,25 @@ class StagingLayer : public Layer {
     }
   }
 
+  void round_rows(const std::byte* from, Index rows, std::byte* to) const {
+    float steps[kRoundedAtOnce];
+    convert_.round_by_length(reinterpret_cast<const float*>(from), input.step, rows, in.channels,
+                             reinterpret_cast<int16_t*>(to), output.step, steps);
+    for (Index row = 0; row < rows; ++row, to += output.step) {
+      const kernels::RowScale scale{steps[row], 0};
+      std::memcpy(to + row_scale_offset(in.channels, Storage::i16), &scale, sizeof scale);
+    }
+  }
+
   void convert(const LayerCall& call, const std::byte* from, Index pixels, std::byte* to) const {
     if (to_.dynamic == Dynamic::no) {
       convert_.restore(from, input.step, input.format.storage, output.format.zero - input.format.zero, pixels,
                        in.channels, output.format.storage, to, output.step);
     } else if (to_.dynamic == Dynamic::per_image) {
       quantize(from, pixels, call.image_scale, to);
+    } else if (to_.by_length) {
+      for (Index row = 0; row < pixels; row += kRoundedAtOnce)
+        round_rows(from + row * input.step, std::min(kRoundedAtOnce, pixels - row), to + row * output.step);
     } else {
       for (Index row = 0; row < pixels; row += kRowsAtOnce)
         quantize_rows(from + row * input.step, std::min(kRowsAtOnce, pixels - row), to + row * output.step);

@@ -31,6 +31,15 @@ bool stays_in_bytes(const Builder& builder, const Convolution& conv) {
          dense_strides(stored.shape)[varying->axis] == conv.strides.output;
 }
 
+// Rounding the activations pays for enough outputs, and scaling the sums for enough inputs. Arm, and AVX-512 without
+// VNNI, multiply shorts no faster than floats.
+bool gains_in_shorts(const Builder& builder, const Convolution& conv) {
+  constexpr Index kLeastChannels = 64, kMostInputs = 1 << 14;  // With more, the steps get coarse.
+  if (builder.kernels.gemm->splits_pairs || builder.kernels.isa == Isa::avx512bw) return false;
+  return conv.is_pointwise() && !conv.transposed && conv.groups == 1 && conv.in.channels >= kLeastChannels &&
+         conv.in.channels <= kMostInputs && conv.out.channels >= kLeastChannels;
+}
+
 // Whether 16-bit activations times these weights always fit 32 bits.
 bool sums_of_shorts_fit(const Tensor& filter, const Convolution& conv) {
   constexpr Index kLimit = 65535;
@@ -83,6 +92,7 @@ WeightKind choose_weights(const Builder& builder, const Convolution& conv) {
   const bool wide = conv.weight_count() <= kFewWeights && conv.batch * conv.out.pixels() >= 24;
   if (conv.numerics == Numerics::real) {
     if (stays_in_bytes(builder, conv)) return WeightKind::i8_floats;
+    if (builder.options.fast_math && gains_in_shorts(builder, conv)) return WeightKind::i16_pairs;
     // Arm widens halves in the pipes that multiply, so there they pay only where few pixels share them.
     const bool floats = wide || (builder.kernels.isa >= Isa::neon && conv.batch * conv.out.pixels() >= 24);
     const bool halves = filter.constant->stored().type == DType::f16 ? !floats : builder.options.half_weights;
@@ -108,6 +118,9 @@ Demand demand_for(const Graph& graph, const kernels::GemmKernels& gemm, const Co
   if (conv.numerics == Numerics::dynamic && !runs_dequantized(graph, conv)) {
     demand.dynamic = conv.is_matrix ? Dynamic::per_row : Dynamic::per_image;
     demand.asymmetric = conv.asymmetric;
+  } else if (conv.numerics == Numerics::real && kind == WeightKind::i16_pairs) {
+    demand.dynamic = Dynamic::per_row;
+    demand.by_length = true;
   } else if (step_depth(kind) == 4) {
     const Tensor& input = graph[conv.input];
     demand.format.zero = input.quantization.zero_point + (input.type == DType::i8 ? 128 : 0) -
