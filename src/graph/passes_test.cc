@@ -164,6 +164,16 @@ TEST_F(Passes, ClampsJoinTheirProducerUnlessTheyRequantize) {
   EXPECT_EQ(steps(simplified(t)), "conv binary binary clamp");
 }
 
+TEST_F(Passes, OnlyAMaximumWithOneNumberIsAClamp) {
+  const TensorId x = t.input(f32, {20});
+  binary(Binary::max, number(0.25F), x);
+  binary(Binary::max, x, number(NAN));
+  binary(Binary::max, x, t.constant(f32, {20}));
+  const Graph graph = simplified(t);
+  ASSERT_EQ(steps(graph), "clamp binary binary");
+  EXPECT_EQ(*graph.nodes[0].as<ops::Clamp>(), ops::Clamp{.min = 0.25F});
+}
+
 TEST_F(Passes, IntegersMoveWithoutBecomingFloats) {
   const Quantization quantization = t.quantization(i8, 2);
   TensorId x = t.add(ops::Convert{}, {t.input(i8, {1, 3, 4, 2}, quantization)}, f32);

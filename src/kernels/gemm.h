@@ -1,6 +1,8 @@
 // Rows of activations times packed weights. Convolution is the same with rows that come in several segments.
 #pragma once
 
+#include <initializer_list>
+
 #include "kernels/epilogue.h"
 
 namespace slipstream::kernels {
@@ -25,7 +27,24 @@ enum class WeightKind : uint8_t {
   i8_guarded,  // Times unsigned activations.
   u8_guarded,  // Times signed ones.
 };
-constexpr int kWeightKinds = 10;
+
+// Something for each of the kinds that are listed, and nothing for the others.
+template <class T>
+class ByKind {
+ public:
+  struct Entry {
+    WeightKind kind;
+    T value;
+  };
+  constexpr ByKind(std::initializer_list<Entry> entries) {
+    for (const Entry& entry : entries) values_[static_cast<int>(entry.kind)] = entry.value;
+  }
+  [[gnu::always_inline]] constexpr T operator[](WeightKind kind) const { return values_[static_cast<int>(kind)]; }
+
+ private:
+  T values_[static_cast<int>(WeightKind::u8_guarded) + 1] = {};
+};
+
 constexpr Index kMostGuardedSteps = 2048;  // Of a whole row.
 constexpr Index kNibbleBlock = 32;
 
@@ -73,7 +92,7 @@ struct GemmCall {
 struct SkippingKernels {
   // For f32 and f16. Looks at some of the activations, and does nothing if too few are zero to gain by it, which
   // depends on whether the core takes 512 bits in two halves.
-  bool (*multiply[2])(const GemmCall& call, std::byte* scratch, bool halves_vectors);
+  ByKind<bool (*)(const GemmCall& call, std::byte* scratch, bool halves_vectors)> multiply;
   Index (*scratch_bytes)(Index segment_count, Index segment_steps);
 };
 
@@ -99,8 +118,8 @@ constexpr Index kUnpackedBlockBytes = kNibbleBlock + 2;
 struct GemmKernels {
   Index panel_columns;
   bool halves_are_fast;
-  // By WeightKind. Instruction sets have either u8_pairs or i8_quads, and x86 without VNNI has the guarded kinds.
-  void (*multiply[kWeightKinds])(const GemmCall& call);
+  // Instruction sets have either u8_pairs or i8_quads, and x86 without VNNI has the guarded kinds.
+  ByKind<void (*)(const GemmCall& call)> multiply;
   // Keeps every multiplier busy from registers, and returns how many multiply-accumulates that was.
   Index (*spin)(WeightKind kind, Index rounds);
 

@@ -61,26 +61,24 @@ void expect_exact_guarded_sums(const Table& table, WeightKind kind, unsigned see
   const Buffer weights(std::ssize(packed));
   std::memcpy(weights.data(), packed.data(), packed.size());
   const Index starts[] = {0, 4 * steps, 8 * steps};
-  gemm.multiply[static_cast<int>(kind)]({.rows = rows,
-                                         .columns = columns,
-                                         .activations = {bytes.data(), depth},
-                                         .out = {reinterpret_cast<std::byte*>(actual.data()), 4 * columns},
-                                         .segments = starts,
-                                         .segment_count = segments,
-                                         .segment_steps = steps,
-                                         .weights = weights.data(),
-                                         .column_bytes = depth,
-                                         .weight_zero = weight_zero,
-                                         .extremes = extremes.data(),
-                                         .epilogue = {.storage = Storage::i32}});
+  gemm.multiply[kind]({.rows = rows,
+                       .columns = columns,
+                       .activations = {bytes.data(), depth},
+                       .out = {reinterpret_cast<std::byte*>(actual.data()), 4 * columns},
+                       .segments = starts,
+                       .segment_count = segments,
+                       .segment_steps = steps,
+                       .weights = weights.data(),
+                       .column_bytes = depth,
+                       .weight_zero = weight_zero,
+                       .extremes = extremes.data(),
+                       .epilogue = {.storage = Storage::i32}});
   EXPECT_EQ(actual, expected) << "seed " << seed;
 }
 
 TEST(Gemm, GuardedProductsNeverSaturate) {
   std::vector<const Table*> tables = available_tables();
-  std::erase_if(tables, [](const Table* table) {
-    return table->gemm->multiply[static_cast<int>(WeightKind::i8_guarded)] == nullptr;
-  });
+  std::erase_if(tables, [](const Table* table) { return table->gemm->multiply[WeightKind::i8_guarded] == nullptr; });
   if (tables.empty()) GTEST_SKIP() << "it needs AVX2";
   for (const Table* table : tables) {
     SCOPED_TRACE(to_string(table->isa));
@@ -118,7 +116,7 @@ void expect_exact_sums_along_lines(const Table& table, unsigned seed) {
     }
   }
   const Index starts[] = {0, line_step, 2 * line_step};
-  table.gemm->multiply[static_cast<int>(WeightKind::i8_quads)](
+  table.gemm->multiply[WeightKind::i8_quads](
       {.rows = rows,
        .columns = columns,
        .width = width,
@@ -139,7 +137,7 @@ void expect_exact_sums_along_lines(const Table& table, unsigned seed) {
 TEST(Gemm, NarrowByteProductsCoverEachLineExactly) {
   std::vector<const Table*> tables = available_tables();
   std::erase_if(tables, [](const Table* table) {
-    return table->lanes != 16 || table->gemm->multiply[static_cast<int>(WeightKind::i8_quads)] == nullptr;
+    return table->lanes != 16 || table->gemm->multiply[WeightKind::i8_quads] == nullptr;
   });
   if (tables.empty()) GTEST_SKIP() << "it needs AVX-512 with VNNI, or its emulation";
   for (const Table* table : tables) {
@@ -185,7 +183,7 @@ bool expect_same_sums_in_tiles(const Table& table, unsigned seed) {
                 .initial = pick(0, 1) == 0 ? nullptr : initial.data(),
                 .weight_zero = static_cast<int32_t>(pick(0, 1) * pick(-128, 127)),
                 .epilogue = {.storage = Storage::i32}};
-  table.gemm->multiply[static_cast<int>(WeightKind::i8_quads)](call);
+  table.gemm->multiply[WeightKind::i8_quads](call);
   call.out = walk(actual);
   const Buffer scratch(table.tiles->scratch_bytes(rows, steps * segments, columns));
   std::fill_n(scratch.data(), scratch.size(), std::byte{0xA5});
@@ -250,15 +248,15 @@ bool expect_same_sums_with_skipping(const Table& table, WeightKind kind, unsigne
                 .column_bytes = depth * weight_bytes,
                 .initial = pick(0, 1) == 0 ? nullptr : initial.data(),
                 .epilogue = {.residual_columns = pick(0, 1) * pick(1, columns), .min = -0.5F}};
-  table.gemm->multiply[static_cast<int>(kind)](call);
+  table.gemm->multiply[kind](call);
   call.out = walk(actual);
   const SkippingKernels& skipping = *table.gemm->skipping;
   const Buffer scratch(skipping.scratch_bytes(segments, steps));
-  const bool skips = skipping.multiply[static_cast<int>(kind)](call, scratch.data(), seed % 4 >= 2);
+  const bool skips = skipping.multiply[kind](call, scratch.data(), seed % 4 >= 2);
   EXPECT_TRUE(actual == (skips ? expected : std::vector<float>(expected.size()))) << "seed " << seed;
 
   std::fill(inputs.begin(), inputs.end(), 1.0F);
-  EXPECT_FALSE(skipping.multiply[static_cast<int>(kind)](call, scratch.data(), seed % 4 >= 2)) << "seed " << seed;
+  EXPECT_FALSE(skipping.multiply[kind](call, scratch.data(), seed % 4 >= 2)) << "seed " << seed;
   return skips;
 }
 

@@ -15,7 +15,7 @@ using CastKernel = void (*)(const std::byte* from, Range part, std::byte* to);
 // A float is truncated and saturates, and NaN becomes 0. An integer wraps around.
 template <class To, class From>
 To cast_one(From value) {
-  if constexpr (std::is_floating_point_v<From> && !std::is_same_v<To, bool> && std::is_integral_v<To>) {
+  if constexpr (std::is_floating_point_v<From>) {
     using Limits = std::numeric_limits<To>;
     constexpr auto kLeast = static_cast<From>(Limits::min()),
                    kBeyond = static_cast<From>(uint64_t{1} << Limits::digits);
@@ -56,31 +56,42 @@ CastKernel with_cast_type(DType type, Body body) {
   }
 }
 
+bool truncates_in_vectors(const Graph& graph, const Node& node) {
+  const DType type = graph.output(node).type;
+  return graph.input(node).type == DType::f32 &&
+         (type == DType::i32 || type == DType::i16 || type == DType::i8 || type == DType::u8);
+}
+
+// Floats become only int64 here. Their other casts have vector kernels.
 CastKernel cast_kernel_for(const Graph& graph, const Node& node) {
-  if (!node.is<ops::Cast>()) return nullptr;
   return with_cast_type(graph.input(node).type, [&]<class From>(From) {
     // The host may give any byte, which a C++ bool may not hold.
     using Stored = std::conditional_t<std::is_same_v<From, bool>, uint8_t, From>;
-    return with_cast_type(graph.output(node).type, []<class To>(To) -> CastKernel { return cast_all<To, Stored>; });
+    return with_cast_type(graph.output(node).type, []<class To>(To) -> CastKernel {
+      if constexpr (std::is_floating_point_v<From> && !std::is_same_v<To, int64_t>) {
+        return nullptr;
+      } else {
+        return cast_all<To, Stored>;
+      }
+    });
   });
 }
 
-bool accepts_cast(const Graph& graph, const Node& node) { return cast_kernel_for(graph, node) != nullptr; }
+bool accepts_cast(const Graph& graph, const Node& node) {
+  return node.is<ops::Cast>() && (truncates_in_vectors(graph, node) || cast_kernel_for(graph, node) != nullptr);
+}
 
 void build_cast(Builder& builder, NodeId id) {
   const Node& node = builder.node(id);
+  if (!accepts_cast(builder.graph, node)) return;
   const CastKernel kernel = cast_kernel_for(builder.graph, node);
-  if (kernel == nullptr) return;
   const Index count = builder.graph.output(node).count(), tasks = task_count(builder.threads, count, count);
   Step step{.kernel = "cast", .inputs = node.inputs, .outputs = node.outputs};
-  const DType type = builder.graph.output(node).type;
-  const bool has_vectors = builder.graph.input(node).type == DType::f32 && type != DType::i64 && type != DType::f32 &&
-                           type != DType::boolean;
-  const Storage storage = has_vectors ? storage_of(type) : Storage::f32;
+  const Storage storage = kernel == nullptr ? storage_of(builder.graph.output(node).type) : Storage::f32;
   step.run = [=, truncate = builder.kernels.convert->truncate](const Frame& frame) {
     frame.pool->parallel_for(tasks, [&](Index task, int /*thread*/) {
       const Range part = part_of(count, task, tasks, kCacheLine);
-      if (!has_vectors) return kernel(frame.in(), part, frame.out());
+      if (kernel != nullptr) return kernel(frame.in(), part, frame.out());
       truncate(frame.in<float>() + part.begin, part.size(), storage, frame.out() + part.begin * size_of(storage));
     });
   };

@@ -71,7 +71,7 @@ void multiply_block(const Product& product, const Frame& frame, Index matrix, Ra
     if (!left.has_float_lines()) stage_lines(*product.kernels, left, values, {row, row + call.rows}, staged);
     call.out = {frame.out() + ((matrix * left.lines + row) * right.lines + columns.begin) * out_size,
                 right.lines * out_size};
-    product.kernels->gemm->multiply[static_cast<int>(kind)](call);
+    product.kernels->gemm->multiply[kind](call);
   }
 }
 

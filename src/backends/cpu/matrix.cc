@@ -75,14 +75,22 @@ void for_each_block(const PackedMatrix& matrix, kernels::GemmCall& call, Range c
 }  // namespace
 
 std::string_view name_of(WeightKind kind) {
-  constexpr std::string_view kNames[] = {"f32",  "f16",  "i8", "i16x2",        "i8x2",
-                                         "u8x2", "i8x4", "i4", "i8x4 guarded", "u8x4 guarded"};
-  return kNames[static_cast<int>(kind)];
+  using enum WeightKind;
+  static constexpr kernels::ByKind<const char*> kNames = {{f32, "f32"},
+                                                          {f16, "f16"},
+                                                          {i8_floats, "i8"},
+                                                          {i16_pairs, "i16x2"},
+                                                          {i8_pairs, "i8x2"},
+                                                          {u8_pairs, "u8x2"},
+                                                          {i8_quads, "i8x4"},
+                                                          {i4_blocks, "i4"},
+                                                          {i8_guarded, "i8x4 guarded"},
+                                                          {u8_guarded, "u8x4 guarded"}};
+  return kNames[kind];
 }
 
 std::optional<WeightKind> guarded_kind(const kernels::GemmKernels& gemm, Index steps, int32_t zero) {
-  if (gemm.multiply[static_cast<int>(WeightKind::i8_guarded)] == nullptr || steps > kernels::kMostGuardedSteps)
-    return std::nullopt;
+  if (gemm.multiply[WeightKind::i8_guarded] == nullptr || steps > kernels::kMostGuardedSteps) return std::nullopt;
   return zero < 96 ? WeightKind::i8_guarded : WeightKind::u8_guarded;
 }
 
@@ -131,15 +139,13 @@ void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kern
   set_weights(call, matrix);
   if (columns.begin > 0) skip_columns(call, columns.begin);
   call.columns = columns.size();
-  if (matrix.skips_zeros &&
-      gemm.skipping->multiply[static_cast<int>(matrix.kind)](call, scratch, halves_wide_vectors()))
-    return;
+  if (matrix.skips_zeros && gemm.skipping->multiply[matrix.kind](call, scratch, halves_wide_vectors())) return;
 
   const Index budget = block_bytes(gemm, matrix, call, tiles != nullptr);
   const bool is_large = call.rows > 6 && columns.size() * matrix.column_bytes > budget;
   const Index block = is_large ? columns_within(budget, matrix.column_bytes, gemm.panel_columns) : columns.size();
   for_each_block(matrix, call, columns, block, [&] {
-    if (tiles == nullptr || !tiles->multiply(call, scratch)) gemm.multiply[static_cast<int>(matrix.kind)](call);
+    if (tiles == nullptr || !tiles->multiply(call, scratch)) gemm.multiply[matrix.kind](call);
   });
 }
 
@@ -165,7 +171,7 @@ void multiply_widened(const kernels::Table& kernels, const PackedMatrix& matrix,
     const kernels::Storage storage = matrix.kind == WeightKind::f16 ? kernels::Storage::f16 : kernels::Storage::i8;
     const Index count = round_up(call.columns, kernels.lanes) * matrix.depth;
     kernels.convert->decode(call.weights, 0, {storage}, 1, count, reinterpret_cast<float*>(scratch));
-    kernels.gemm->multiply[static_cast<int>(WeightKind::f32)](widened);
+    kernels.gemm->multiply[WeightKind::f32](widened);
   });
 }
 

@@ -73,17 +73,24 @@ constexpr UnpackingKernels kUnpackingKernels = {unpack_blocks, multiply<BlockWei
 
 }  // namespace
 
-extern const GemmKernels gemm_kernels = {
+extern constexpr GemmKernels gemm_kernels = {
     .panel_columns = kPanelColumns,
     .halves_are_fast = kLanes > 4,
-    .multiply = {base::multiply_floats, base::multiply_halves, base::multiply_byte_floats,
-                 multiply<PairWeights<int16_t>>, multiply<PairWeights<int8_t>>,
-                 multiply_if<!kHasByteDot, PairWeights<uint8_t>>(), multiply_if<kHasByteDot, QuadWeights>(),
-                 multiply<BlockWeights<false>>,
+    .multiply =
+        {
+            {WeightKind::f32, base::multiply_floats},
+            {WeightKind::f16, base::multiply_halves},
+            {WeightKind::i8_floats, base::multiply_byte_floats},
+            {WeightKind::i16_pairs, multiply<PairWeights<int16_t>>},
+            {WeightKind::i8_pairs, multiply<PairWeights<int8_t>>},
+            {WeightKind::u8_pairs, multiply_if<!kHasByteDot, PairWeights<uint8_t>>()},
+            {WeightKind::i8_quads, multiply_if<kHasByteDot, QuadWeights>()},
+            {WeightKind::i4_blocks, multiply<BlockWeights<false>>},
 #ifdef SLIPSTREAM_HAS_BYTE_PAIRS
-                 multiply_i8_guarded, multiply_u8_guarded
+            {WeightKind::i8_guarded, multiply_i8_guarded},
+            {WeightKind::u8_guarded, multiply_u8_guarded},
 #endif
-    },
+        },
     .spin = spin<>,
     .skipping = &base::skipping_kernels,
     .unpacking = &kUnpackingKernels,

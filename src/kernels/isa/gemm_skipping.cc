@@ -269,8 +269,8 @@ Index scratch_bytes(Index segment_count, Index segment_steps) {
 
 }  // namespace
 
-extern const SkippingKernels skipping_kernels = {
-    .multiply = {multiply_skipping<FloatWeights>, multiply_skipping<HalfWeights>},
+extern constexpr SkippingKernels skipping_kernels = {
+    .multiply = {{WeightKind::f32, multiply_skipping<FloatWeights>}, {WeightKind::f16, multiply_skipping<HalfWeights>}},
     .scratch_bytes = scratch_bytes,
 };
 

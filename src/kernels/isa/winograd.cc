@@ -116,14 +116,13 @@ constexpr WeightsRow kWeightsRows[kSide + 1] = {weights_row<kTaps, Weights, 0>, 
 template <int kAxes, int kTaps>
 void transform_weights(WeightKind kind, int32_t zero, const std::byte* panel, Index vectors, int row, std::byte* to,
                        Index position_step) {
-  // No convolution keeps i8_floats.
-  constexpr const WeightsRow* kByKind[] = {kWeightsRows<kTaps, FloatWeights>,
-                                           kWeightsRows<kTaps, HalfWeights>,
-                                           nullptr,
-                                           kWeightsRows<kTaps, PairWeights<int16_t>>,
-                                           kWeightsRows<kTaps, PairWeights<int8_t>>,
-                                           kWeightsRows<kTaps, PairWeights<uint8_t>>};
-  kByKind[static_cast<int>(kind)][kAxes == 1 ? kOnlyRow : row](zero, panel, vectors, to, position_step);
+  static constexpr ByKind<const WeightsRow*> kRows = {
+      {WeightKind::f32, kWeightsRows<kTaps, FloatWeights>},
+      {WeightKind::f16, kWeightsRows<kTaps, HalfWeights>},
+      {WeightKind::i16_pairs, kWeightsRows<kTaps, PairWeights<int16_t>>},
+      {WeightKind::i8_pairs, kWeightsRows<kTaps, PairWeights<int8_t>>},
+      {WeightKind::u8_pairs, kWeightsRows<kTaps, PairWeights<uint8_t>>}};
+  kRows[kind][kAxes == 1 ? kOnlyRow : row](zero, panel, vectors, to, position_step);
 }
 
 template <int kTile>

@@ -172,7 +172,7 @@ class GemmLayer : public Layer {
   };
 
   void prepare_one_row(const Pass& pass) {
-    one_row_ = {gemm_.multiply[static_cast<int>(pass.matrix->kind)], pass.in_offset, pass.call};
+    one_row_ = {gemm_.multiply[pass.matrix->kind], pass.in_offset, pass.call};
     one_row_.call.rows = 1;
     one_row_.call.columns = pass.matrix->columns;
     set_weights(one_row_.call, *pass.matrix);

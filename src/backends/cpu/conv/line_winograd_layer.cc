@@ -196,7 +196,7 @@ class LineWinogradLayer : public Layer {
       product.weights = weights_.get() + point * 4 * depth_ * columns_;
       product.activations = {call.scratch + point * inputs_step_, inputs.tile_step, y_.stride * line_step_};
       product.out = {sums + point * sums_step_, sum_step, tiles.size() * sum_step};
-      table_.gemm->multiply[static_cast<int>(kernels::WeightKind::f32)](product);
+      table_.gemm->multiply[kernels::WeightKind::f32](product);
     }
 
     const kernels::LineTiles outputs{tiles.begin, tiles.size(), x_.dilation, 0,

@@ -24,7 +24,7 @@ void multiply_matrix(const Volume& volume, const float* weights, Index matrix, k
   call.columns = volume.columns;
   call.weights = reinterpret_cast<const std::byte*>(weights + matrix * volume.matrix_floats());
   call.column_bytes = 4 * volume.depth;
-  volume.kernels->gemm->multiply[static_cast<int>(kernels::WeightKind::f32)](call);
+  volume.kernels->gemm->multiply[kernels::WeightKind::f32](call);
 }
 
 // One product for each group, whose rows are segments of the padded volume.

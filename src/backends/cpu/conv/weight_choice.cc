@@ -104,7 +104,7 @@ WeightKind choose_weights(const Builder& builder, const Convolution& conv) {
 
   const VaryingScales* varying = filter.quantization.varying.get();
   if (varying != nullptr && !varying->zero_points.empty()) return WeightKind::i16_pairs;
-  const bool quads = gemm.multiply[static_cast<int>(WeightKind::i8_quads)] != nullptr;
+  const bool quads = gemm.multiply[WeightKind::i8_quads] != nullptr;
   if (quads && conv.numerics != Numerics::shorts) return WeightKind::i8_quads;
   if (const auto guarded = conv.numerics != Numerics::shorts ? choose_guarded(builder, conv) : std::nullopt)
     return *guarded;

@@ -55,7 +55,7 @@ struct Costs {
 Costs estimate(const Builder& builder, const Convolution& conv) {
   const kernels::Table& table = builder.kernels;
   const bool integers = conv.numerics != Numerics::real;
-  const bool quads = table.gemm->multiply[static_cast<int>(WeightKind::i8_quads)] != nullptr;
+  const bool quads = table.gemm->multiply[WeightKind::i8_quads] != nullptr;
   const WeightKind kind = choose_weights(builder, conv);
   const bool guarded = integers && kind >= WeightKind::i8_guarded;
   // Sequences with both signs fill more of their range than images do, which puts more steps at risk.

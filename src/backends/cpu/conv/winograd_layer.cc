@@ -245,7 +245,7 @@ class WinogradLayer : public Layer {
                                                : fresh_weights + position % kSide * weights_step_;
       product.activations = {call.scratch + position * inputs_step_, tile_step_};
       product.out = {sums(call) + position * sums_step_, 4 * block_columns_};
-      gemm_.multiply[static_cast<int>(integers_ ? WeightKind::i16_pairs : WeightKind::f32)](product);
+      gemm_.multiply[integers_ ? WeightKind::i16_pairs : WeightKind::f32](product);
     }
   }
 

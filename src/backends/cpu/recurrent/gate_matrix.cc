@@ -16,7 +16,7 @@ struct Stacked {
 
 WeightKind kind_for(const kernels::GemmKernels& gemm, const Tensor& weights, GateMatrix::Rows rows) {
   if (weights.type == DType::f32) return WeightKind::f32;
-  if (gemm.multiply[static_cast<int>(WeightKind::i8_quads)] != nullptr) return WeightKind::i8_quads;
+  if (gemm.multiply[WeightKind::i8_quads] != nullptr) return WeightKind::i8_quads;
   return guarded_kind(gemm, ceil_div(weights.shape[1], 4), rows.zero_point + 128).value_or(WeightKind::i8_pairs);
 }
 
@@ -147,7 +147,7 @@ void GateMatrix::multiply(const std::byte* staged, Index rows, std::byte* sums, 
     call.activations.first = const_cast<std::byte*>(staged);
     call.out.first = sums;
     if (quantizes_) call.row_scales = reinterpret_cast<const kernels::RowScale*>(staged + scale_offset_);
-    if (tasks == 1 && rows == 1) return kernels_.gemm->multiply[static_cast<int>(matrix_->kind)](call);
+    if (tasks == 1 && rows == 1) return kernels_.gemm->multiply[matrix_->kind](call);
     cpu::multiply(*kernels_.gemm, *matrix_, call, part_of(columns(), task, tasks, panel));
   });
 }

@@ -18,11 +18,16 @@ Index spin(WeightKind kind, Index rounds) {
 
 }  // namespace
 
-extern const GemmKernels gemm_kernels = {
+extern constexpr GemmKernels gemm_kernels = {
     .panel_columns = kPanelColumns,
     .halves_are_fast = true,
-    .multiply = {neon::multiply_floats, neon::multiply_halves, neon::multiply_byte_floats, neon::multiply_short_pairs,
-                 neon::multiply_signed_pairs, nullptr, multiply<DoubleQuadWeights>, neondot::multiply_nibbles},
+    .multiply = {{WeightKind::f32, neon::multiply_floats},
+                 {WeightKind::f16, neon::multiply_halves},
+                 {WeightKind::i8_floats, neon::multiply_byte_floats},
+                 {WeightKind::i16_pairs, neon::multiply_short_pairs},
+                 {WeightKind::i8_pairs, neon::multiply_signed_pairs},
+                 {WeightKind::i8_quads, multiply<DoubleQuadWeights>},
+                 {WeightKind::i4_blocks, neondot::multiply_nibbles}},
     .spin = spin,
     .byte_storage = Storage::i8,
     .splits_pairs = true,

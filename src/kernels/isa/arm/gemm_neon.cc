@@ -13,11 +13,16 @@ Index spin(WeightKind kind, Index rounds) {
   return kind == WeightKind::f32 ? spin_by_lane<F32, F32>(rounds, 1) : spin_by_lane<I32, I16>(rounds, 1);
 }
 
-extern const GemmKernels gemm_kernels = {
+extern constexpr GemmKernels gemm_kernels = {
     .panel_columns = kPanelColumns,
     .halves_are_fast = true,
-    .multiply = {multiply_floats, multiply_halves, multiply_byte_floats, multiply_short_pairs, multiply_signed_pairs,
-                 multiply_unsigned_pairs, nullptr, multiply_nibbles},
+    .multiply = {{WeightKind::f32, multiply_floats},
+                 {WeightKind::f16, multiply_halves},
+                 {WeightKind::i8_floats, multiply_byte_floats},
+                 {WeightKind::i16_pairs, multiply_short_pairs},
+                 {WeightKind::i8_pairs, multiply_signed_pairs},
+                 {WeightKind::u8_pairs, multiply_unsigned_pairs},
+                 {WeightKind::i4_blocks, multiply_nibbles}},
     .spin = spin,
     .byte_storage = Storage::i8,
     .splits_pairs = true,
