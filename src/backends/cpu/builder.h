@@ -35,7 +35,7 @@ class Builder {
   const int threads;
   // Held by the last chain that was made, and filled in by the next.
   std::shared_ptr<NextWeights> next_weights;
-  std::shared_ptr<Tables> next_tables;
+  std::shared_ptr<NextTables> next_tables;
 
   // Those of AVX2 where `kernels` have 512 bits, and else the same. Half a wide vector goes as fast there, or faster.
   const kernels::Table& narrower_kernels() const;

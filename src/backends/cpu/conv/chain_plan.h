@@ -42,7 +42,7 @@ struct Chain {
   Index bounds_parts = 0;    // For finding the range of a dynamically quantised image.
   Index bounds_offset = 0;   // In the shared scratch, after one scale per image.
   Index scratch_offset = 0;  // Of the layers' own scratch, in a thread's.
-  std::shared_ptr<const Tables> next_tables = {};
+  std::shared_ptr<const NextTables> next_tables = {};
 
   const Layer& first() const { return *links.front().layer; }
   const Layer& last() const { return *links.back().layer; }

@@ -35,6 +35,8 @@ class ExpressionLayer : public Layer {
                            .image_step = whole ? extent.pixels() * pixel : (per_image ? pixel : 0),
                            .repeated = count == 1 && !whole});
     }
+    tables.add(this);
+    tables.add_arrays(operands_, expression_.inputs, expression_.instructions, expression_.table);
   }
 
   void prepare() override { expression_.format = output.format; }

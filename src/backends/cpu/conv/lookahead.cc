@@ -1,6 +1,7 @@
 #include "backends/cpu/conv/lookahead.h"
 
 #include <algorithm>
+#include <span>
 
 #include "base/prefetch.h"
 
@@ -10,7 +11,6 @@ namespace {
 constexpr Index kLargeImageBytes = 1 << 20, kMostBorderBytes = 32 << 10;
 // The processor foresees the rest of a long table. A short chain would notice the cost when all is in the cache.
 constexpr Index kMostTableBytes = 1 << 10, kLeastCyclesToFetch = 6000;
-constexpr size_t kMostTables = 64;
 
 // Those of the lines that the image has.
 kernels::Upcoming input_lines(const Chain& chain, const std::byte* input, Range lines) {
@@ -35,21 +35,27 @@ void announce_weights(Builder& builder, Chain& chain) {
 void announce_tables(Builder& builder, Chain& chain) {
   Index cycles = 0;
   for (const Link& link : chain.links) cycles += link.layer->cycles;
-  if (Tables* all = builder.next_tables.get()) {
-    all->add(&chain);
-    all->add_arrays(chain.links);
-    for (const Link& link : chain.links) {
-      all->spans.insert(all->spans.end(), link.layer->tables.spans.begin(), link.layer->tables.spans.end());
-    }
-    all->spans.resize(std::min(all->spans.size(), kMostTables));
+  const std::shared_ptr<NextTables> wanted = builder.next_tables;
+  chain.next_tables = builder.next_tables = cycles >= kLeastCyclesToFetch ? std::make_shared<NextTables>() : nullptr;
+  NextTables* const fetcher = wanted ? wanted.get() : builder.next_tables.get();
+  if (fetcher == nullptr) return;
+  Tables all;
+  all.add(&chain);
+  all.add_arrays(chain.links);
+  if (chain.next_tables) all.add(chain.next_tables.get());
+  for (const Link& link : chain.links) {
+    if (link.next_weights) all.add(link.next_weights.get());
+    all.spans.insert(all.spans.end(), link.layer->tables.spans.begin(), link.layer->tables.spans.end());
   }
-  chain.next_tables = builder.next_tables = cycles >= kLeastCyclesToFetch ? std::make_shared<Tables>() : nullptr;
+  for (const kernels::Upcoming& span : all.spans) {
+    if (fetcher->count < std::ssize(fetcher->spans)) fetcher->spans[fetcher->count++] = span;
+  }
 }
 
 void fetch_next_tables(const Chain& chain) {
   if (!chain.next_tables) return;
-  for (const auto& [from, end] : chain.next_tables->spans)
-    fetch_for_reading(from, std::min<Index>(end - from, kMostTableBytes));
+  for (const auto& [from, end] : std::span(chain.next_tables->spans, chain.next_tables->count))
+    fetch_scattered(from, std::min<Index>(end - from, kMostTableBytes));
 }
 
 kernels::Upcoming weights_after(const Link& link, Index part, Index parts) {

@@ -8,7 +8,7 @@ namespace slipstream::cpu {
 // Tells each layer with weights where the next one's are, also across chains.
 void announce_weights(Builder& builder, Chain& chain);
 
-// Tells the chain before this one where this one's tables are.
+// Tells the chain before this one, or else this one, where this one's tables are.
 void announce_tables(Builder& builder, Chain& chain);
 void fetch_next_tables(const Chain& chain);
 

@@ -42,6 +42,7 @@ class PoolLayer : public Layer {
   Range input_lines(Range lines) const override { return y_.covered_by(lines); }
 
   void prepare() override {
+    tables.add(this);
     epilogue_ = finishing_.epilogue(output.format);
     if (result_size_ == 1) {
       ending_ = output.format == own_format ? Ending::none : Ending::restore;

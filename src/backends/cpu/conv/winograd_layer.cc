@@ -108,6 +108,8 @@ class WinogradLayer : public Layer {
     first_weights =
         once ? kernels::Upcoming{first.transformed.get(), first.transformed.get() + positions_ * weights_step_}
              : first.matrix->memory_of({0, std::min(out.channels, block_columns_)});
+    tables.add(this);
+    tables.add_arrays(passes_, first.phases, initial_, zeros_, finishing_.scale, finishing_.bias, finishing_.slope);
   }
 
   Range input_lines(Range lines) const override { return y_.inputs_of(lines); }
