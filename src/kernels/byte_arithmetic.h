@@ -15,8 +15,9 @@ struct ByteResult {
 
 // The second holds bytes, and the first bytes or floats. The multiplier makes steps of a real result.
 struct Combination {
+  enum Kind : uint8_t { sum, squared_sum, product };
   Encoding first, second;
-  bool multiplies;
+  Kind kind;
   float multiplier;
   ByteResult result;
 };

@@ -30,8 +30,9 @@ SLIPSTREAM_INLINE void store_steps(const ByteResult result, Index count, void* o
 // With the scales' ratios as factors, and the zero points in constants, either takes two or three instructions.
 template <class First, class Second>
 void combine_as(const Combination how, const First* first, const Second* second, Index count, void* to) {
-  const float first_factor = how.first.scale * how.multiplier, second_factor = how.second.scale * how.multiplier;
-  if (how.multiplies) {
+  const float multiplier = how.kind == Combination::squared_sum ? __builtin_sqrtf(how.multiplier) : how.multiplier;
+  const float first_factor = how.first.scale * multiplier, second_factor = how.second.scale * multiplier;
+  if (how.kind == Combination::product) {
     const F32 first_zero = splat(static_cast<float>(how.first.zero)), factor = splat(first_factor * how.second.scale);
     return store_steps(how.result, count, to, [=](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
       return (load(first + i, rest...) - first_zero) * to_float(load_ints(second + i, rest...) - how.second.zero) *
@@ -40,9 +41,14 @@ void combine_as(const Combination how, const First* first, const Second* second,
   }
   const F32 constant =
       splat(static_cast<float>(-(double{first_factor} * how.first.zero + double{second_factor} * how.second.zero)));
-  store_steps(how.result, count, to, [=](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
+  const auto sum = [=](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
     return fma(load(first + i, rest...), splat(first_factor),
                fma(load(second + i, rest...), splat(second_factor), constant));
+  };
+  if (how.kind == Combination::sum) return store_steps(how.result, count, to, sum);
+  store_steps(how.result, count, to, [=](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
+    const F32 root = sum(i, rest...);
+    return root * root;
   });
 }
 

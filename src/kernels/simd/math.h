@@ -80,7 +80,7 @@ SLIPSTREAM_INLINE void exp_of_negatives(F32 (&x)[kCount]) {
 #endif
 }
 
-// Makes each x into 2^(x factor), which must be a normal float, with relative error under 4e-6. The steps alternate as
+// Makes each x into 2^(x factor), which must be a normal float, by a fit within 1e-7. The steps alternate as
 // above.
 template <int kCount>
 SLIPSTREAM_INLINE void two_to_products(F32 (&x)[kCount], F32 factor) {
@@ -91,10 +91,11 @@ SLIPSTREAM_INLINE void two_to_products(F32 (&x)[kCount], F32 factor) {
   };
   each([&](int i) { shifted[i] = fma(x[i], factor, splat(kMagic)); });
   each([&](int i) { x[i] = fma(x[i], factor, kMagic - shifted[i]); });
-  each([&](int i) { result[i] = fma(x[i], splat(0.00957011584F), splat(0.0559179025F)); });
-  each([&](int i) { result[i] = fma(result[i], x[i], splat(0.240247449F)); });
-  each([&](int i) { result[i] = fma(result[i], x[i], splat(0.69312181F)); });
-  each([&](int i) { result[i] = fma(result[i], x[i], splat(0.999999261F)); });
+  each([&](int i) { result[i] = fma(x[i], splat(0.00132647387F), splat(0.00967151667F)); });
+  each([&](int i) { result[i] = fma(result[i], x[i], splat(0.0555073375F)); });
+  each([&](int i) { result[i] = fma(result[i], x[i], splat(0.24022242F)); });
+  each([&](int i) { result[i] = fma(result[i], x[i], splat(0.693146978F)); });
+  each([&](int i) { result[i] = fma(result[i], x[i], splat(1.0F)); });
   each([&](int i) { x[i] = as<F32>(as<U32>(result[i]) + (as<U32>(shifted[i]) << 23)); });
 }
 

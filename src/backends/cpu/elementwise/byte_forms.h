@@ -1,5 +1,5 @@
-// Expressions that make bytes and need no floats in memory: a lone sum, difference or product, and a product with a row
-// followed by a sum with another, as a quantised normalisation ends.
+// Expressions that make bytes and need no floats in memory: a lone sum, product, difference or its square, and a
+// product followed by a sum, each with a row or a column, as a quantised normalisation ends.
 #pragma once
 
 #include "backends/cpu/elementwise/expression.h"

@@ -97,16 +97,17 @@ TEST(Elementwise, BroadcastsEitherSideInEveryType) {
   }
 }
 
-TEST(Elementwise, CombinesBytesOfEitherSignWithARowOrAnImage) {
-  for (unsigned seed = 0; seed < 120; seed += case_stride()) {
+TEST(Elementwise, CombinesBytesOfEitherSignUnderAnyBroadcasting) {
+  for (unsigned seed = 0; seed < 240; seed += case_stride()) {
     SCOPED_TRACE(seed);
     TestGraph test(seed);
     const DType type = test.one_of({DType::i8, DType::u8});
     const Index columns = test.one_of<Index>({5, 24, 64, 100, 5000}), rows = test.pick(1, 1 + 20'000 / columns);
     const TensorId image = test.input(type, {rows, columns}, test.quantization(type, 1));
-    const TensorId other = test.input(type, {test.one_of<Index>({1, rows}), columns}, test.quantization(type, 1));
-    const Binary op{test.one_of({Binary::add, Binary::sub, Binary::mul}),
-                    test.one_of<ops::Clamp>({{}, {0}, {-0.5F, 0.25F}})};
+    const Dims shape = {test.one_of<Index>({1, rows}), test.one_of<Index>({1, columns})};
+    const TensorId other = test.input(type, shape, test.quantization(type, 1));
+    Binary op{test.one_of({Binary::add, Binary::sub, Binary::mul, Binary::squared_difference})};
+    if (op.kind != Binary::squared_difference) op.activation = test.one_of<ops::Clamp>({{}, {0}, {-0.5F, 0.25F}});
     // The narrower range saturates.
     test.add(op, seed % 2 == 0 ? std::vector{image, other} : std::vector{other, image}, type,
              test.quantization(type, test.one_of({2.0, 0.5})));
@@ -123,7 +124,7 @@ TEST(Elementwise, ScalesAndShiftsBytes) {
     // With such scales nothing is rounded on the way, so that even ties must agree.
     const auto scaled = [&](float scale) { return Quantization{scale, test.quantization(type, 1).zero_point}; };
     const auto combined = [&](Binary::Kind kind, TensorId x, float scale) {
-      const Dims shape = test.one_of<Dims>({{columns}, {columns}, {columns}, {rows, columns}, {rows, 1}});
+      const Dims shape = test.one_of<Dims>({{columns}, {columns}, {rows, columns}, {rows, 1}, {rows, 1}, {1}});
       const TensorId other = test.input(type, shape, scaled(0x1p-7F));
       return test.add(Binary{kind, test.one_of<ops::Clamp>({{}, {0}, {-0.5F, 0.25F}})},
                       test.pick(0, 1) == 0 ? std::vector{x, other} : std::vector{other, x}, type, scaled(scale));
