@@ -53,7 +53,7 @@ Quantization TestGraph::quantization(DType type, double range) {
 TensorId TestGraph::input(DType type, const Dims& shape, const Quantization& quantization, Spread spread) {
   const TensorId id = graph.add({type, shape, quantization});
   graph.inputs.push_back(id);
-  input_values[id] = draw(type, elements(shape), spread);
+  input_values[id] = draw(type, graph[id].count(), spread);  // `shape` may be another tensor's, which has now moved.
   return id;
 }
 
