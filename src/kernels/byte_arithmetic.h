@@ -22,19 +22,27 @@ struct Combination {
   ByteResult result;
 };
 
-// (x - zero) x factor. With offsets, that is rounded within `inner`, multiplied by `gain`, and added to its offset.
-struct Scaling {
+// Takes a value x to x * gain + operand, to the square of that, or to x * operand. The result is rounded within bounds.
+struct Stage {
+  Combination::Kind kind;
+  float gain;
+  Bounds bounds;
+  const float* operands;  // Read in fours of vectors.
+};
+
+// Bytes, less their zero, pass through the stages in registers. The last stage's bounds are the result's.
+struct Pipeline {
+  static constexpr int kMostStages = 6;
   Storage storage;
   int32_t zero;
-  Bounds inner;
-  float gain;
   ByteResult result;
+  int count;
+  Stage stages[kMostStages];
 };
 
 struct ByteArithmeticKernels {
   void (*combine)(const Combination& how, const void* first, const void* second, Index count, void* to);
-  // `offsets` may be null. Both arrays are read in whole vectors.
-  void (*scale)(const Scaling& how, const void* x, const float* factors, const float* offsets, Index count, void* to);
+  void (*pass_through)(const Pipeline& how, const void* x, Index count, void* to);
 };
 
 }  // namespace slipstream::kernels

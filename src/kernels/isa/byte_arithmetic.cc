@@ -5,26 +5,54 @@
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 namespace {
 
-// Stores `steps(position, rest...)` for all positions.
-SLIPSTREAM_INLINE void store_steps(const ByteResult result, Index count, void* out, auto steps) {
-  auto* const to = static_cast<uint8_t*>(out);
-  const F32 min = splat(result.bounds.min), max = splat(result.bounds.max);
-  Index i = 0;
+constexpr Index kFour = 4 * kLanes;
+
+// Turns steps into a result's bytes.
+class Writer {
+ public:
+  SLIPSTREAM_INLINE explicit Writer(const ByteResult& result)
+      : min_(splat(result.bounds.min)), max_(splat(result.bounds.max)), zero_(result.zero) {
 #ifdef SLIPSTREAM_PACKS_BYTES
-  const uint8_t flip = result.storage == Storage::i8 ? 128 : 0;
-  const auto zero = static_cast<int16_t>(result.zero + flip);
-  const U8 lowest = U8{} + static_cast<uint8_t>(round_to_int(min)[0] + zero);
-  for (; i + kVectorBytes <= count; i += kVectorBytes) {
-    I32 four[4];  // What is too low for them becomes the lowest integer.
-    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) four[v] = round_to_int(at_most(steps(i + v * kLanes), max));
-    store_raw(to + i, greatest(pack_bytes<uint8_t>(four, I16{} + zero), lowest) ^ flip);
-  }
+    const uint8_t flip = result.storage == Storage::i8 ? 128 : 0;
+    flip_ = U8{} + flip;
+    unsigned_zero_ = I16{} + static_cast<int16_t>(result.zero + flip);
+    lowest_ = U8{} + static_cast<uint8_t>(round_to_int(min_)[0] + result.zero + flip);
 #endif
-  const auto stored = [=](Index at, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
-    return (round_to_int(clamp(steps(at, rest...), min, max)) + result.zero) & 255;
-  };
-  for (; i + 2 * kLanes <= count; i += 2 * kLanes) store_narrowed(to + i, stored(i), stored(i + kLanes));
-  for_each_vector(count - i, [&](Index k, auto... rest) { store_ints(to + i + k, stored(i + k, rest...), rest...); });
+  }
+
+  SLIPSTREAM_INLINE I32 stored(F32 steps) const { return (round_to_int(clamp(steps, min_, max_)) + zero_) & 255; }
+
+  SLIPSTREAM_INLINE void store_four(uint8_t* to, const F32 (&steps)[4]) const {
+#ifdef SLIPSTREAM_PACKS_BYTES
+    I32 four[4];  // What is too low for them becomes the lowest integer.
+    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) four[v] = round_to_int(at_most(steps[v], max_));
+    store_raw(to, greatest(pack_bytes<uint8_t>(four, unsigned_zero_), lowest_) ^ flip_);
+#else
+    store_narrowed(to, stored(steps[0]), stored(steps[1]));
+    store_narrowed(to + 2 * kLanes, stored(steps[2]), stored(steps[3]));
+#endif
+  }
+
+ private:
+  F32 min_, max_;
+  int32_t zero_;
+#ifdef SLIPSTREAM_PACKS_BYTES
+  U8 flip_, lowest_;
+  I16 unsigned_zero_;
+#endif
+};
+
+// Stores `steps(position, rest...)` for all positions.
+SLIPSTREAM_INLINE void store_steps(const ByteResult& result, Index count, void* out, auto steps) {
+  auto* const to = static_cast<uint8_t*>(out);
+  const Writer writer(result);
+  Index i = 0;
+  for (; i + kFour <= count; i += kFour)
+    writer.store_four(to + i, {steps(i), steps(i + kLanes), steps(i + 2 * kLanes), steps(i + 3 * kLanes)});
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes)
+    store_narrowed(to + i, writer.stored(steps(i)), writer.stored(steps(i + kLanes)));
+  for_each_vector(
+      count - i, [&](Index k, auto... rest) { store_ints(to + i + k, writer.stored(steps(i + k, rest...)), rest...); });
 }
 
 // With the scales' ratios as factors, and the zero points in constants, either takes two or three instructions.
@@ -63,21 +91,49 @@ void combine(const Combination& how, const void* first, const void* second, Inde
   });
 }
 
-void scale(const Scaling& how, const void* x, const float* factors, const float* offsets, Index count, void* to) {
-  const F32 zero = splat(static_cast<float>(how.zero)), gain = splat(how.gain);
-  const F32 min = splat(how.inner.min), max = splat(how.inner.max);
-  with_bytes(how.storage, x, [&](const auto* bytes) {
-    const auto product = [=](Index i, auto... rest)
-                             SLIPSTREAM_INLINE_LAMBDA { return (load(bytes + i, rest...) - zero) * load(factors + i); };
-    if (offsets == nullptr) return store_steps(how.result, count, to, product);
-    store_steps(how.result, count, to, [=](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
-      return fma(round_even(clamp(product(i, rest...), min, max)), gain, load(offsets + i));
-    });
-  });
+SLIPSTREAM_INLINE void apply(const Stage& stage, Index position, F32 (&values)[4]) {
+  const float* operands = stage.operands + position;
+  if (stage.kind == Combination::product) {
+    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) values[v] *= load(operands + v * kLanes);
+    return;
+  }
+  SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) values[v] =
+      fma(values[v], splat(stage.gain), load(operands + v * kLanes));
+  if (stage.kind == Combination::sum) return;
+  SLIPSTREAM_UNROLL for (F32& value : values) value *= value;
+}
+
+template <class Byte>
+void pass_through_as(const Pipeline& how, const Byte* x, Index count, uint8_t* to) {
+  const Writer writer(how.result);
+  const F32 zero = splat(static_cast<float>(how.zero));
+  const Stage *const first = how.stages, *const last = first + how.count - 1;
+  const auto pass_four = [&](const Byte* from, Index position, uint8_t* out) SLIPSTREAM_INLINE_LAMBDA {
+    F32 values[4];
+    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) values[v] = load(from + v * kLanes) - zero;
+    for (const Stage* stage = first; stage != last; ++stage) {
+      apply(*stage, position, values);
+      const F32 min = splat(stage->bounds.min), max = splat(stage->bounds.max);
+      SLIPSTREAM_UNROLL for (F32& value : values) value = round_even(clamp(value, min, max));
+    }
+    apply(*last, position, values);
+    writer.store_four(out, values);
+  };
+  Index i = 0;
+  for (; i + kFour <= count; i += kFour) pass_four(x + i, i, to + i);
+  if (i == count) return;
+  uint8_t rest[kFour] = {};
+  __builtin_memcpy(rest, x + i, count - i);
+  pass_four(reinterpret_cast<const Byte*>(rest), i, rest);
+  __builtin_memcpy(to + i, rest, count - i);
+}
+
+void pass_through(const Pipeline& how, const void* x, Index count, void* to) {
+  with_bytes(how.storage, x, [&](const auto* bytes) { pass_through_as(how, bytes, count, static_cast<uint8_t*>(to)); });
 }
 
 }  // namespace
 
-extern const ByteArithmeticKernels byte_arithmetic_kernels = {combine, scale};
+extern const ByteArithmeticKernels byte_arithmetic_kernels = {combine, pass_through};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

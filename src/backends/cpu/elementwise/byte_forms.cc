@@ -1,7 +1,7 @@
 #include "backends/cpu/elementwise/byte_forms.h"
 
 #include <algorithm>
-#include <span>
+#include <cmath>
 #include <utility>
 
 namespace slipstream::cpu {
@@ -15,7 +15,6 @@ struct Operand {
 
   bool holds_bytes() const { return size_of(encoding.storage) == 1 && !stream.repeated; }
   bool is_row() const { return holds_bytes() && stream.step == 0; }
-  bool is_small() const { return is_row() || stream.repeated; }
 };
 
 struct Target {
@@ -24,19 +23,17 @@ struct Target {
   Index step;
 };
 
-bool is_one_combination(const Expression& expression) {
-  if (expression.instructions.size() != 1 || expression.inputs.size() != 2) return false;
-  const Function function = expression.instructions.front().function;
+bool is_combination(Function function) {
   return function == Function::add || function == Function::sub || function == Function::mul ||
          function == Function::squared_difference;
 }
 
-// With three inputs, both operands of the product are among them, and so is one of the sum.
-bool scales_and_shifts(const Expression& expression) {
-  const std::vector<Expression::Instruction>& steps = expression.instructions;
-  return steps.size() == 3 && expression.inputs.size() == 3 && steps[0].function == Function::mul &&
-         steps[1].function == Function::requantize && steps[2].function == Function::add;
+kernels::Combination::Kind kind_of(Function function) {
+  using enum kernels::Combination::Kind;
+  return function == Function::mul ? product : (function == Function::squared_difference ? squared_sum : sum);
 }
+
+bool subtracts(Function function) { return function == Function::sub || function == Function::squared_difference; }
 
 // Multiplying keeps the order of numbers, so an activation's bounds can follow it.
 kernels::Bounds in_steps(const kernels::FunctionArguments& activation, float multiplier, kernels::Bounds bounds) {
@@ -56,55 +53,61 @@ Index rows_in_a_run(const Operand& image, const Target& target, Index room) {
   return is_dense ? std::clamp<Index>(room / target.columns, 1, ceil_div(target.rows, 4)) : 1;
 }
 
-// Walks the image in runs, beside each of which lie the floats of the small operands, a slot apart in `scratch`. Calls
-// `body(the image's run, count, the result's run)`.
-void for_each_run(const Expression& expression, const Operand& image, std::span<const Operand> small,
-                  const Target& target, float* scratch, auto body) {
+// The expression's stages, for the input in slot `image`. Each stage's operand gets the scale that makes its steps.
+kernels::Pipeline pipeline_of(const Expression& expression, const Stream* streams, int image, float* scratch,
+                              Operand* operands) {
+  const kernels::Encoding& encoding = expression.inputs[image].encoding;
+  const std::vector<Expression::Instruction>& program = expression.instructions;
+  kernels::Pipeline how{encoding.storage, encoding.zero, result_of(expression), 0, {}};
+  int value = image;
+  float step = encoding.scale;
+  for (size_t i = 0; i < program.size(); i += 2) {
+    const Expression::Instruction& node = program[i];
+    const kernels::FunctionArguments rounding =
+        i + 1 < program.size() ? program[i + 1].arguments : kernels::FunctionArguments{expression.multiplier};
+    const int other = node.a == value ? node.b : node.a;
+    const kernels::Combination::Kind kind = kind_of(node.function);
+    const float multiplier = kind == kernels::Combination::squared_sum ? std::sqrt(rounding.alpha) : rounding.alpha;
+    float gain = step * multiplier, factor = kind == kernels::Combination::product ? gain : multiplier;
+    if (subtracts(node.function)) (node.a == value ? factor : gain) *= -1;
+    operands[how.count] = {expression.inputs[other].encoding, streams[other]};
+    operands[how.count].encoding.scale *= factor;
+    how.stages[how.count] = {kind, gain, in_steps(node.arguments, rounding.alpha, {rounding.min, rounding.max}),
+                             scratch + how.count * Expression::kSlotFloats};
+    ++how.count;
+    step = rounding.beta;
+    if (i + 1 < program.size()) value = program[i + 1].result;
+  }
+  return how;
+}
+
+// Walks the image in runs, beside each of which lie the floats of the other operands, a slot apart in `scratch`.
+void pass_through_stages(const Expression& expression, const Stream* streams, int slot, const Target& target,
+                         float* scratch) {
+  Operand operands[kernels::Pipeline::kMostStages];
+  const kernels::Pipeline how = pipeline_of(expression, streams, slot, scratch, operands);
+  const Operand image = {expression.inputs[slot].encoding, streams[slot]};
   const Index run = rows_in_a_run(image, target, Expression::kBlock);
   for (Index column = 0; column < target.columns; column += Expression::kBlock) {
     const Index width = std::min(Expression::kBlock, target.columns - column);
     for (Index row = 0; row < target.rows; row += run) {
       const Index height = std::min(run, target.rows - row);
-      for (Index i = 0; i < std::ssize(small); ++i) {
-        const auto& [encoding, stream] = small[i];
+      for (Index i = 0; i < how.count; ++i) {
+        const auto& [encoding, stream] = operands[i];
         if (stream.step == 0 && row + (stream.repeated ? column : 0) > 0) continue;
         (stream.repeated ? expression.convert->decode_repeated : expression.convert->decode)(
-            stream.data + (stream.repeated ? row * stream.step : column), stream.step, encoding, height, width,
-            scratch + i * Expression::kSlotFloats);
+            stream.data + row * stream.step + (stream.repeated ? 0 : column * size_of(encoding.storage)), stream.step,
+            encoding, height, width, scratch + i * Expression::kSlotFloats);
       }
-      body(image.stream.data + row * image.stream.step + column, height * width,
-           target.out + row * target.step + column);
+      expression.byte_arithmetic->pass_through(how, image.stream.data + row * image.stream.step + column,
+                                               height * width, target.out + row * target.step + column);
     }
   }
 }
 
-// Takes factors and perhaps offsets, whose scales lead to the steps of what they make.
-void scale(const Expression& expression, const kernels::Scaling& how, const Operand& image,
-           std::span<const Operand> small, const Target& target, float* scratch) {
-  const float* offsets = small.size() > 1 ? scratch + Expression::kSlotFloats : nullptr;
-  for_each_run(expression, image, small, target, scratch, [&](const std::byte* x, Index count, std::byte* y) {
-    expression.byte_arithmetic->scale(how, x, scratch, offsets, count, y);
-  });
-}
-
-kernels::Combination combination_of(const Expression& expression, kernels::Encoding first, kernels::Encoding second) {
-  using enum kernels::Combination::Kind;
-  const Function function = expression.instructions[0].function;
-  return {first, second,
-          function == Function::mul ? product : (function == Function::squared_difference ? squared_sum : sum),
-          expression.multiplier, result_of(expression)};
-}
-
-void combine_with_repeated(const Expression& expression, const Operand& image, const Operand& repeated,
-                           const Target& target, float* scratch) {
-  const kernels::Combination how = combination_of(expression, {}, image.encoding);
-  for_each_run(expression, image, {&repeated, 1}, target, scratch, [&](const std::byte* x, Index count, std::byte* y) {
-    expression.byte_arithmetic->combine(how, scratch, x, count, y);
-  });
-}
-
 void combine(const Expression& expression, const Operand& first, Operand second, const Target& target, float* scratch) {
-  const kernels::Combination how = combination_of(expression, first.encoding, second.encoding);
+  const kernels::Combination how = {first.encoding, second.encoding, kind_of(expression.instructions[0].function),
+                                    expression.multiplier, result_of(expression)};
   const Index run = second.is_row() ? rows_in_a_run(first, target, expression.scratch_bytes()) : 1;
   if (run > 1) {
     expression.convert->restore(second.stream.data, 0, Storage::u8, 0, run, target.columns, Storage::u8, scratch,
@@ -121,46 +124,42 @@ void combine(const Expression& expression, const Operand& first, Operand second,
 }  // namespace
 
 bool has_byte_form(const Expression& expression) {
-  return size_of(expression.format.storage) == 1 && (is_one_combination(expression) || scales_and_shifts(expression));
+  const std::vector<Expression::Instruction>& program = expression.instructions;
+  const Index stages = ceil_div(std::ssize(program), 2), inputs = std::ssize(expression.inputs);
+  if (size_of(expression.format.storage) != 1 || program.size() % 2 == 0) return false;
+  if (stages > kernels::Pipeline::kMostStages || stages >= inputs) return false;
+  // Each node is rounded, and meets an input next.
+  for (size_t i = 0; i < program.size(); i += 2) {
+    const auto [low, high] = std::minmax(program[i].a, program[i].b);
+    if (!is_combination(program[i].function) || low >= inputs) return false;
+    if (i == 0) continue;
+    const Expression::Instruction& rounding = program[i - 1];
+    if (rounding.function != Function::requantize || rounding.a != program[i - 2].result || high != rounding.result)
+      return false;
+  }
+  return true;
 }
 
 bool run_on_bytes(const Expression& expression, const Stream* streams, Index rows, Index columns, std::byte* out,
                   Index out_step, float* scratch) {
   if (!has_byte_form(expression)) return false;
   const Target target{rows, columns, out, out_step};
-  const auto operand = [&](int slot) { return Operand{expression.inputs[slot].encoding, streams[slot]}; };
-  const Expression::Instruction &start = expression.instructions.front(), &end = expression.instructions.back();
-  Operand first = operand(start.a), second = operand(start.b);
-  if (start.function == Function::sub || start.function == Function::squared_difference)
-    second.encoding.scale = -second.encoding.scale;
-  // A small operand goes second, and floats go first.
-  if (!second.stream.repeated && (!second.holds_bytes() || first.is_small())) std::swap(first, second);
-  const bool scales = start.function == Function::mul && first.holds_bytes() &&
-                      (second.stream.repeated || (first.stream.step != 0 && second.is_row()));
-  kernels::Scaling how{first.encoding.storage, first.encoding.zero, {}, 1, result_of(expression)};
-
-  if (scales_and_shifts(expression)) {
-    const Expression::Instruction& rounding = expression.instructions[1];
-    Operand offsets = operand(end.a == rounding.result ? end.b : end.a);
-    if (!scales || !offsets.is_small()) return false;
-    const kernels::FunctionArguments& inner = rounding.arguments;
-    how.inner = in_steps(start.arguments, inner.alpha, {inner.min, inner.max});
-    how.gain = inner.beta * expression.multiplier;
-    second.encoding.scale *= first.encoding.scale * inner.alpha;
-    offsets.encoding.scale *= expression.multiplier;
-    const Operand both[] = {second, offsets};
-    scale(expression, how, first, both, target, scratch);
-  } else if (scales) {
-    second.encoding.scale *= first.encoding.scale * expression.multiplier;
-    scale(expression, how, first, {&second, 1}, target, scratch);
-  } else if (first.holds_bytes() && second.stream.repeated) {
-    combine_with_repeated(expression, first, second, target, scratch);
-  } else if (second.holds_bytes() &&
-             (first.holds_bytes() || (first.encoding.storage == Storage::f32 && !first.stream.repeated))) {
-    combine(expression, first, second, target, scratch);
-  } else {
-    return false;
+  const Expression::Instruction& start = expression.instructions.front();
+  Operand first = {expression.inputs[start.a].encoding, streams[start.a]};
+  Operand second = {expression.inputs[start.b].encoding, streams[start.b]};
+  if (subtracts(start.function)) second.encoding.scale = -second.encoding.scale;
+  // A row or a column goes second, and floats go first.
+  const bool swaps = !second.stream.repeated && (!second.holds_bytes() || first.is_row() || first.stream.repeated);
+  if (swaps) std::swap(first, second);
+  const bool scales_by_row = start.function == Function::mul && first.stream.step != 0 && second.is_row();
+  if (first.holds_bytes() && (expression.instructions.size() > 1 || second.stream.repeated || scales_by_row)) {
+    pass_through_stages(expression, streams, swaps ? start.b : start.a, target, scratch);
+    return true;
   }
+  const bool holds_floats = first.encoding.storage == Storage::f32 && !first.stream.repeated;
+  if (expression.instructions.size() > 1 || !second.holds_bytes() || !(first.holds_bytes() || holds_floats))
+    return false;
+  combine(expression, first, second, target, scratch);
   return true;
 }
 

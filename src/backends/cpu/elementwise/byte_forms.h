@@ -1,5 +1,5 @@
-// Expressions that make bytes and need no floats in memory: a lone sum, product, difference or its square, and a
-// product followed by a sum, each with a row or a column, as a quantised normalisation ends.
+// Expressions that make bytes and keep their floats in registers: a sum, product, difference or its square, and several
+// in a row that each take in one more input, as quantised normalisations do.
 #pragma once
 
 #include "backends/cpu/elementwise/expression.h"

@@ -160,14 +160,6 @@ void tabulate(const Graph& graph, Expression& expression) {
   expression.cycles_per_vector = expression.table_only_adds ? 1 : 3;
 }
 
-Index cycles_of(Function function) {
-  constexpr Index kCycles[] = {
-#define SLIPSTREAM_FUNCTION(name, arity, cycles, ...) cycles,
-#include "kernels/functions.inc"
-  };
-  return kCycles[static_cast<int>(function)];
-}
-
 }  // namespace
 
 Expression compile_expression(const Builder& builder, const std::vector<NodeId>& group) {

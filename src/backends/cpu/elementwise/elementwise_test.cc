@@ -115,22 +115,35 @@ TEST(Elementwise, CombinesBytesOfEitherSignUnderAnyBroadcasting) {
   }
 }
 
-TEST(Elementwise, ScalesAndShiftsBytes) {
-  for (unsigned seed = 0; seed < 120; seed += case_stride()) {
+TEST(Elementwise, PassesBytesThroughSeveralCombinations) {
+  for (unsigned seed = 0; seed < 240; seed += case_stride()) {
     SCOPED_TRACE(seed);
     TestGraph test(seed);
     const DType type = test.one_of({DType::i8, DType::u8});
-    const Index columns = test.one_of<Index>({3, 24, 64, 300, 1100}), rows = test.pick(1, 1 + 40'000 / columns);
-    // With such scales nothing is rounded on the way, so that even ties must agree.
+    const Index columns = test.one_of<Index>({3, 24, 64, 300, 1100}), rows = test.pick(1, 1 + 20'000 / columns);
+    // With such scales, and their roots, nothing is rounded on the way, so that even ties must agree.
     const auto scaled = [&](float scale) { return Quantization{scale, test.quantization(type, 1).zero_point}; };
-    const auto combined = [&](Binary::Kind kind, TensorId x, float scale) {
+    TensorId x = test.input(type, {rows, columns}, scaled(0x1p-6F));
+    for (Index stages = test.pick(2, 7); stages > 0; --stages) {
       const Dims shape = test.one_of<Dims>({{columns}, {columns}, {rows, columns}, {rows, 1}, {rows, 1}, {1}});
       const TensorId other = test.input(type, shape, scaled(0x1p-7F));
-      return test.add(Binary{kind, test.one_of<ops::Clamp>({{}, {0}, {-0.5F, 0.25F}})},
-                      test.pick(0, 1) == 0 ? std::vector{x, other} : std::vector{other, x}, type, scaled(scale));
-    };
-    combined(Binary::add, combined(Binary::mul, test.input(type, {rows, columns}, scaled(0x1p-6F)), 0x1p-6F), 0x1p-5F);
+      Binary op{test.one_of({Binary::add, Binary::sub, Binary::mul, Binary::mul, Binary::squared_difference})};
+      if (op.kind != Binary::squared_difference) op.activation = test.one_of<ops::Clamp>({{}, {}, {0}, {-0.5F, 0.25F}});
+      x = test.add(op, test.pick(0, 1) == 0 ? std::vector{x, other} : std::vector{other, x}, type,
+                   scaled(test.one_of({0x1p-6F, 0x1p-4F})));
+    }
     EXPECT_EQ(expect_matches_reference(test, {}), "elementwise\n");
+  }
+}
+
+TEST(Elementwise, ACostlyFunctionOfManyBytesGetsATable) {
+  for (const Index rows : {3, 300}) {
+    TestGraph test(5);
+    const auto bytes = [&](const Dims& shape) { return test.input(DType::i8, shape, {0x1p-5F, 3}); };
+    const TensorId sum = test.add(Binary{Binary::add}, {bytes({rows, 24}), bytes({24})});
+    const TensorId gate = test.add(Unary{Unary::logistic}, {sum}, DType::i8, {0x1p-8F, -128});
+    test.add(Binary{Binary::sub}, {test.add(Binary{Binary::mul}, {sum, gate}), bytes({rows, 24})});
+    EXPECT_EQ(expect_matches_reference(test, {}), rows == 3 ? "elementwise\n" : "elementwise\ntable\nelementwise\n");
   }
 }
 

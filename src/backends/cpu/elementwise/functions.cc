@@ -46,4 +46,12 @@ bool is_logical(const Node& node) {
   return op != nullptr && (op->kind == Binary::bitwise_and || op->kind == Binary::bitwise_or);
 }
 
+Index cycles_of(Function function) {
+  constexpr Index kCycles[] = {
+#define SLIPSTREAM_FUNCTION(name, arity, cycles, ...) cycles,
+#include "kernels/functions.inc"
+  };
+  return kCycles[static_cast<int>(function)];
+}
+
 }  // namespace slipstream::cpu

@@ -23,4 +23,7 @@ std::optional<NodeFunction> fixed_point_function_of(const Graph& graph, const No
 // Whether the function stands for the operator only on bool tensors.
 bool is_logical(const Node& node);
 
+// Roughly, for one vector.
+Index cycles_of(kernels::Function function);
+
 }  // namespace slipstream::cpu

@@ -13,19 +13,32 @@ bool contains(const std::vector<int32_t>& ids, int32_t id) {
   return std::find(ids.begin(), ids.end(), id) != ids.end();
 }
 
-Index input_count(const Builder& builder, const std::vector<NodeId>& group) {
+std::set<TensorId> inputs_of(const Builder& builder, const std::vector<NodeId>& group) {
   std::set<TensorId> inputs;
   for (const NodeId id : group) {
     for (const TensorId input : builder.node(id).inputs) {
       if (!contains(group, builder.uses.producer[input])) inputs.insert(input);
     }
   }
-  return std::ssize(inputs);
+  return inputs;
+}
+
+// Looking many bytes up is so much faster than such a function that it pays for another pass over them.
+bool wants_a_table(const Graph& graph, const Node& node) {
+  constexpr Index kLeastCycles = 10, kLeastBytes = 2048;
+  const Tensor& output = graph.output(node);
+  if (!node.is<ops::Unary>() || !is_quantized_byte(graph.input(node)) || !is_quantized_byte(output)) return false;
+  return output.count() >= kLeastBytes && cycles_of(function_of(node)->function) >= kLeastCycles;
 }
 
 bool fits(const Builder& builder, const std::vector<NodeId>& group) {
+  const Graph& graph = builder.graph;
+  const std::set<TensorId> inputs = inputs_of(builder, group);
   // One spare, for a Cast that reads an input a second time in another encoding.
-  return std::ssize(group) <= kMostGroupNodes && input_count(builder, group) < kMostGroupInputs;
+  if (std::ssize(group) > kMostGroupNodes || std::ssize(inputs) >= kMostGroupInputs) return false;
+  const auto varies = [&](TensorId id) { return !graph[id].constant || graph[id].count() > 1; };
+  return std::count_if(inputs.begin(), inputs.end(), varies) <= 1 ||
+         std::none_of(group.begin(), group.end(), [&](NodeId id) { return wants_a_table(graph, builder.node(id)); });
 }
 
 bool can_join(const Builder& builder, NodeId id, Index count) {
