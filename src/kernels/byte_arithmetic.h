@@ -1,5 +1,5 @@
-// Sums and products that make bytes in one pass. They give what decoding, the arithmetic and encoding would, but for
-// the rounding of near ties. The result may replace an operand.
+// Sums and products that make bytes in one pass. They round just as decoding, the arithmetic and encoding do, or ties
+// would depend on what is fused. The result may replace an operand.
 #pragma once
 
 #include "kernels/convert.h"
@@ -22,10 +22,10 @@ struct Combination {
   ByteResult result;
 };
 
-// Takes a value x to x * gain + operand, to the square of that, or to x * operand. The result is rounded within bounds.
+// Combines steps, times `scale`, with real operands. The multiplier makes steps again, which are rounded within bounds.
 struct Stage {
   Combination::Kind kind;
-  float gain;
+  float scale, multiplier;
   Bounds bounds;
   const float* operands;  // Read in fours of vectors.
 };

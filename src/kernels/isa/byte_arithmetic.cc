@@ -1,6 +1,6 @@
 #include "kernels/byte_arithmetic.h"
 
-#include "kernels/simd/vector.h"
+#include "kernels/simd/stored.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 namespace {
@@ -55,29 +55,18 @@ SLIPSTREAM_INLINE void store_steps(const ByteResult& result, Index count, void* 
       count - i, [&](Index k, auto... rest) { store_ints(to + i + k, writer.stored(steps(i + k, rest...)), rest...); });
 }
 
-// With the scales' ratios as factors, and the zero points in constants, either takes two or three instructions.
 template <class First, class Second>
 void combine_as(const Combination how, const First* first, const Second* second, Index count, void* to) {
-  const float multiplier = how.kind == Combination::squared_sum ? __builtin_sqrtf(how.multiplier) : how.multiplier;
-  const float first_factor = how.first.scale * multiplier, second_factor = how.second.scale * multiplier;
-  if (how.kind == Combination::product) {
-    const F32 first_zero = splat(static_cast<float>(how.first.zero)), factor = splat(first_factor * how.second.scale);
-    return store_steps(how.result, count, to, [=](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
-      return (load(first + i, rest...) - first_zero) * to_float(load_ints(second + i, rest...) - how.second.zero) *
-             factor;
+  const auto store_all = [&](auto function) SLIPSTREAM_INLINE_LAMBDA {
+    store_steps(how.result, count, to, [=](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
+      return function(load_real(first + i, how.first.scale, how.first.zero, rest...),
+                      load_real(second + i, how.second.scale, how.second.zero, rest...)) *
+             how.multiplier;
     });
-  }
-  const F32 constant =
-      splat(static_cast<float>(-(double{first_factor} * how.first.zero + double{second_factor} * how.second.zero)));
-  const auto sum = [=](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
-    return fma(load(first + i, rest...), splat(first_factor),
-               fma(load(second + i, rest...), splat(second_factor), constant));
   };
-  if (how.kind == Combination::sum) return store_steps(how.result, count, to, sum);
-  store_steps(how.result, count, to, [=](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
-    const F32 root = sum(i, rest...);
-    return root * root;
-  });
+  if (how.kind == Combination::product) return store_all([](F32 a, F32 b) SLIPSTREAM_INLINE_LAMBDA { return a * b; });
+  if (how.kind == Combination::sum) return store_all([](F32 a, F32 b) SLIPSTREAM_INLINE_LAMBDA { return a + b; });
+  store_all([](F32 a, F32 b) SLIPSTREAM_INLINE_LAMBDA { return (a + b) * (a + b); });
 }
 
 SLIPSTREAM_INLINE void with_bytes(Storage storage, const void* x, auto body) {
@@ -94,13 +83,14 @@ void combine(const Combination& how, const void* first, const void* second, Inde
 SLIPSTREAM_INLINE void apply(const Stage& stage, Index position, F32 (&values)[4]) {
   const float* operands = stage.operands + position;
   if (stage.kind == Combination::product) {
-    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) values[v] *= load(operands + v * kLanes);
-    return;
+    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) values[v] = values[v] * stage.scale * load(operands + v * kLanes);
+  } else {
+    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) values[v] = values[v] * stage.scale + load(operands + v * kLanes);
   }
-  SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) values[v] =
-      fma(values[v], splat(stage.gain), load(operands + v * kLanes));
-  if (stage.kind == Combination::sum) return;
-  SLIPSTREAM_UNROLL for (F32& value : values) value *= value;
+  if (stage.kind == Combination::squared_sum) {
+    SLIPSTREAM_UNROLL for (F32& value : values) value *= value;
+  }
+  SLIPSTREAM_UNROLL for (F32& value : values) value *= stage.multiplier;
 }
 
 template <class Byte>

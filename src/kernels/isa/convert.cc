@@ -2,6 +2,7 @@
 
 #include "kernels/isa/fixed_point.h"
 #include "kernels/simd/byte_table.h"
+#include "kernels/simd/stored.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 namespace {
@@ -35,15 +36,6 @@ SLIPSTREAM_INLINE void with_type(Storage storage, Body body) {
       return body(uint8_t{});
     case Storage::f16:
       return body(Half{});
-  }
-}
-
-template <class T, class... Count>
-SLIPSTREAM_INLINE F32 load_real(const T* from, float scale, int32_t zero, Count... count) {
-  if constexpr (std::is_integral_v<T>) {
-    return to_float(load_ints(from, count...) - zero) * scale;
-  } else {
-    return load(from, count...) * scale;
   }
 }
 

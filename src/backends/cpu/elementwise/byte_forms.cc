@@ -1,7 +1,6 @@
 #include "backends/cpu/elementwise/byte_forms.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 namespace slipstream::cpu {
@@ -53,7 +52,7 @@ Index rows_in_a_run(const Operand& image, const Target& target, Index room) {
   return is_dense ? std::clamp<Index>(room / target.columns, 1, ceil_div(target.rows, 4)) : 1;
 }
 
-// The expression's stages, for the input in slot `image`. Each stage's operand gets the scale that makes its steps.
+// The expression's stages, for the input in slot `image`. Lists the other operand of each in `operands`.
 kernels::Pipeline pipeline_of(const Expression& expression, const Stream* streams, int image, float* scratch,
                               Operand* operands) {
   const kernels::Encoding& encoding = expression.inputs[image].encoding;
@@ -66,13 +65,10 @@ kernels::Pipeline pipeline_of(const Expression& expression, const Stream* stream
     const kernels::FunctionArguments rounding =
         i + 1 < program.size() ? program[i + 1].arguments : kernels::FunctionArguments{expression.multiplier};
     const int other = node.a == value ? node.b : node.a;
-    const kernels::Combination::Kind kind = kind_of(node.function);
-    const float multiplier = kind == kernels::Combination::squared_sum ? std::sqrt(rounding.alpha) : rounding.alpha;
-    float gain = step * multiplier, factor = kind == kernels::Combination::product ? gain : multiplier;
-    if (subtracts(node.function)) (node.a == value ? factor : gain) *= -1;
-    operands[how.count] = {expression.inputs[other].encoding, streams[other]};
-    operands[how.count].encoding.scale *= factor;
-    how.stages[how.count] = {kind, gain, in_steps(node.arguments, rounding.alpha, {rounding.min, rounding.max}),
+    Operand& operand = operands[how.count] = {expression.inputs[other].encoding, streams[other]};
+    if (subtracts(node.function)) (node.a == value ? operand.encoding.scale : step) *= -1;
+    how.stages[how.count] = {kind_of(node.function), step, rounding.alpha,
+                             in_steps(node.arguments, rounding.alpha, {rounding.min, rounding.max}),
                              scratch + how.count * Expression::kSlotFloats};
     ++how.count;
     step = rounding.beta;

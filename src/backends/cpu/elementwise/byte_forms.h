@@ -8,8 +8,7 @@ namespace slipstream::cpu {
 
 bool has_byte_form(const Expression& expression);
 
-// As Expression::run, if the streams suit the form. Returns whether they do, which never depends on the number of rows:
-// the threads would then change how near ties fall.
+// As Expression::run, if the streams suit the form. Returns whether they do.
 bool run_on_bytes(const Expression& expression, const Stream* streams, Index rows, Index columns, std::byte* out,
                   Index out_step, float* scratch);
 

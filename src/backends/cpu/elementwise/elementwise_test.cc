@@ -136,6 +136,33 @@ TEST(Elementwise, PassesBytesThroughSeveralCombinations) {
   }
 }
 
+TEST(Elementwise, TiesFallAlikeWhateverIsFused) {
+  for (unsigned seed = 0; seed < 120; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    TestGraph test(seed);
+    // Small whole ratios of scales make many ties, which the scales' own rounding errors then decide.
+    const auto scaled = [&] {
+      return Quantization{static_cast<float>(test.pick(2, 10)) / 510, static_cast<int32_t>(test.pick(-9, 9))};
+    };
+    TensorId x = test.input(DType::i8, {40, 50}, scaled());
+    std::vector<TensorId> results;
+    for (Index nodes = test.pick(2, 3); nodes > 0; --nodes) {
+      const TensorId other = test.input(DType::i8, test.one_of<Dims>({{50}, {40, 50}, {40, 1}}), scaled());
+      const Binary op{test.one_of({Binary::add, Binary::sub, Binary::mul, Binary::squared_difference})};
+      results.push_back(x = test.add(op, {x, other}, DType::i8, scaled()));
+    }
+    if (seed % 2 == 0) results.push_back(test.add(Unary{Unary::hard_swish}, {x}));
+    const auto last_result = [&](std::vector<TensorId> outputs, size_t steps) {
+      Graph graph = test.finished();
+      graph.outputs = std::move(outputs);
+      const auto run = run_guarded(*make_cpu_backend({}), graph, test.input_values, 1);
+      EXPECT_EQ(run.kernels.size(), steps);
+      return run.outputs.back();
+    };
+    EXPECT_EQ(last_result({results.back()}, 1), last_result(results, results.size()));
+  }
+}
+
 TEST(Elementwise, ACostlyFunctionOfManyBytesGetsATable) {
   for (const Index rows : {3, 300}) {
     TestGraph test(5);
