@@ -120,8 +120,8 @@ TEST(Elementwise, PassesBytesThroughSeveralCombinations) {
     SCOPED_TRACE(seed);
     TestGraph test(seed);
     const DType type = test.one_of({DType::i8, DType::u8});
-    const Index columns = test.one_of<Index>({3, 24, 64, 300, 1100}), rows = test.pick(1, 1 + 20'000 / columns);
-    // With such scales, and their roots, nothing is rounded on the way, so that even ties must agree.
+    const Index columns = test.one_of<Index>({3, 24, 64, 300, 1100}), rows = test.pick(1, 1 + 40'000 / columns);
+    // With such scales nothing is rounded on the way, so that even ties must agree.
     const auto scaled = [&](float scale) { return Quantization{scale, test.quantization(type, 1).zero_point}; };
     TensorId x = test.input(type, {rows, columns}, scaled(0x1p-6F));
     for (Index stages = test.pick(2, 7); stages > 0; --stages) {
