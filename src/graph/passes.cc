@@ -9,6 +9,7 @@ void simplify(Graph& graph) {
   remove_identities(graph);
   fuse_upsampling(graph);
   merge_movement(graph);
+  fuse_patch_merging(graph);
   move_integers(graph);
   fuse_dilation(graph);
   fuse_normalization(graph);

@@ -27,6 +27,9 @@ void remove_identities(Graph& graph);
 // Two Reshapes, Transposes, Slices, Pads or Concats in a row become one, and a Slice reads past a Concat.
 void merge_movement(Graph& graph);
 
+// Strided Slices that take every phase of a tensor and are joined again, as patches are merged, become one Transpose.
+void fuse_patch_merging(Graph& graph);
+
 // Two Tiles that repeat lines and then pixels, as Keras enlarges an image, become a Resize.
 void fuse_upsampling(Graph& graph);
 

@@ -260,6 +260,29 @@ TEST_F(Passes, TwoTilesAreAnEnlargement) {
   }
 }
 
+TEST_F(Passes, AllPhasesInOrderAreOneTranspose) {
+  using Phases = std::vector<std::array<int32_t, 2>>;
+  const auto slices_left = [&](const Phases& phases, int axis, Index width = 9) {
+    t = TestGraph(1);
+    const TensorId x = t.input(f32, {2, 4, width, 3});
+    std::vector<TensorId> parts;
+    for (const auto [line, pixel] : phases) {
+      parts.push_back(t.add(ops::StridedSlice{},
+                            {x, t.integers({0, line, pixel, 0}), t.integers({2, 4, 9, 3}), t.integers({1, 2, 3, 1})}));
+    }
+    t.add(ops::Concat{axis}, parts);
+    return count<ops::Slice>(simplified(t));
+  };
+  const Phases by_lines = {{0, 0}, {0, 1}, {0, 2}, {1, 0}, {1, 1}, {1, 2}};
+  for (int axis = 0; axis < 4; ++axis) {
+    EXPECT_EQ(slices_left(by_lines, axis), 0);
+    EXPECT_EQ(slices_left({{0, 0}, {1, 0}, {0, 1}, {1, 1}, {0, 2}, {1, 2}}, axis), 0);
+  }
+  EXPECT_EQ(slices_left({{0, 0}, {0, 1}, {0, 2}, {1, 0}, {1, 2}, {1, 1}}, 3), 6);
+  EXPECT_EQ(slices_left({{0, 0}, {0, 1}, {0, 2}}, 3), 3);
+  EXPECT_EQ(slices_left(by_lines, 3, 10), 6);
+}
+
 TEST_F(Passes, DoubledPixelsAreConvolvedOnce) {
   for (unsigned seed = 0; seed < 16; ++seed) {
     SCOPED_TRACE(seed);
