@@ -62,17 +62,39 @@ SLIPSTREAM_INLINE F32 by_lane(const Operands& x, Scalar scalar) {
   return result;
 }
 
+// Replaces the lanes of `usual` that are marked, of which there are mostly none.
+template <class Scalar>
+SLIPSTREAM_INLINE F32 unless_marked(F32 usual, I32 marks, const Operands& x, Scalar scalar) {
+#ifdef SLIPSTREAM_NEON
+  if (sum_lanes(marks) == 0) return usual;
+#else
+  if (zero_lanes(~marks) == 0) return usual;
+#endif
+  return marks ? by_lane(x, scalar) : usual;
+}
+
 template <int kQuarters>
 SLIPSTREAM_INLINE F32 sine(const Operands& x) {
-  const F32 near = sine_within_reach<kQuarters>(x.a);
-  const I32 is_far = abs(x.a) > kSineReach;
-#ifdef SLIPSTREAM_NEON
-  if (sum_lanes(is_far) == 0) return near;
-#else
-  if (zero_lanes(~is_far) == 0) return near;
-#endif
-  return is_far ? by_lane(x, [](float a, float) { return kQuarters == 0 ? __builtin_sinf(a) : __builtin_cosf(a); })
-                : near;
+  return unless_marked(sine_within_reach<kQuarters>(x.a), abs(x.a) > kSineReach, x,
+                       [](float a, float) { return kQuarters == 0 ? __builtin_sinf(a) : __builtin_cosf(a); });
+}
+
+SLIPSTREAM_INLINE F32 power(const Operands& x) {
+  const F32 usual = ((x.a > 0) & (x.a < kInfinity)) ? power_within_range(x.a, x.b) : splat(__builtin_nanf(""));
+  const F32 result = ((as<I32>(x.a) == 0) & (x.b > 0)) ? F32{} : usual;  // Rectifiers make many zeros.
+  return unless_marked(result, is_nan(result), x, [](float a, float b) { return __builtin_powf(a, b); });
+}
+
+// A quotient that only rounds up to a whole number must not count as that, so it takes doubles.
+SLIPSTREAM_INLINE double whole_quotient(float a, float b) { return __builtin_floor(double{a} / b); }
+
+// It has the divisor's sign.
+SLIPSTREAM_INLINE float floor_remainder(float a, float b) {
+  const double times = whole_quotient(a, b), rest = a - times * b;
+  if (__builtin_fabs(times) < 0x1p28 && !__builtin_isnan(rest))
+    return static_cast<float>(rest);  // The product was exact.
+  const float cut = __builtin_fmodf(a, b);
+  return cut != 0 && (cut < 0) != (b < 0) ? cut + b : cut;
 }
 
 ElementwiseKernel kernel_for(Function function) {

@@ -128,11 +128,20 @@ SLIPSTREAM_INLINE F32 tanh(F32 x) {
   return clamp(above / below, splat(-1.0F), splat(1.0F));
 }
 
+// x = 2^n m, with m in [sqrt(1/2), sqrt(2)). Then log m = 2 artanh((m - 1) / (m + 1)), whose series is short.
+struct ReducedLogarithm {
+  I32 n;
+  F32 m;
+};
+
+SLIPSTREAM_INLINE ReducedLogarithm reduce_for_logarithm(F32 x) {
+  const I32 n = as<I32>(as<U32>(x) - 0x3F3504F3U) >> 23;
+  return {n, as<F32>(as<U32>(x) - (as<U32>(n) << 23))};
+}
+
 // Relative error under 4e-7. Subnormal numbers count as zero.
 SLIPSTREAM_INLINE F32 log(F32 x) {
-  // x = 2^n m with m in [sqrt(1/2), sqrt(2)), and log m = 2 artanh((m - 1) / (m + 1)).
-  const I32 n = as<I32>(as<U32>(x) - 0x3F3504F3U) >> 23;
-  const F32 m = as<F32>(as<U32>(x) - (as<U32>(n) << 23));
+  const auto [n, m] = reduce_for_logarithm(x);
   const F32 s = (m - 1.0F) / (m + 1.0F);
   const F32 result =
       fma(to_float(n), splat(0.693147181F), s * polynomial(s * s, 2, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9));
@@ -162,6 +171,42 @@ SLIPSTREAM_INLINE F32 sine_within_reach(F32 x) {
   const F32 cosine = polynomial(square, 1, -0.5F, 1.0F / 24, -1.0F / 720, 1.0F / 40320, -1.0F / 3628800);
   const U32 quarter = as<U32>(shifted) + kQuarters;
   return as<F32>(as<U32>((quarter & 1) != 0 ? cosine : sine) ^ (quarter >> 1 << 31));
+}
+
+// The angle of the point (x, y), with relative error under 3e-7.
+SLIPSTREAM_INLINE F32 atan2(F32 y, F32 x) {
+  const I32 is_steep = abs(y) > abs(x);
+  const F32 low = is_steep ? abs(x) : abs(y), high = is_steep ? abs(y) : abs(x);
+  // Two zeros or two infinities have an angle, though no quotient.
+  const F32 slope = low == high ? (high == 0 ? F32{} : splat(1.0F)) : low / high, square = slope * slope;
+  F32 angle = fma(polynomial(square, -0.333331527F, 0.199937728F, -0.142110551F, 0.106660039F, -0.0755221241F,
+                             0.0432118364F, -0.0163679116F, 0.00292068779F) *
+                      square,
+                  slope, slope);
+  angle = is_steep ? 1.57079633F - angle : angle;
+  angle = as<I32>(x) < 0 ? 3.14159265F - angle : angle;
+  return as<F32>(as<U32>(angle) | (as<U32>(y) & 0x80000000U));
+}
+
+// x^y for positive, normal x, and NaN where that is not well within the normal floats. It works in double, so that a
+// result that is a float, as 9^0.5 is, comes out exactly.
+SLIPSTREAM_INLINE F32 power_within_range(F32 x, F32 y) {
+  typedef double Doubles __attribute__((vector_size(2 * kVectorBytes)));  // NOLINT(modernize-use-using)
+  const auto [n, m] = reduce_for_logarithm(x);
+  const Doubles wide = __builtin_convertvector(m, Doubles), s = (wide - 1.0) / (wide + 1.0);
+  // Both series are summed in pairs of terms, since one long chain would keep the processor waiting.
+  const Doubles s2 = s * s, s4 = s2 * s2;
+  const Doubles artanh = s * ((1.0 + s2 * (1.0 / 3)) + s4 * (1.0 / 5 + s2 * (1.0 / 7)) +
+                              s4 * s4 * ((1.0 / 9 + s2 * (1.0 / 11)) + s4 * (1.0 / 13 + s2 * (1.0 / 15))));
+  constexpr double kLn2 = 0.6931471805599453;
+  const Doubles exponent =
+      __builtin_convertvector(y, Doubles) * (artanh * (2 / kLn2) + __builtin_convertvector(n, Doubles));
+  const F32 whole = round_even(__builtin_convertvector(exponent, F32));
+  const Doubles r = (exponent - __builtin_convertvector(whole, Doubles)) * kLn2, r2 = r * r, r4 = r2 * r2;
+  const Doubles sum = (1.0 + r) + r2 * (0.5 + r * (1.0 / 6)) +
+                      r4 * ((1.0 / 24 + r * (1.0 / 120)) + r2 * (1.0 / 720 + r * (1.0 / 5040)) + r4 * (1.0 / 40320));
+  const F32 result = as<F32>(as<U32>(__builtin_convertvector(sum, F32)) + (as<U32>(round_to_int(whole)) << 23));
+  return abs(whole) <= 125 ? result : splat(__builtin_nanf(""));
 }
 
 // x times the normal distribution function, which is a rational fit within 4e-7.

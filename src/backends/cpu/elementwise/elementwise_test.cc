@@ -74,6 +74,38 @@ TEST(Elementwise, SpecialValuesPassThrough) {
   }
 }
 
+TEST(Elementwise, FunctionsOfTwoAreAsAccurateAsStated) {
+  const auto check = [](Binary::Kind kind, Spread first, Spread second, Tolerance tolerance) {
+    SCOPED_TRACE(kind);
+    TestGraph test(1);
+    test.add(Binary{kind}, {test.input(DType::f32, {20'003}, {}, first), test.input(DType::f32, {20'003}, {}, second)});
+    expect_matches_reference(test, tolerance);
+  };
+  check(Binary::atan2, {-9, 9}, {-9, 9}, {0, 3e-7});
+  check(Binary::atan2, {-1e-3, 1e-3}, {-9, 9}, {0, 3e-7});
+  check(Binary::pow, {0, 3}, {-8, 8}, {0, 0x1p-23});
+  check(Binary::pow, {0.9, 1.1}, {-500, 500}, {0, 0x1p-23});
+  check(Binary::pow, {0, 1e30}, {-1, 2}, {0, 0x1p-23});
+  for (const Binary::Kind kind : {Binary::floor_div, Binary::floor_mod}) {
+    check(kind, {-100, 100}, {-3, 3}, {});
+    check(kind, {-1e9, 1e9}, {-3, 3}, {});
+  }
+}
+
+// Among them are whole powers, and quotients that are whole or just short of it.
+TEST(Elementwise, FunctionsOfTwoGetSpecialValuesRight) {
+  const float values[] = {NAN, INFINITY, -INFINITY, 0, -0.0F, 1, -1, 2, 3, -3, 9, 10, 0.5F, 0.1F, -1e30F, 1e30F};
+  for (const Binary::Kind kind : {Binary::pow, Binary::atan2, Binary::floor_div, Binary::floor_mod}) {
+    SCOPED_TRACE(kind);
+    TestGraph test(1);
+    const TensorId a = test.input(DType::f32, {std::ssize(values), 1}),
+                   b = test.input(DType::f32, {std::ssize(values)});
+    for (const TensorId id : {a, b}) std::memcpy(test.input_values[id].data(), values, sizeof values);
+    test.add(Binary{kind}, {a, b});
+    expect_matches_reference(test, {0, kind == Binary::atan2 ? 3e-7 : 0});
+  }
+}
+
 Dims with_some_axes_of_one(TestGraph& test, Dims shape) {
   for (Index& extent : shape) extent = test.pick(0, 2) == 0 ? 1 : extent;
   while (!shape.empty() && shape[0] == 1) shape.erase(0);
