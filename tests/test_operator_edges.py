@@ -189,6 +189,17 @@ def test_batch_matmul_to_int32(target, rng):
     check(model, [a, b], target, expected=[(np.int32(a) - 5) @ (np.int32(b) + 7)], on_reference=["BATCH_MATMUL"])
 
 
+def test_a_float_product_whose_left_side_was_quantised(target, rng):
+    model = ModelBuilder()
+    g, left = model.main, random_values(rng, [3, 5, 16], "int8", -127, 127)
+    scales = [0.01, 0.002, 0.005]
+    operands = [g.constant(left, Quant(scales, axis=0)), g.input([3, 16, 7])]
+    g.output(g.op("BATCH_MATMUL", operands, g.tensor([3, 5, 7])))
+    right = random_values(rng, [3, 16, 7], "float32", -1, 1)
+    expected = np.float32(left * np.float32(scales)[:, None, None] @ np.float64(right))
+    check(model, [right], target, expected=[expected], atol=16 * 4 * EPSILON)
+
+
 @pytest.mark.parametrize("activation", ["NONE", "TANH"])
 @pytest.mark.parametrize("asymmetric", [False, True])
 @pytest.mark.parametrize("label", ["int8", "uint8"])

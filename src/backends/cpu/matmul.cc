@@ -180,10 +180,14 @@ void run_in_tiles(const Builder& builder, Product product, Step& step) {
   };
 }
 
+bool is_plain_float(const Product& product) {
+  return product.left.format.storage == Storage::f32 && product.right.format.storage == Storage::f32 &&
+         !product.has_bias && product.epilogue.min == -INFINITY && product.epilogue.max == INFINITY;
+}
+
 // A tile would leave most lanes empty, or take longer to pack than to multiply.
 bool suits_dots(const Product& product) {
-  return product.left.has_float_lines() && product.right.has_float_lines() && !product.has_bias &&
-         product.epilogue.min == -INFINITY && product.epilogue.max == INFINITY &&
+  return product.left.has_float_lines() && product.right.has_float_lines() && is_plain_float(product) &&
          std::min(product.left.lines, product.right.lines) <= 2;
 }
 
@@ -219,6 +223,37 @@ void run_as_dots(const Builder& builder, Product product, Step& step) {
   };
 }
 
+// Geometry has thousands of products of 3x3 or 4x4 matrices, which end before a kernel has started.
+bool suits_scalars(const Product& product) {
+  return is_plain_float(product) && std::max({product.left.lines, product.right.lines, product.left.depth}) <= 4;
+}
+
+void run_in_scalars(const Builder& builder, Product product, Step& step) {
+  const Index rows = product.left.lines, columns = product.right.lines, depth = product.left.depth;
+  const Index matrices = elements(product.batch), tasks = task_count(builder.threads, matrices, 2 * step.macs);
+  const Index row_step = product.left.depth_is_last ? depth : 1, left_step = product.left.depth_is_last ? 1 : rows;
+  const Index column_step = product.right.depth_is_last ? depth : 1,
+              right_step = product.right.depth_is_last ? 1 : columns;
+  step.kernel = "matmul tiny";
+  step.run = [=, product = std::move(product)](const Frame& frame) {
+    frame.pool->parallel_for(tasks, [&](Index task, int /*thread*/) {
+      const Range part = part_of(matrices, task, tasks);
+      float* out = frame.out<float>() + part.begin * rows * columns;
+      for (Index matrix = part.begin; matrix < part.end; ++matrix) {
+        const float* left = frame.in<float>(0) + offset_in(product, product.left, matrix) / 4;
+        const float* right = frame.in<float>(1) + offset_in(product, product.right, matrix) / 4;
+        for (Index row = 0; row < rows; ++row, left += row_step) {
+          for (Index column = 0; column < columns; ++column) {
+            float sum = 0;
+            for (Index k = 0; k < depth; ++k) sum += left[k * left_step] * right[column * column_step + k * right_step];
+            *out++ = sum;
+          }
+        }
+      }
+    });
+  };
+}
+
 void build(Builder& builder, NodeId id) {
   const Node& node = builder.node(id);
   if (!accepts(builder.graph, node)) return;
@@ -232,7 +267,10 @@ void build(Builder& builder, NodeId id) {
     step.inputs[1] = kNoTensor;
     step.weight_bytes = product.packed->size();
   }
-  (!right.constant && suits_dots(product) ? run_as_dots : run_in_tiles)(builder, std::move(product), step);
+  auto run = run_in_tiles;
+  if (!right.constant && suits_dots(product)) run = run_as_dots;
+  if (!right.constant && suits_scalars(product)) run = run_in_scalars;
+  run(builder, std::move(product), step);
   builder.emit({id}, std::move(step));
 }
 

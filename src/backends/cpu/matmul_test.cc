@@ -39,6 +39,20 @@ TEST(MatMul, DeepProductsOfBytesAreExact) {
   }
 }
 
+TEST(MatMul, TinyMatrices) {
+  for (unsigned seed = 0; seed < 24; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph test(seed);
+    const ops::MatMul op{seed % 2 == 0, seed % 4 < 2};
+    const Index rows = test.pick(1, 4), depth = test.pick(1, 4), columns = test.pick(1, 4);
+    const Dims left = {2, 300, op.transpose_a ? depth : rows, op.transpose_a ? rows : depth};
+    const Dims right = {test.one_of<Index>({1, 300}), op.transpose_b ? columns : depth,
+                        op.transpose_b ? depth : columns};
+    test.add(op, {test.input(DType::f32, left), test.input(DType::f32, right)});
+    EXPECT_EQ(expect_matches_reference(test, {0x1p-24 * 8 * static_cast<double>(depth)}), "matmul tiny\n");
+  }
+}
+
 TEST(MatMul, OneOrTwoLinesAreDotProducts) {
   for (unsigned seed = 0; seed < 24; ++seed) {
     SCOPED_TRACE(seed);
@@ -46,7 +60,8 @@ TEST(MatMul, OneOrTwoLinesAreDotProducts) {
     const Index few = test.pick(1, 2), many = test.one_of<Index>({1, 5, 37, 900}), depth = test.pick(1, 70);
     const TensorId a = test.input(DType::f32, {3, 1, few, depth}), b = test.input(DType::f32, {2, many, depth});
     test.add(ops::MatMul{.transpose_b = true}, seed % 2 == 0 ? std::vector{a, b} : std::vector{b, a});
-    EXPECT_EQ(expect_matches_reference(test, {0x1p-24 * 8 * static_cast<double>(depth)}), "matmul narrow\n");
+    EXPECT_EQ(expect_matches_reference(test, {0x1p-24 * 8 * static_cast<double>(depth)}),
+              many <= 4 && depth <= 4 ? "matmul tiny\n" : "matmul narrow\n");
   }
 }
 

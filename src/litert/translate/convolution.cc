@@ -169,12 +169,19 @@ void batch_matmul(Translation& t) {
   const auto& p = t.params<abi::BatchMatMulParams>();
   t.allow(t.in(0), {f32, i8, i16});
   t.allow(t.in(1), {f32, i8, i16});
-  if (t.input().type != i8 || t.output().type != i32) t.same_type(t.in(), t.out());
+  TensorId left = t.in(0);
+  if (t.input().type == i8 && t.input().constant && t.output().type == f32) {
+    // A quantiser for dynamic range narrows any constant, also on this side.
+    require(is_quantized(t.input()), "tensor ", left, " has no scale");
+    left = t.temporary(f32);
+    t.emit(ops::Convert{}, {t.in(0)}, {left});
+  }
+  if (t.graph[left].type != i8 || t.output().type != i32) t.same_type(left, t.out());
   t.quantized_if_narrow(t.out());
-  if (t.input().type != f32) t.quantized_if_narrow(t.in(1));
+  if (t.graph[left].type != f32) t.quantized_if_narrow(t.in(1));
   const int column_axis = t.input(1).shape.size() - (p.adj_y != 0 ? 2 : 1);
-  product_inputs(t, t.in(0), t.in(1), kNoTensor, {.channel_axis = column_axis, .signed_zero_point = true});
-  t.emit(ops::MatMul{p.adj_x != 0, p.adj_y != 0, p.asymmetric_quantize_inputs != 0});
+  product_inputs(t, left, t.in(1), kNoTensor, {.channel_axis = column_axis, .signed_zero_point = true});
+  t.emit(ops::MatMul{p.adj_x != 0, p.adj_y != 0, p.asymmetric_quantize_inputs != 0}, {left, t.in(1)}, {t.out()});
 }
 
 constexpr Rule kConvolutionRules[] = {
