@@ -1,5 +1,6 @@
 """StableHLO's operators, and the composites that are run without their decompositions."""
 
+import numpy as np
 import pytest
 
 from support import ModelBuilder, check, random_inputs, random_values
@@ -12,6 +13,8 @@ OPERATORS = [
     "STABLEHLO_AND",
     "STABLEHLO_SHIFT_LEFT",
     "STABLEHLO_PAD",
+    "STABLEHLO_REDUCE_WINDOW",
+    "STABLEHLO_SCATTER",
     "odml.rms_norm",
     "odml.scaled_dot_product_attention",
 ]
@@ -56,6 +59,116 @@ def test_pad(new_host_target, rng, dtype, low, high, interior):
     operands = [g.input([4, 5], dtype), g.input([], dtype)]
     g.output(g.op("STABLEHLO_PAD", operands, edge_padding_low=low, edge_padding_high=high, interior_padding=interior))
     check(model, random_inputs(model, rng), new_host_target, steps=0, resolver=BUILTIN, on_reference=OPERATORS)
+
+
+def body_of(model, name, dtype="float32"):
+    """The index of a new subgraph that combines two elements by this operator, or with None takes the second."""
+    body = model.subgraph()
+    first, second = body.input([], dtype), body.input([], dtype)
+    body.output(body.op(name, [first, second]) if name else second)
+    return body.index
+
+
+def window_model(shape, name, start, size, stride=None, padding=None, dilation=None, spread=None):
+    model = ModelBuilder()
+    g, ones = model.main, [1] * len(shape)
+    y = g.op(
+        "STABLEHLO_REDUCE_WINDOW",
+        [g.input(shape), g.constant(np.float32(start))],
+        window_dimensions=size,
+        window_strides=stride or ones,
+        padding=padding or [0, 0] * len(shape),
+        window_dilations=dilation or ones,
+        base_dilations=spread or ones,
+        body_subgraph_index=body_of(model, name),
+    )
+    g.output(y)
+    return model
+
+
+WINDOWS = {
+    "image": {
+        "shape": [1, 9, 8, 20],
+        "size": [1, 3, 3, 1],
+        "stride": [1, 2, 2, 1],
+        "padding": [0, 0, 1, 1, 1, 0, 0, 0],
+    },
+    "volume": {"shape": [2, 3, 4, 6, 19], "size": [1, 1, 2, 2, 2], "stride": [1, 1, 2, 2, 2]},
+    "dilated": {"shape": [11, 30], "size": [2, 3], "dilation": [3, 2], "padding": [-1, 2, 4, -3]},
+    "spread": {"shape": [5, 7], "size": [3, 1], "stride": [1, 3], "spread": [2, 3]},
+    "one tap": {"shape": [6], "size": [1]},
+}
+
+
+@pytest.mark.parametrize("window", list(WINDOWS))
+@pytest.mark.parametrize(
+    ("name", "start"), [("ADD", 0), ("STABLEHLO_ADD", 0.5), ("MAXIMUM", -np.inf), ("STABLEHLO_MINIMUM", 0), ("MUL", 1)]
+)
+def test_reduce_window(new_host_target, rng, window, name, start):
+    model = window_model(name=name, start=start, **WINDOWS[window])
+    inputs = [random_values(rng, WINDOWS[window]["shape"], "float32", -1, 1)]
+    atol = 0 if "IMUM" in name else 9 * 9 * 2.0**-24  # Up to nine terms, in another order.
+    check(model, inputs, new_host_target, atol=atol, resolver=BUILTIN, on_reference=OPERATORS * (window == "spread"))
+
+
+def test_a_long_window_and_its_body_stay_with_the_host(new_host_target, rng):
+    model = window_model([100], "MAXIMUM", 0, [65])
+    on_host = ["STABLEHLO_REDUCE_WINDOW", "MAXIMUM"]
+    check(model, random_inputs(model, rng), new_host_target, resolver=BUILTIN, on_host=on_host)
+
+
+def scatter_model(name, shape, indices, updates, windows, indexed, dtype="float32"):
+    model = ModelBuilder()
+    g = model.main
+    y = g.op(
+        "STABLEHLO_SCATTER",
+        [g.input(shape, dtype), g.input(indices, "int32"), g.input(updates, dtype)],
+        update_window_dims=windows,
+        inserted_window_dims=sorted(indexed),
+        scatter_dims_to_operand_dims=indexed,
+        index_vector_dim=len(indices) - 1,
+        update_computation_subgraph_index=body_of(model, name, dtype),
+    )
+    g.output(y)
+    return model
+
+
+def scatter_inputs(model, rng, low=0, high=4):
+    x, indices, updates = random_inputs(model, rng)
+    return [x, random_values(rng, indices.shape, "int32", low, high), updates]
+
+
+SCATTERS = {
+    "rows": ([5, 9], [7, 1], [7, 9], [1], [0]),
+    "cache": ([2, 6, 10], [3, 1], [2, 3, 10], [0, 2], [1]),
+    "elements": ([5, 6, 7], [2, 9, 3], [2, 9], [], [2, 0, 1]),
+    "parts of columns": ([8, 5, 6], [4, 3, 2], [4, 6, 3], [1], [1, 2]),
+}
+
+
+@pytest.mark.parametrize("form", list(SCATTERS))
+@pytest.mark.parametrize(
+    "name", [None, "STABLEHLO_ADD", "STABLEHLO_MULTIPLY", "STABLEHLO_MINIMUM", "STABLEHLO_MAXIMUM"]
+)
+def test_scatter(new_host_target, rng, form, name):
+    model = scatter_model(name, *SCATTERS[form])
+    check(model, scatter_inputs(model, rng), new_host_target, resolver=BUILTIN)
+
+
+def test_scatter_adds_as_pytorch_spells_it_and_passes_over_places_outside(new_host_target, rng):
+    model = scatter_model("ADD", [5, 9], [40, 1], [40, 9], [1], [0])
+    x, indices, updates = inputs = scatter_inputs(model, rng, -2, 7)
+    inside = (indices[:, 0] >= 0) & (indices[:, 0] < 5)
+    assert not inside.all()
+    expected = x.copy()
+    np.add.at(expected, indices[inside, 0], updates[inside])
+    check(model, inputs, new_host_target, expected=[expected])
+
+
+def test_a_scatter_that_stays_with_the_host_keeps_its_body(new_host_target, rng):
+    model = scatter_model("STABLEHLO_ADD", *SCATTERS["rows"], dtype="int32")
+    on_host = ["STABLEHLO_SCATTER", "STABLEHLO_ADD"]
+    check(model, scatter_inputs(model, rng), new_host_target, steps=0, resolver=BUILTIN, on_host=on_host)
 
 
 def operators_of_main_graph(result):

@@ -80,7 +80,7 @@ int scatter(Maker& m, int x) {
   x = m.of_rank(x, 2);
   const Index rows = m.shape(x)[0], columns = m.shape(x)[1], count = c.pick(1, 6);
   const Encoding same = m.same(x);
-  switch (c.pick(0, 8)) {
+  switch (c.pick(0, 10)) {
     case 0:
       return m.add("SCATTER_ND", {m.indices({rows, 1}, count), x, m.integers({count, columns})}, {}, same);
     case 1:
@@ -103,6 +103,18 @@ int scatter(Maker& m, int x) {
     case 7:
       return m.add("STABLEHLO_PAD", {x, m.operand(same, {})},
                    abi::StablehloPadParams{{c.pick(-2, 2), 1}, {0, c.pick(-2, 2)}, {c.pick(0, 2)}});
+    case 8:
+      return m.add("STABLEHLO_SCATTER",
+                   {x, m.indices({count, 1}, rows + 1), m.operand(same, {count, c.pick(0, columns)})},
+                   abi::StablehloScatterParams{0, {{1}, 1}, {{0}, 1}, {{0}, 1}, 1, 0, c.small(1, std::ssize(kBodies))});
+    case 9:
+      return m.add("STABLEHLO_REDUCE_WINDOW", {m.converted(x, f32), m.operand({f32}, {})},
+                   abi::StablehloWindowParams{{c.pick(1, 3), c.pick(1, 3)},
+                                              {c.pick(1, 2), c.pick(1, 3)},
+                                              {1, c.pick(1, 2)},
+                                              {c.pick(1, 2), 1},
+                                              {{c.pick(-1, 2), 1}, {0, c.pick(-1, 2)}},
+                                              c.small(2, std::ssize(kBodies))});
     default:
       return m.add({"HASHTABLE_LOOKUP", {m.indices({count}, 4), m.indices({rows}, 4), x}, {}}, {same, {u8}})[0];
   }

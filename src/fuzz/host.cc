@@ -193,6 +193,15 @@ class Interpreter : private abi::Context {
     partition_.user_data = kernel.init(this, reinterpret_cast<const char*>(&params), 0);
   }
 
+  abi::Context* body(int index) {
+    if (index < 1 || index > std::ssize(kBodies)) return nullptr;
+    Model& model = *keep(Model{std::vector<ModelTensor>(3, {DType::f32}), {}});
+    if (!kBodies[index - 1].empty()) model.nodes.push_back({std::string(kBodies[index - 1]), {0, 1}, {2}});
+    const auto kept = std::make_shared<Interpreter>(model, false, outcome_);
+    kept_.push_back(kept);
+    return kept.get();
+  }
+
   static void record_error(abi::Context* context, const char* format, ...) {
     char message[2048];
     std::va_list arguments;
@@ -235,8 +244,8 @@ class Interpreter : private abi::Context {
       return Status::ok;
     };
     acquire_subgraph_context = [](abi::Context* context, int index, abi::Context** acquired) {
-      *acquired = context;
-      return index == 0 ? Status::ok : Status::error;
+      *acquired = index == 0 ? context : self(context).body(index);
+      return *acquired != nullptr ? Status::ok : Status::error;
     };
     release_subgraph_context = [](abi::Context*, int) { return Status::ok; };
   }

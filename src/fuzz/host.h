@@ -22,7 +22,7 @@ class ShownNode {
   litert::HostNode view;
 
  private:
-  uint64_t params_[24] = {};
+  uint64_t params_[50] = {};
 };
 
 struct RunOptions {

@@ -48,6 +48,9 @@ struct ModelNode {
 };
 
 // Every result that no node reads is an output.
+// Every model has these as its subgraphs from 1 on, for StableHLO's operators to name: one operator each, or none.
+constexpr std::string_view kBodies[] = {"", "ADD", "STABLEHLO_MULTIPLY", "MINIMUM", "STABLEHLO_MAXIMUM"};
+
 struct Model {
   std::vector<ModelTensor> tensors;
   std::vector<ModelNode> nodes;

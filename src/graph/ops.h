@@ -35,8 +35,8 @@ using Op = std::variant<
     ops::Attention,
     // indexing.h
     ops::Gather, ops::GatherNd, ops::EmbeddingLookup, ops::OneHot, ops::HashtableLookup, ops::DynamicUpdateSlice,
-    ops::ScatterNd, ops::SparseToDense, ops::SegmentReduce, ops::ReverseSequence, ops::SetDiagonal, ops::Dilate,
-    ops::LshProjection, ops::Where, ops::Unique,
+    ops::ScatterNd, ops::Scatter, ops::SparseToDense, ops::SegmentReduce, ops::ReverseSequence, ops::SetDiagonal,
+    ops::Dilate, ops::LshProjection, ops::Where, ops::Unique,
     // recurrent.h
     ops::Lstm, ops::BasicLstm, ops::Rnn, ops::Svdf,
     // signal.h

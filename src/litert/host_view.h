@@ -9,6 +9,9 @@
 
 namespace slipstream::litert {
 
+// What the body of a StableHLO operator does with two elements (bodies.h).
+enum class Combiner { unknown, replace, add, mul, min, max };
+
 // Valid only during the host's call.
 struct HostNode {
   int code;  // A builtin operator's number.
@@ -20,6 +23,7 @@ struct HostNode {
   std::span<const int> inputs;  // The host's tensor numbers; -1 for an absent one.
   std::span<const int> outputs;
   std::span<const int> intermediates;
+  Combiner combiner = Combiner::unknown;  // The importer sets it.
 };
 
 }  // namespace slipstream::litert

@@ -6,6 +6,7 @@
 #include "abi/litert_ops.h"
 #include "graph/limits.h"
 #include "graph/shapes.h"
+#include "litert/bodies.h"
 #include "litert/translate.h"
 #include "runtime/assignment.h"
 #include "runtime/folding.h"
@@ -26,9 +27,10 @@ bool is_control_flow(const HostNode& node) {
 
 class Importer {
  public:
-  Importer(Host& host, Session& session)
+  Importer(Host& host, Session& session, int subgraph)
       : host_(host),
         session_(session),
+        is_read_by_host_(session.bodies_of_host_nodes.contains(subgraph)),
         backends_(session.engine.backends),
         graph_(result_.graph),
         plan_(host.execution_plan()),
@@ -67,8 +69,11 @@ class Importer {
     }
   }
 
-  void import_node(int index, const HostNode& node) {
+  void import_node(int index, HostNode node) {
+    const std::optional<int> body = body_subgraph(node);
+    if (body) node.combiner = combiner_in(host_, *body);
     const bool is_claimed = node.code != builtin_code("DELEGATE") && try_to_claim(index, node);
+    if (body && !is_claimed) session_.bodies_of_host_nodes.insert(*body);
     for (const int tensor : node.inputs) {
       if (exists(tensor) && !is_claimed) facts_[tensor].host_reads = true;
     }
@@ -92,6 +97,7 @@ class Importer {
     }
     try {
       require(!is_control_flow(node), "the host keeps control flow, and the subgraphs that it calls are delegated");
+      require(!is_read_by_host_, "the host reads this subgraph as the body of an operator that it keeps");
       require(host_.shows_all_of(node), "this host's opaque interface hides sparse weights and intermediate scales");
       if (!resolve_variable(node, imported) && !resolve_weights(node)) imported.nodes = translate_and_fold(index, node);
       assign(imported.nodes, report);
@@ -257,6 +263,7 @@ class Importer {
 
   Host& host_;
   Session& session_;
+  const bool is_read_by_host_;
   const Backends& backends_;
   ImportedSubgraph result_;
   Graph& graph_;
@@ -271,8 +278,8 @@ bool calls_subgraphs(const HostNode& node) {
   return is_control_flow(node) || node.code == builtin_code("STABLEHLO_COMPOSITE");
 }
 
-ImportedSubgraph import_subgraph(Host& host, Session& session, bool is_first_subgraph) {
-  return Importer(host, session).run(is_first_subgraph);
+ImportedSubgraph import_subgraph(Host& host, Session& session, int index) {
+  return Importer(host, session, index).run(index == 0);
 }
 
 }  // namespace slipstream::litert

@@ -33,6 +33,6 @@ struct ImportedSubgraph {
 bool calls_subgraphs(const HostNode& node);
 
 // Constants are folded here, so that every partition sees weights as weights.
-ImportedSubgraph import_subgraph(Host& host, Session& session, bool is_first_subgraph);
+ImportedSubgraph import_subgraph(Host& host, Session& session, int index);
 
 }  // namespace slipstream::litert

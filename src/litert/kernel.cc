@@ -119,7 +119,7 @@ void apply(Host& host, const std::shared_ptr<Delegate>& delegate) {
   const int index = is_first ? 0 : subgraph_index(host, std::ssize(session->subgraphs));
   SubgraphRecord& record = session->subgraphs.try_emplace(index, SubgraphRecord{index, host.address()}).first->second;
 
-  Application application{delegate, session, record, import_subgraph(host, *session, is_first)};
+  Application application{delegate, session, record, import_subgraph(host, *session, index)};
   std::vector<int> seen;
   for (NodeReport& node : std::exchange(application.imported.reports, {})) {
     seen.push_back(node.index);

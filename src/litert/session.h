@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -44,6 +45,7 @@ struct Session {
   Variables variables;
   Trace trace;
   std::map<int, SubgraphRecord> subgraphs;
+  std::set<int> bodies_of_host_nodes;  // The host must find their operators still there (bodies.h).
 };
 
 }  // namespace slipstream::litert

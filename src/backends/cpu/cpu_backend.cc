@@ -25,6 +25,7 @@ constexpr const cpu::Family* kFamilies[] = {
     &cpu::kDetectionFamily,
     &cpu::kTopKFamily,
     &cpu::kUpdateSliceFamily,
+    &cpu::kScatterFamily,
     &cpu::kIntegerFamily,
     &cpu::kElementwiseFamily,
     &cpu::kCastFamily,

@@ -21,6 +21,7 @@ extern const Family kSignalFamily;
 extern const Family kDetectionFamily;
 extern const Family kTopKFamily;
 extern const Family kUpdateSliceFamily;
+extern const Family kScatterFamily;
 extern const Family kIntegerFamily;
 extern const Family kCastFamily;
 extern const Family kConcatFamily;

@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "backends/cpu/families.h"
-#include "backends/cpu/tasks.h"
+#include "backends/cpu/updates.h"
 #include "base/error.h"
 #include "graph/item_updates.h"
 
@@ -41,20 +41,14 @@ void build_update_slice(Builder& builder, NodeId id) {
     runs.bytes *= update[axis];
     runs.counts.erase(axis);
   }
-  const Index bytes = x.bytes(), tasks = task_count(builder.threads, bytes, bytes / 16);
+  const Index bytes = x.bytes();
 
   const Tensor& start = builder.graph.input(node, 2);
   const bool is_item = updates_item(shape, start.shape);
 
   Step step{"update_slice", {}, node.inputs, node.outputs};
   step.run = [=, index_type = start.type](const Frame& frame) {
-    // A program may give a cache of keys and values the same memory as an input and as an output.
-    if (frame.out() != frame.in()) {
-      frame.pool->parallel_for(tasks, [&](Index task, int /*thread*/) {
-        const Range range = part_of(bytes, task, tasks, kCacheLine);
-        std::memcpy(frame.out() + range.begin, frame.in() + range.begin, range.size());
-      });
-    }
+    copy_first_input(frame, bytes);
     std::byte* first = frame.out();
     for (int axis = 0; axis < (is_item ? 1 : shape.size()); ++axis) {
       const Index wanted = integer_at(frame.in(2), index_type, axis);

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -84,6 +85,42 @@ void run(const ops::ScatterNd& /*op*/, const Operands& o) {
   const Dims& indices = o.in(0).shape;
   const Integers offsets = offsets_of(o.in(0), elements(indices, 0, indices.size() - 1), indices.back(), o.out().shape);
   combine(SegmentReduce::sum, o.in(1), offsets, o.out());
+}
+
+float combined(ops::Scatter::Kind kind, float a, float b) {
+  if (kind == ops::Scatter::add || kind == ops::Scatter::mul) return kind == ops::Scatter::add ? a + b : a * b;
+  if (std::isnan(a) || std::isnan(b)) return NAN;
+  return kind == ops::Scatter::min ? std::min(a, b) : std::max(a, b);
+}
+
+void run(const ops::Scatter& op, const Operands& o) {
+  const Array &updates = o.in(2), &y = o.out();
+  const Dims spanned = op.spanned_axes(y.shape.size()), strides = dense_strides(updates.shape);
+  const Integers coordinates = read_integers(o.in(1));
+  copy(o.in(0), y);
+  for (Index i = 0; i < updates.count(); ++i) {
+    Dims target = Dims::filled(y.shape.size(), 0);
+    Index tuple = 0;
+    for (int axis = 0, next = 0; axis < strides.size(); ++axis) {
+      const Index position = i / strides[axis] % updates.shape[axis];
+      if (next < spanned.size() && op.window_axes[next] == axis) {
+        target[spanned[next++]] = position;
+      } else {
+        tuple = tuple * updates.shape[axis] + position;
+      }
+    }
+    for (int k = 0; k < op.indexed_axes.size(); ++k)
+      target[op.indexed_axes[k]] = coordinates[tuple * op.indexed_axes.size() + k];
+    Index offset = 0;
+    for (int axis = 0; axis < target.size() && offset >= 0; ++axis)
+      offset = target[axis] >= 0 && target[axis] < y.shape[axis] ? offset * y.shape[axis] + target[axis] : -1;
+    if (offset < 0) continue;
+    if (op.kind == ops::Scatter::replace) {
+      std::memcpy(y.data + offset * y.width(), updates.data + i * y.width(), y.width());
+    } else {
+      y.as<float>()[offset] = combined(op.kind, y.as<float>()[offset], updates.as<float>()[i]);
+    }
+  }
 }
 
 void run(const ops::SparseToDense& /*op*/, const Operands& o) {
@@ -182,6 +219,7 @@ void run(const ops::LshProjection& op, const Operands& o) {
 constexpr Kernel kScatterKernels[] = {
     kernel<ops::DynamicUpdateSlice, run>("dynamic_update_slice"),
     kernel<ops::ScatterNd, run>("scatter_nd"),
+    kernel<ops::Scatter, run>("scatter"),
     kernel<ops::SparseToDense, run>("sparse_to_dense"),
     kernel<SegmentReduce, run>("segment_reduce"),
     kernel<ops::ReverseSequence, run>("reverse_sequence"),

@@ -79,6 +79,25 @@ void infer(Shaping& s, ops::ScatterNd& /*op*/) {
   s.set_shape(shape);
 }
 
+void infer(Shaping& s, ops::Scatter& op) {
+  const Dims &shape = s.shape(0), &indices = s.shape(1), &updates = s.shape(2), spanned = op.spanned_axes(shape.size());
+  require(spanned.size() + op.indexed_axes.size() == shape.size() && spanned.size() == op.window_axes.size(),
+          "the axes ", op.indexed_axes, " and windows along ", op.window_axes, " do not cover the shape ", shape);
+  Dims places;
+  int next = 0;
+  for (int axis = 0; axis < updates.size(); ++axis) {
+    if (next < spanned.size() && op.window_axes[next] == axis) {
+      require(updates[axis] <= shape[spanned[next++]], "updates of shape ", updates, " do not fit in ", shape);
+    } else {
+      places.push_back(updates[axis]);
+    }
+  }
+  require(next == spanned.size(), "updates of shape ", updates, " have no windows along ", op.window_axes);
+  require(indices.size() == places.size() + 1 && indices == spliced(places, places.size(), {op.indexed_axes.size()}, 0),
+          "indices of shape ", indices, " do not place updates of shape ", updates);
+  s.set_shape(shape);
+}
+
 void infer(Shaping& s, ops::SparseToDense& /*op*/) {
   const Dims &indices = s.shape(0), shape = s.dims(3);
   const Index depth = indices.size() == 2 ? indices[1] : 1, count = indices.empty() ? 1 : indices[0];
@@ -152,10 +171,10 @@ void infer(Shaping& s, ops::LshProjection& op) {
 }
 
 constexpr Rule kScatterRules[] = {
-    rule<ops::Where, infer>(0),          rule<ops::Unique, infer>(0),        rule<ops::DynamicUpdateSlice, infer>(),
-    rule<ops::ScatterNd, infer>(2),      rule<ops::SparseToDense, infer>(3), rule<ops::SegmentReduce, infer>(2),
-    rule<ops::ReverseSequence, infer>(), rule<ops::SetDiagonal, infer>(),    rule<ops::Dilate, infer>(2),
-    rule<ops::HashtableLookup, infer>(), rule<ops::LshProjection, infer>(),
+    rule<ops::Where, infer>(0),         rule<ops::Unique, infer>(0),         rule<ops::DynamicUpdateSlice, infer>(),
+    rule<ops::ScatterNd, infer>(2),     rule<ops::Scatter, infer>(),         rule<ops::SparseToDense, infer>(3),
+    rule<ops::SegmentReduce, infer>(2), rule<ops::ReverseSequence, infer>(), rule<ops::SetDiagonal, infer>(),
+    rule<ops::Dilate, infer>(2),        rule<ops::HashtableLookup, infer>(), rule<ops::LshProjection, infer>(),
 };
 
 }  // namespace

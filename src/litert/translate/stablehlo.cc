@@ -31,39 +31,139 @@ void bitwise_and(Translation& t) { emit_binary(t, Binary::bitwise_and, {boolean,
 
 void shift_left(Translation& t) { emit_binary(t, Binary::shift_left, {i8, i16, i32}); }
 
-// Spreads the elements, adds the positive margins and cuts off the negative ones.
-void stablehlo_pad(Translation& t) {
-  t.expect(2);
-  t.whole_bytes(t.out());
-  t.same_type(t.in(0), t.out());
-  t.same_type(t.in(1), t.out());
-  const auto& params = t.params<abi::StablehloPadParams>();
-  const int rank = t.input().shape.size();
-  require(rank > 0, "the rank of its input is not known");
+TensorId like_output(Translation& t) { return t.temporary(t.output().type, Quantization(t.output().quantization)); }
 
-  std::vector<Index> factors, margins, begin, end;
+// Takes `stride` steps between cuts at both ends of each axis, whatever its extent.
+void emit_cut(Translation& t, TensorId x, const std::vector<Index>& front, std::vector<Index> back,
+              const std::vector<Index>& strides, TensorId result) {
   int uncut_ends = 0;
+  for (size_t axis = 0; axis < back.size(); ++axis) {
+    if (back[axis] == 0) uncut_ends |= 1 << axis;
+    back[axis] = -back[axis];
+  }
+  t.emit(ops::StridedSlice{0, uncut_ends, 0, 0, 0, false},
+         {x, t.constant_integers(front), t.constant_integers(back), t.constant_integers(strides)}, {result});
+}
+
+int known_rank(const Translation& t) {
+  require(!t.input().shape.empty(), "the rank of its input is not known");
+  return t.input().shape.size();
+}
+
+// Spreads the first input's elements, adds the positive margins and cuts off the negative ones. The second fills.
+void emit_padding(Translation& t, const abi::StablehloPadParams& params, TensorId result) {
+  const int rank = known_rank(t);
+  std::vector<Index> factors, margins, front, back;
   for (int axis = 0; axis < rank; ++axis) {
     const Index before = params.before[axis], after = params.after[axis], between = params.between[axis];
     require(between >= 0 && std::max({before, after, between}) < INT32_MAX && std::min(before, after) > INT32_MIN,
             "the padding of axis ", axis, " is out of range");
     factors.push_back(between + 1);
     margins.insert(margins.end(), {std::max<Index>(before, 0), std::max<Index>(after, 0)});
-    begin.push_back(std::max<Index>(-before, 0));
-    end.push_back(std::min<Index>(after, 0));
-    if (after >= 0) uncut_ends |= 1 << axis;
+    front.push_back(std::max<Index>(-before, 0));
+    back.push_back(std::max<Index>(-after, 0));
   }
-  const auto like_output = [&] { return t.temporary(t.output().type, Quantization(t.output().quantization)); };
   const std::vector<Index> ones(rank, 1);
   TensorId spread = t.in(0);
   if (factors != ones) {
-    spread = like_output();
+    spread = like_output(t);
     t.emit(ops::Dilate{}, {t.in(0), t.in(1), t.constant_integers(factors)}, {spread});
   }
-  const TensorId padded = like_output();
+  const TensorId padded = like_output(t);
   t.emit(ops::Pad{}, {spread, t.in(1), t.graph.add_constant(i64, {rank, 2}, margins.data())}, {padded});
-  t.emit(ops::StridedSlice{0, uncut_ends, 0, 0, 0, false},
-         {padded, t.constant_integers(begin), t.constant_integers(end), t.constant_integers(ones)}, {t.out()});
+  emit_cut(t, padded, front, back, ones, result);
+}
+
+void stablehlo_pad(Translation& t) {
+  t.expect(2);
+  t.whole_bytes(t.out());
+  t.same_type(t.in(0), t.out());
+  t.same_type(t.in(1), t.out());
+  emit_padding(t, t.params<abi::StablehloPadParams>(), t.out());
+}
+
+template <class Op>
+Op::Kind arithmetic_of_body(const Translation& t) {
+  switch (t.host.combiner) {
+    case Combiner::add:
+      return Op::add;
+    case Combiner::mul:
+      return Op::mul;
+    case Combiner::min:
+      return Op::min;
+    case Combiner::max:
+      return Op::max;
+    default:
+      fail("its body is not one sum, product, minimum or maximum");
+  }
+}
+
+// Combines one slice for each tap of the window along this axis.
+TensorId reduce_along(Translation& t, TensorId x, int axis, Binary::Kind kind) {
+  const auto& params = t.params<abi::StablehloWindowParams>();
+  const Index taps = params.size[axis], dilation = params.dilation[axis];
+  if (taps == 1 && params.stride[axis] == 1) return x;
+  std::vector<Index> front(known_rank(t)), back = front, strides(front.size(), 1);
+  strides[axis] = params.stride[axis];
+  TensorId total = kNoTensor;
+  for (Index tap = 0; tap < taps; ++tap) {
+    front[axis] = tap * dilation;
+    back[axis] = (taps - 1 - tap) * dilation;
+    const TensorId slice = like_output(t), before = total;
+    emit_cut(t, x, front, back, strides, slice);
+    total = tap == 0 ? slice : like_output(t);
+    if (tap > 0) t.emit(Binary{kind}, {before, slice}, {total});
+  }
+  return total;
+}
+
+// Slices and arithmetic serve any layout, and fuse with what is around them.
+void reduce_window(Translation& t) {
+  constexpr Index kMostTaps = 64;
+  t.expect(2);
+  for (const TensorId id : {t.in(0), t.in(1), t.out()}) t.allow(id, {f32});
+  require(t.input(1).shape.empty(), "its initial value is not a scalar");
+  const Binary::Kind kind = arithmetic_of_body<Binary>(t);
+  const auto& params = t.params<abi::StablehloWindowParams>();
+  abi::StablehloPadParams padding = {};
+  for (int axis = 0; axis < known_rank(t); ++axis) {
+    for (const Index value :
+         {params.size[axis], params.stride[axis], params.dilation[axis], params.input_dilation[axis]})
+      require(value >= 1 && value <= INT32_MAX / kMostTaps, "the window along axis ", axis, " is out of range");
+    require(params.size[axis] <= kMostTaps, "its window has more than ", kMostTaps, " taps along axis ", axis);
+    padding.before[axis] = params.padding[axis][0];
+    padding.after[axis] = params.padding[axis][1];
+    padding.between[axis] = params.input_dilation[axis] - 1;
+  }
+  TensorId x = like_output(t);
+  emit_padding(t, padding, x);
+  for (int axis = 0; axis < known_rank(t); ++axis) x = reduce_along(t, x, axis, kind);
+  t.emit(Binary{kind}, {x, t.in(1)}, {t.out()});
+}
+
+Dims listed_axes(const abi::StablehloScatterParams::Axes& axes) {
+  require(axes.count >= 0 && axes.count <= kMaxRank, "it lists ", axes.count, " axes");
+  Dims listed;
+  for (int i = 0; i < axes.count; ++i) listed.push_back(axes.values[i]);
+  return listed;
+}
+
+void stablehlo_scatter(Translation& t) {
+  t.expect(3);
+  t.whole_bytes(t.out());
+  t.same_type(t.in(0), t.out());
+  t.same_type(t.in(2), t.out());
+  t.indices(t.in(1));
+  const bool replaces = t.host.combiner == Combiner::replace;
+  if (!replaces) t.allow(t.out(), {f32});
+  const auto& params = t.params<abi::StablehloScatterParams>();
+  const ops::Scatter op{replaces ? ops::Scatter::replace : arithmetic_of_body<ops::Scatter>(t),
+                        listed_axes(params.indexed_axes), listed_axes(params.window_axes)};
+  const Dims inserted = listed_axes(params.inserted_axes);
+  require(std::is_permutation(inserted.begin(), inserted.end(), op.indexed_axes.begin(), op.indexed_axes.end()),
+          "its indices do not give just the axes that its windows lack");
+  require(params.coordinate_axis == t.input(1).shape.size() - 1, "its coordinates are not along the last axis");
+  t.emit(op);
 }
 
 FlexMap attributes(const Translation& t) {
@@ -119,6 +219,8 @@ constexpr Rule kStablehloRules[] = {
     {"STABLEHLO_AND", 1, bitwise_and},
     {"STABLEHLO_SHIFT_LEFT", 1, shift_left},
     {"STABLEHLO_PAD", 1, stablehlo_pad},
+    {"STABLEHLO_REDUCE_WINDOW", 1, reduce_window},
+    {"STABLEHLO_SCATTER", 1, stablehlo_scatter},
     {"odml.rms_norm", 1, rms_norm, Rule::composite},
     {"odml.scaled_dot_product_attention", 1, attention, Rule::composite},
 };
