@@ -292,7 +292,7 @@ def test_bidirectional_rnn(target, rng, kind, layout, merged, second_input):
 
 @pytest.mark.parametrize(("kind", "asymmetric"), [("float32", False), ("int8", False), ("int8", True)])
 @pytest.mark.parametrize(("rank", "has_bias"), [(1, True), (3, False)])
-def test_svdf(ref_target, rng, kind, asymmetric, rank, has_bias):
+def test_svdf(target, rng, kind, asymmetric, rank, has_bias):
     model = ModelBuilder()
     g = model.main
     operands = [
@@ -304,7 +304,7 @@ def test_svdf(ref_target, rng, kind, asymmetric, rank, has_bias):
     ]
     g.output(g.op("SVDF", operands, rank=rank, activation="RELU", asymmetric_quantize_inputs=asymmetric))
     calls = [random_inputs(model, rng) for _ in range(5)]
-    check_calls(model, calls, ref_target, **(FLOAT if kind == "float32" else HYBRID))
+    check_calls(model, calls, target, **(FLOAT if kind == "float32" else HYBRID))
 
 
 def test_integer_svdf(ref_target, rng):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import CPU_REF, ModelBuilder, check, check_calls, random_inputs, random_values, run_slipstream
+from support import ModelBuilder, check, check_calls, random_inputs, random_values, run_slipstream
 
 OPERATORS = [
     "WHERE",
@@ -24,7 +24,12 @@ OPERATORS = [
     "LSH_PROJECTION",
 ]
 BUILTIN = "BUILTIN_WITHOUT_DEFAULT_DELEGATES"
-SUMS = {"atol": 1e-6, "rtol": 1e-6}  # LiteRT rounds after each of a few terms, and we round once.
+SUMS = {"atol": 1e-6, "rtol": 1e-6}  # LiteRT rounds after each of a few terms, and CpuRef once.
+
+
+def unless_float(dtype):
+    """The operators that may run on CpuRef."""
+    return [] if dtype == "float32" else OPERATORS
 
 
 def int32(values):
@@ -72,13 +77,15 @@ def test_dynamic_update_slice(target, rng, dtype, update):
 
 @pytest.mark.parametrize("dtype", ["float32", "int8", "int32", "int64", "bool"])
 @pytest.mark.parametrize(("indices", "updates"), [([9, 1], [9, 4, 2]), ([2, 5, 2], [2, 5, 2]), ([7, 3], [7])], ids=str)
-def test_scatter_nd(ref_target, rng, dtype, indices, updates):
+def test_scatter_nd(target, rng, dtype, indices, updates):
     model = ModelBuilder()
     g = model.main
     operands = [g.input(indices, "int32"), g.input(updates, dtype), g.constant([3, 4, 2])]
     g.output(g.op("SCATTER_ND", operands, g.tensor(None, dtype)))
     places = int32(rng.integers(0, [3, 4, 2][: indices[-1]], indices))
-    check(model, [places, random_values(rng, updates, dtype)], ref_target, steps=0, **SUMS)
+    check(
+        model, [places, random_values(rng, updates, dtype)], target, steps=0, on_reference=unless_float(dtype), **SUMS
+    )
 
 
 @pytest.mark.parametrize("dtype", ["float32", "uint8", "int64"])
@@ -87,44 +94,51 @@ def test_scatter_nd(ref_target, rng, dtype, indices, updates):
     [(3, [], [5]), ([1, 4, 6], [3], [8]), ([[0, 1, 1], [2, 0, 1]], [2], [3, 2, 2]), ([[0, 1], [2, 0]], [], [3, 2])],
     ids=str,
 )
-def test_sparse_to_dense(ref_target, rng, dtype, indices, values, shape):
+def test_sparse_to_dense(target, rng, dtype, indices, values, shape):
     model = ModelBuilder()
     g = model.main
     operands = [g.constant(indices), g.constant(shape), g.input(values, dtype), g.input([], dtype)]
     g.output(g.op("SPARSE_TO_DENSE", operands, g.tensor(None, dtype)))
-    check(model, random_inputs(model, rng), ref_target, steps=0)
+    check(model, random_inputs(model, rng), target, steps=0)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
-def test_segment_sum(ref_target, rng, dtype):
+def test_segment_sum(target, rng, dtype):
     model = ModelBuilder()
     g = model.main
     g.output(g.op("SEGMENT_SUM", [g.input([5, 3], dtype), g.input([5], "int32")]))
     calls = [[random_values(rng, [5, 3], dtype), int32(ids)] for ids in ([0, 0, 1, 2, 2], [0] * 5, range(5))]
-    check_calls(model, calls, ref_target, **SUMS)
+    check_calls(model, calls, target, on_reference=unless_float(dtype), **SUMS)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
 @pytest.mark.parametrize("kind", ["SUM", "PROD", "MIN", "MAX"])
 @pytest.mark.parametrize("ids", [[2, 0, -1, 2], [[0, 3, 3], [3, -1, 0], [1, 1, 1], [0, 3, -5]]], ids=["rows", "cells"])
-def test_unsorted_segments(ref_target, rng, dtype, kind, ids):
+def test_unsorted_segments(target, rng, dtype, kind, ids):
     model = ModelBuilder()
     g = model.main
     operands = [g.input([4, 3, 2], dtype), g.input(np.shape(ids), "int32"), g.constant(5)]
     g.output(g.op(f"UNSORTED_SEGMENT_{kind}", operands))
-    check(model, [random_values(rng, [4, 3, 2], dtype), int32(ids)], ref_target, resolver=BUILTIN, **SUMS)
+    check(
+        model,
+        [random_values(rng, [4, 3, 2], dtype), int32(ids)],
+        target,
+        resolver=BUILTIN,
+        on_reference=unless_float(dtype),
+        **SUMS,
+    )
 
 
 @pytest.mark.parametrize(("dtype", "index_type"), [("float32", "int32"), ("int16", "int64"), ("uint8", "int32")])
 @pytest.mark.parametrize(("sequence_axis", "batch_axis"), [(1, 0), (0, 2), (2, 1)])
-def test_reverse_sequence(ref_target, rng, dtype, index_type, sequence_axis, batch_axis):
+def test_reverse_sequence(target, rng, dtype, index_type, sequence_axis, batch_axis):
     shape = [4, 5, 3, 2]
     model = ModelBuilder()
     g = model.main
     operands = [g.input(shape, dtype), g.input([shape[batch_axis]], index_type)]
     g.output(g.op("REVERSE_SEQUENCE", operands, seq_dim=sequence_axis, batch_dim=batch_axis))
     lengths = random_values(rng, [shape[batch_axis]], index_type, 0, shape[sequence_axis])
-    check(model, [random_values(rng, shape, dtype), lengths], ref_target, steps=0)
+    check(model, [random_values(rng, shape, dtype), lengths], target, steps=0)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int8", "int64"])
@@ -138,11 +152,11 @@ def test_diagonals(ref_target, rng, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "uint8", "int64"])
-def test_dilate(rng, dtype):
+def test_dilate(new_host_target, rng, dtype):
     model = ModelBuilder()
     g = model.main
     g.output(g.op("DILATE", [g.input([3, 2, 4], dtype), g.constant([2, 1, 3]), g.input([], dtype)]))
-    check(model, random_inputs(model, rng), CPU_REF, steps=0)
+    check(model, random_inputs(model, rng), new_host_target, steps=0)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int32"])
@@ -175,10 +189,10 @@ USES_OF_AN_INDEX = {
 
 
 @pytest.mark.parametrize("name", USES_OF_AN_INDEX)
-def test_an_index_out_of_range_is_an_error(ref_target, name):
+def test_an_index_out_of_range_is_an_error(target, name):
     model = ModelBuilder()
     g = model.main
     operands, options = USES_OF_AN_INDEX[name](g, g.input([2], "int32"))
     g.output(g.op(name, operands, g.tensor(), **options))
     with pytest.raises(RuntimeError, match=r"\b1000000\b"):
-        run_slipstream(model, [[int32([0, 1000000])]], ref_target)
+        run_slipstream(model, [[int32([0, 1000000])]], target)

@@ -108,7 +108,7 @@ def test_reduce_window(new_host_target, rng, window, name, start):
     model = window_model(name=name, start=start, **WINDOWS[window])
     inputs = [random_values(rng, WINDOWS[window]["shape"], "float32", -1, 1)]
     atol = 0 if "IMUM" in name else 9 * 9 * 2.0**-24  # Up to nine terms, in another order.
-    check(model, inputs, new_host_target, atol=atol, resolver=BUILTIN, on_reference=OPERATORS * (window == "spread"))
+    check(model, inputs, new_host_target, atol=atol, resolver=BUILTIN)
 
 
 def test_a_long_window_and_its_body_stay_with_the_host(new_host_target, rng):

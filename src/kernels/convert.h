@@ -41,8 +41,8 @@ struct ConvertKernels {
   // Multiplies whole numbers, densely packed, by a Multiplier for each column, in place and with LiteRT's two
   // roundings. The arrays have a vector's slack.
   void (*rescale)(float* values, Index rows, Index columns, const int32_t* mantissas, const int32_t* exponents);
-  // As a cast: rounds towards 0 and saturates, with NaN as 0. To any integer storage.
-  void (*truncate)(const float* from, Index count, Storage storage, void* to);
+  // As a cast. To an integer it rounds towards 0 and saturates, with NaN as 0; to f16 it rounds to nearest.
+  void (*narrow)(const float* from, Index count, Storage storage, void* to);
   // Wraps around.
   void (*multiply_ints)(const int32_t* from, int32_t factor, Index count, int32_t* to);
   void (*look_up)(const uint8_t* from, const uint8_t* table, Index count, uint8_t* to);

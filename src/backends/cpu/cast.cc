@@ -1,4 +1,4 @@
-// Casts to integers, and from int64. Those to float32 from narrower types are elementwise expressions.
+// Casts to integers and float16, and from int64. Those to float32 from narrower types are elementwise expressions.
 #include <algorithm>
 #include <limits>
 #include <type_traits>
@@ -56,10 +56,10 @@ CastKernel with_cast_type(DType type, Body body) {
   }
 }
 
-bool truncates_in_vectors(const Graph& graph, const Node& node) {
+bool narrows_in_vectors(const Graph& graph, const Node& node) {
   const DType type = graph.output(node).type;
   return graph.input(node).type == DType::f32 &&
-         (type == DType::i32 || type == DType::i16 || type == DType::i8 || type == DType::u8);
+         (type == DType::f16 || type == DType::i32 || type == DType::i16 || type == DType::i8 || type == DType::u8);
 }
 
 // Floats become only int64 here. Their other casts have vector kernels.
@@ -78,7 +78,7 @@ CastKernel cast_kernel_for(const Graph& graph, const Node& node) {
 }
 
 bool accepts_cast(const Graph& graph, const Node& node) {
-  return node.is<ops::Cast>() && (truncates_in_vectors(graph, node) || cast_kernel_for(graph, node) != nullptr);
+  return node.is<ops::Cast>() && (narrows_in_vectors(graph, node) || cast_kernel_for(graph, node) != nullptr);
 }
 
 void build_cast(Builder& builder, NodeId id) {
@@ -88,11 +88,11 @@ void build_cast(Builder& builder, NodeId id) {
   const Index count = builder.graph.output(node).count(), tasks = task_count(builder.threads, count, count);
   Step step{.kernel = "cast", .inputs = node.inputs, .outputs = node.outputs};
   const Storage storage = kernel == nullptr ? storage_of(builder.graph.output(node).type) : Storage::f32;
-  step.run = [=, truncate = builder.kernels.convert->truncate](const Frame& frame) {
+  step.run = [=, narrow = builder.kernels.convert->narrow](const Frame& frame) {
     frame.pool->parallel_for(tasks, [&](Index task, int /*thread*/) {
       const Range part = part_of(count, task, tasks, kCacheLine);
       if (kernel != nullptr) return kernel(frame.in(), part, frame.out());
-      truncate(frame.in<float>() + part.begin, part.size(), storage, frame.out() + part.begin * size_of(storage));
+      narrow(frame.in<float>() + part.begin, part.size(), storage, frame.out() + part.begin * size_of(storage));
     });
   };
   builder.emit({id}, std::move(step));

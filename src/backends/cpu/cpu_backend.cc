@@ -26,6 +26,7 @@ constexpr const cpu::Family* kFamilies[] = {
     &cpu::kTopKFamily,
     &cpu::kUpdateSliceFamily,
     &cpu::kScatterFamily,
+    &cpu::kReverseSequenceFamily,
     &cpu::kIntegerFamily,
     &cpu::kElementwiseFamily,
     &cpu::kCastFamily,
@@ -63,6 +64,7 @@ class CpuBackend : public Backend {
 
   Program compile(Graph share, const CompileContext& context) const override {
     simplify(share);
+    passes::widen_halves(share);
     passes::widen_short_broadcasts(share);
     const passes::Remember remember = [&](const ConstantPtr& source, const std::string& key, const auto& make) {
       return *context.weights.get<ConstantPtr>(source, key, make);

@@ -22,6 +22,7 @@ extern const Family kDetectionFamily;
 extern const Family kTopKFamily;
 extern const Family kUpdateSliceFamily;
 extern const Family kScatterFamily;
+extern const Family kReverseSequenceFamily;
 extern const Family kIntegerFamily;
 extern const Family kCastFamily;
 extern const Family kConcatFamily;

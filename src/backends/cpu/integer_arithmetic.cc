@@ -62,6 +62,12 @@ IntegerRow integer_row_for(const Node& node) {
                                       integer_row<T, std::greater<>>,  integer_row<T, std::greater_equal<>>};
     return kByKind[compare->kind];
   }
+  if (const auto* unary = node.as<ops::Unary>()) {  // It is given its operand twice.
+    const auto negative = [](Unsigned a, Unsigned) { return -a; };
+    const auto magnitude = [](T a, T) { return a < 0 ? -static_cast<Unsigned>(a) : static_cast<Unsigned>(a); };
+    if (unary->kind == ops::Unary::neg) return integer_row<Unsigned, decltype(negative)>;
+    return unary->kind == ops::Unary::abs ? integer_row<T, decltype(magnitude)> : nullptr;
+  }
   const ops::Binary& op = *node.as<ops::Binary>();
   const auto least = [](T a, T b) { return std::min(a, b); };
   const auto greatest = [](T a, T b) { return std::max(a, b); };
@@ -73,6 +79,10 @@ IntegerRow integer_row_for(const Node& node) {
       return integer_row<Unsigned, std::minus<>>;
     case ops::Binary::mul:
       return integer_row<Unsigned, std::multiplies<>>;
+    case ops::Binary::bitwise_and:
+      return integer_row<T, std::bit_and<>>;
+    case ops::Binary::bitwise_xor:
+      return integer_row<T, std::bit_xor<>>;
     case ops::Binary::min:
       return integer_row<T, decltype(least)>;
     case ops::Binary::max:
@@ -89,7 +99,7 @@ IntegerRow integer_row_for(const Node& node) {
 }
 
 IntegerRow integer_row_for(const Graph& graph, const Node& node) {
-  if (!node.is<ops::Binary>() && !node.is<ops::Compare>()) return nullptr;
+  if (!node.is<ops::Unary>() && !node.is<ops::Binary>() && !node.is<ops::Compare>()) return nullptr;
   const DType type = graph.input(node).type;
   if (type == DType::i32) return integer_row_for<int32_t>(node);
   return type == DType::i64 ? integer_row_for<int64_t>(node) : nullptr;
@@ -160,9 +170,9 @@ void build_integers(Builder& builder, NodeId id) {
     return graph.output(node).type == DType::i32 ? build_selection<int32_t>(builder, id)
                                                  : build_selection<int64_t>(builder, id);
   const IntegerRow row = integer_row_for(graph, node);
-  Step step{"integers", {}, node.inputs, node.outputs};
-  step.run = [row,
-              axes = pair_axes(graph.input(node), graph.input(node, 1), graph.output(node).shape)](const Frame& frame) {
+  const TensorId a = node.inputs.front(), b = node.inputs.back();
+  Step step{"integers", {}, {a, b}, node.outputs};
+  step.run = [row, axes = pair_axes(graph[a], graph[b], graph.output(node).shape)](const Frame& frame) {
     run_integer_rows(row, &axes.front(), &axes.back(), frame.in(0), frame.in(1), frame.out());
   };
   builder.emit({id}, std::move(step));

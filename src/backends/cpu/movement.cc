@@ -232,7 +232,7 @@ bool moves(const Node& node) {
   return node.is<ops::Reshape>() || node.is<ops::Bitcast>() || node.is<ops::Slice>() || node.is<ops::Transpose>() ||
          node.is<ops::DepthToSpace>() || node.is<ops::SpaceToDepth>() || node.is<ops::Tile>() ||
          node.is<ops::Broadcast>() || node.is<ops::Pad>() || node.is<ops::SpaceToBatch>() ||
-         node.is<ops::BatchToSpace>();
+         node.is<ops::BatchToSpace>() || node.is<ops::Dilate>();
 }
 
 bool accepts_movement(const Graph& graph, const Node& node) {
@@ -255,6 +255,13 @@ void build_movement(Builder& builder, NodeId id) {
     mover.emit("fill");
     between_space_and_batch(mover, spread->block, spread->before, true);
     mover.emit("space_to_batch");
+  } else if (const auto* dilate = node.as<ops::Dilate>()) {
+    mover.copy(1, {{elements(mover.y), 0, 1}});
+    mover.emit("fill");
+    Dims steps = dense_strides(mover.y);
+    for (int axis = 0; axis < steps.size(); ++axis) steps[axis] *= mover.x[axis] > 1 ? dilate->factors[axis] : 1;
+    mover.copy(0, copy_axes(mover.x, dense_strides(mover.x), steps));
+    mover.emit("dilate");
   } else if (const auto* collect = node.as<ops::BatchToSpace>()) {
     between_space_and_batch(mover, collect->block, collect->before, false);
     mover.emit("batch_to_space");

@@ -1,14 +1,61 @@
+// Operators that combine windows of updates into a tensor, at places that indices give.
+#include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <limits>
+#include <optional>
+#include <utility>
 
 #include "backends/cpu/families.h"
+#include "backends/cpu/strided_copy.h"
 #include "backends/cpu/updates.h"
+#include "base/error.h"
+#include "kernels/elementwise.h"
 
 namespace slipstream::cpu {
 namespace {
 
+using ops::Scatter;
+
+// Each of these operators as a Scatter.
+struct ScatterForm {
+  enum Outside { passed_over, error, error_above };
+
+  Scatter op;
+  size_t indices, updates;  // Among the node's inputs.
+  Outside outside = error;
+  // What the result holds before the updates: one input's only element, a number, or else the first input.
+  std::optional<size_t> filling = {};
+  std::optional<float> start = {};
+};
+
+Dims axes_between(Index first, Index end) {
+  Dims axes;
+  for (Index axis = first; axis < end; ++axis) axes.push_back(axis);
+  return axes;
+}
+
+ScatterForm form_of_segments(const Graph& graph, const Node& node) {
+  constexpr float kLargest = std::numeric_limits<float>::max();
+  constexpr std::pair<Scatter::Kind, float> kByKind[] = {
+      {Scatter::add, 0}, {Scatter::mul, 1}, {Scatter::min, kLargest}, {Scatter::max, -kLargest}};
+  const auto [kind, start] = kByKind[node.as<ops::SegmentReduce>()->kind];
+  const Dims windows = axes_between(graph.input(node, 1).shape.size(), graph.input(node).shape.size());
+  return {{kind, {0}, windows}, 1, 0, ScatterForm::error_above, {}, start};
+}
+
+ScatterForm scatter_form(const Graph& graph, const Node& node) {
+  if (const auto* op = node.as<Scatter>()) return {*op, 1, 2, ScatterForm::passed_over};
+  if (node.is<ops::SegmentReduce>()) return form_of_segments(graph, node);
+  if (node.is<ops::SparseToDense>())
+    return {{Scatter::replace, axes_between(0, graph.output(node).shape.size()), {}}, 0, 1, ScatterForm::error, 2};
+  const Dims& indices = graph.input(node).shape;
+  const Dims windows = axes_between(indices.size() - 1, graph.input(node, 1).shape.size());
+  return {{Scatter::add, axes_between(0, indices.back()), windows}, 0, 1, ScatterForm::error, {}, 0.0F};
+}
+
 // Some axes of the updates, with their steps there and in the result, in bytes.
-struct Walk {
+struct UpdateAxes {
   Dims extents, from_steps, to_steps;
 
   void add(Index extent, Index from_step, Index to_step) {
@@ -26,91 +73,114 @@ struct Walk {
   }
 };
 
-struct ScatterPlan {
-  Walk places, window;
-  Index run_bytes;     // The window's innermost part, which is contiguous on both sides.
-  Dims limits, steps;  // Of each coordinate.
-  DType index_type;
+class Scatterer {
+ public:
+  Scatterer(const Builder& builder, const Node& node)
+      : form_(scatter_form(builder.graph, node)),
+        shape_(builder.graph.output(node).shape),
+        index_type_(builder.graph.input(node, form_.indices).type),
+        run_bytes_(byte_size(builder.graph.output(node).type)),
+        bytes_(builder.graph.output(node).bytes()),
+        fill_(*builder.kernels.movement, {{std::max<Index>(elements(shape_), 1), 0, 1}}, run_bytes_) {
+    const Dims& updates = builder.graph.input(node, form_.updates).shape;
+    const Dims from = dense_strides(updates), to = dense_strides(shape_), spanned = form_.op.spanned_axes(to.size());
+    for (const Index axis : form_.op.indexed_axes) steps_.push_back(to[axis] * run_bytes_);
+    for (int axis = 0, next = 0; axis < updates.size(); ++axis) {
+      if (next < spanned.size() && form_.op.window_axes[next] == axis) {
+        window_.add(updates[axis], from[axis] * run_bytes_, to[spanned[next++]] * run_bytes_);
+      } else {
+        places_.add(updates[axis], from[axis] * run_bytes_, 0);
+      }
+    }
+    const Dims& indices = builder.graph.input(node, form_.indices).shape;
+    if (node.is<ops::SparseToDense>() && updates.empty() && !indices.empty()) places_.add(indices[0], 0, 0);
+    for (int last = window_.extents.size() - 1;
+         last >= 0 && window_.from_steps[last] == run_bytes_ && window_.to_steps[last] == run_bytes_; --last) {
+      run_bytes_ *= window_.extents[last];
+      window_.extents.erase(last);
+    }
+    using kernels::Function;
+    constexpr Function kByKind[] = {Function::add, Function::add, Function::mul, Function::min, Function::max};
+    if (run_bytes_ >= 4 * builder.kernels.lanes)
+      kernel_ = builder.kernels.elementwise->kernel_for(kByKind[form_.op.kind]);
+  }
+
+  void operator()(const Frame& frame) const {
+    if (!form_.filling && !form_.start) {
+      copy_first_input(frame, bytes_);
+    } else if (bytes_ > 0) {
+      fill_.run(form_.start ? reinterpret_cast<const std::byte*>(&*form_.start) : frame.in(*form_.filling), frame.out(),
+                0, 1);
+    }
+    switch (form_.op.kind) {
+      case Scatter::replace:
+        return update(frame, [&](const std::byte* from, std::byte* to) { std::memcpy(to, from, run_bytes_); });
+      case Scatter::add:
+        return combine(frame, [](float a, float b) { return a + b; });
+      case Scatter::mul:
+        return combine(frame, [](float a, float b) { return a * b; });
+      case Scatter::min:
+        return combine(frame, [](float a, float b) { return a < b || std::isnan(a) ? a : b; });
+      case Scatter::max:
+        return combine(frame, [](float a, float b) { return a > b || std::isnan(a) ? a : b; });
+    }
+  }
+
+ private:
+  void check_outside(Index index, Index axis) const {
+    require(form_.outside == ScatterForm::passed_over || (form_.outside == ScatterForm::error_above && index < 0),
+            "index ", index, " is out of range for axis ", axis, " of ", shape_);
+  }
+
+  template <class Visit>
+  void update(const Frame& frame, const Visit& visit) const {
+    index_type_ == DType::i32 ? update_at(frame.in<int32_t>(form_.indices), frame, visit)
+                              : update_at(frame.in<int64_t>(form_.indices), frame, visit);
+  }
+
+  template <class Coordinate, class Visit>
+  void update_at(const Coordinate* next, const Frame& frame, const Visit& visit) const {
+    places_.each(frame.in(form_.updates), frame.out(), [&](const std::byte* from, std::byte* to) {
+      const Coordinate* const coordinates = std::exchange(next, next + steps_.size());
+      for (int i = 0; i < steps_.size(); ++i) {
+        const Index axis = form_.op.indexed_axes[i];
+        if (coordinates[i] < 0 || coordinates[i] >= shape_[axis]) return check_outside(coordinates[i], axis);
+        to += coordinates[i] * steps_[i];
+      }
+      window_.extents.empty() ? visit(from, to) : window_.each(from, to, visit);
+    });
+  }
+
+  template <class Formula>
+  void combine(const Frame& frame, Formula formula) const {
+    update(frame, [&, count = run_bytes_ / 4](const std::byte* from, std::byte* to) {
+      const auto* updates = reinterpret_cast<const float*>(from);
+      auto* values = reinterpret_cast<float*>(to);
+      if (kernel_ != nullptr) return kernel_(values, updates, updates, {}, count, values);
+      for (Index i = 0; i < count; ++i) values[i] = formula(values[i], updates[i]);
+    });
+  }
+
+  ScatterForm form_;
+  Dims shape_, steps_;  // Of the result; the steps are those of each coordinate.
+  DType index_type_;
+  UpdateAxes places_, window_;
+  Index run_bytes_;  // The window's innermost part, which is contiguous on both sides.
+  Index bytes_;
+  StridedCopy fill_;
+  kernels::ElementwiseKernel kernel_ = nullptr;  // For runs of a vector or more.
 };
 
-ScatterPlan plan_scatter(const Graph& graph, const Node& node) {
-  const ops::Scatter& op = *node.as<ops::Scatter>();
-  const Dims &shape = graph.input(node).shape, &updates = graph.input(node, 2).shape;
-  const Dims from = dense_strides(updates), to = dense_strides(shape), spanned = op.spanned_axes(shape.size());
-  const Index width = byte_size(graph.input(node).type);
-  ScatterPlan plan{{}, {}, width, {}, {}, graph.input(node, 1).type};
-  for (const Index axis : op.indexed_axes) {
-    plan.limits.push_back(shape[axis]);
-    plan.steps.push_back(to[axis] * width);
-  }
-  for (int axis = 0, next = 0; axis < updates.size(); ++axis) {
-    if (next < spanned.size() && op.window_axes[next] == axis) {
-      plan.window.add(updates[axis], from[axis] * width, to[spanned[next++]] * width);
-    } else {
-      plan.places.add(updates[axis], from[axis] * width, 0);
-    }
-  }
-  Walk& window = plan.window;
-  for (int last = window.extents.size() - 1;
-       last >= 0 && window.from_steps[last] == plan.run_bytes && window.to_steps[last] == plan.run_bytes; --last) {
-    plan.run_bytes *= window.extents[last];
-    window.extents.erase(last);
-  }
-  return plan;
+bool accepts_scatter(const Graph& graph, const Node& node) {
+  if (node.is<Scatter>() || node.is<ops::SparseToDense>()) return true;
+  return (node.is<ops::ScatterNd>() || node.is<ops::SegmentReduce>()) && graph.output(node).type == DType::f32;
 }
-
-template <class Combine>
-void scatter_runs(const ScatterPlan& plan, const Frame& frame, const Combine& combine) {
-  Index next = 0;
-  plan.places.each(frame.in(2), frame.out(), [&](const std::byte* from, std::byte* to) {
-    bool is_inside = true;
-    for (int i = 0; i < plan.limits.size(); ++i) {
-      const Index coordinate = integer_at(frame.in(1), plan.index_type, next++);
-      is_inside = is_inside && coordinate >= 0 && coordinate < plan.limits[i];
-      if (is_inside) to += coordinate * plan.steps[i];
-    }
-    if (is_inside) plan.window.each(from, to, combine);
-  });
-}
-
-template <class Formula>
-void scatter_floats(const ScatterPlan& plan, const Frame& frame, Formula formula) {
-  scatter_runs(plan, frame, [=, count = plan.run_bytes / 4](const std::byte* from, std::byte* to) {
-    const auto* updates = reinterpret_cast<const float*>(from);
-    auto* values = reinterpret_cast<float*>(to);
-    for (Index i = 0; i < count; ++i) values[i] = formula(values[i], updates[i]);
-  });
-}
-
-void apply_updates(ops::Scatter::Kind kind, const ScatterPlan& plan, const Frame& frame) {
-  switch (kind) {
-    case ops::Scatter::replace:
-      return scatter_runs(plan, frame, [bytes = plan.run_bytes](const std::byte* from, std::byte* to) {
-        std::memcpy(to, from, bytes);
-      });
-    case ops::Scatter::add:
-      return scatter_floats(plan, frame, [](float a, float b) { return a + b; });
-    case ops::Scatter::mul:
-      return scatter_floats(plan, frame, [](float a, float b) { return a * b; });
-    case ops::Scatter::min:
-      return scatter_floats(plan, frame, [](float a, float b) { return a < b || std::isnan(a) ? a : b; });
-    case ops::Scatter::max:
-      return scatter_floats(plan, frame, [](float a, float b) { return a > b || std::isnan(a) ? a : b; });
-  }
-}
-
-bool accepts_scatter(const Graph& /*graph*/, const Node& node) { return node.is<ops::Scatter>(); }
 
 void build_scatter(Builder& builder, NodeId id) {
   const Node& node = builder.node(id);
   if (!accepts_scatter(builder.graph, node)) return;
   Step step{"scatter", {}, node.inputs, node.outputs};
-  step.run = [kind = node.as<ops::Scatter>()->kind, plan = plan_scatter(builder.graph, node),
-              bytes = builder.graph.output(node).bytes(),
-              has_updates = builder.graph.input(node, 2).count() > 0](const Frame& frame) {
-    copy_first_input(frame, bytes);
-    if (has_updates) apply_updates(kind, plan, frame);
-  };
+  step.run = Scatterer(builder, node);
   builder.emit({id}, std::move(step));
 }
 

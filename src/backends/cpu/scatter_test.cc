@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "base/error.h"
 #include "testing/test_graph.h"
 
@@ -32,6 +34,20 @@ TEST(Scatter, MatchesTheReferenceForAnyAxes) {
     const TensorId places = test.input(test.one_of({DType::i32, DType::i64}), indices, {}, {-1, 4});
     test.add(op, {test.input(type, shape), places, test.input(type, updates)});
     EXPECT_EQ(expect_matches_reference(test, {}), "scatter\n");
+  }
+}
+
+TEST(Scatter, SegmentsAndSumsOfLongRows) {
+  using ops::SegmentReduce;
+  for (const SegmentReduce::Kind kind :
+       {SegmentReduce::sum, SegmentReduce::product, SegmentReduce::min, SegmentReduce::max}) {
+    TestGraph test(kind);
+    const TensorId rows = test.input(DType::f32, {12, 37});
+    reinterpret_cast<float*>(test.input_values[rows].data())[40] = NAN;
+    test.add(SegmentReduce{kind}, {rows, test.input(DType::i32, {12}, {}, {-1, 5}), test.integers({7})});
+    test.add(ops::ScatterNd{}, {test.input(DType::i64, {12, 2}, {}, {0, 2}), rows, test.integers({3, 4, 37})},
+             DType::f32);
+    EXPECT_EQ(expect_matches_reference(test, {12 * 0x1p-23}), "scatter\nscatter\n");
   }
 }
 

@@ -50,6 +50,7 @@ std::vector<T> combine(SegmentReduce::Kind kind, const std::vector<T>& values, c
   for (Index i = 0; i < std::ssize(values); ++i) {
     if (offsets[i / run] < 0) continue;
     T& total = result[offsets[i / run] + i % run];
+    if (std::isnan(values[i])) total = values[i];
     total = kind == SegmentReduce::sum       ? add(total, values[i])
             : kind == SegmentReduce::product ? multiply(total, values[i])
             : kind == SegmentReduce::min     ? std::min(total, values[i])

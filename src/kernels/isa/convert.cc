@@ -264,7 +264,20 @@ void truncate_to(const float* from, Index count, T* to) {
   });
 }
 
-void truncate(const float* from, Index count, Storage storage, void* to) {
+void round_to_halves(const float* from, Index count, int16_t* to) {
+  for_each_vector(count, [=](Index i, auto... rest) {
+    const F32 x = load(from + i, rest...), size = at_most(abs(x), splat(65536.0F));  // Which becomes infinity.
+    const U32 bits = as<U32>(size);
+    const I32 normal = as<I32>(bits + 0xFFFU + (bits >> 13 & 1U) - (112U << 23)) >> 13;
+    // Beside a half, a float's last place is that of a subnormal float16, so the sum does the rounding.
+    const I32 subnormal = as<I32>(size + 0.5F) - as<I32>(splat(0.5F));
+    const I32 magnitude = is_nan(x) ? splat(0x7E00) : (size < 0x1p-14F ? subnormal : normal);
+    store_ints(to + i, magnitude | (as<I32>(x) >> 31 << 15), rest...);
+  });
+}
+
+void narrow(const float* from, Index count, Storage storage, void* to) {
+  if (storage == Storage::f16) return round_to_halves(from, count, static_cast<int16_t*>(to));
   if (storage == Storage::i32) return truncate_to(from, count, static_cast<int32_t*>(to));
   if (storage == Storage::i16) return truncate_to(from, count, static_cast<int16_t*>(to));
   if (storage == Storage::i8) return truncate_to(from, count, static_cast<int8_t*>(to));
@@ -300,7 +313,7 @@ extern const ConvertKernels convert_kernels = {
     .restore = restore,
     .pair_rows = pair_rows,
     .rescale = rescale,
-    .truncate = truncate,
+    .narrow = narrow,
     .multiply_ints = multiply_ints,
     .look_up = look_up_all,
     .bounds_of = bounds_of,

@@ -85,6 +85,11 @@ SLIPSTREAM_INLINE F32 power(const Operands& x) {
   return unless_marked(result, is_nan(result), x, [](float a, float b) { return __builtin_powf(a, b); });
 }
 
+SLIPSTREAM_INLINE F32 round_up_from_half(F32 x) {
+  const F32 nearest = round_even(x);
+  return x - nearest == 0.5F ? nearest + 1.0F : nearest;
+}
+
 // A quotient that only rounds up to a whole number must not count as that, so it takes doubles.
 SLIPSTREAM_INLINE double whole_quotient(float a, float b) { return __builtin_floor(double{a} / b); }
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "base/half.h"
 #include "testing/case_stride.h"
 #include "testing/test_graph.h"
 
@@ -104,6 +105,19 @@ TEST(Elementwise, FunctionsOfTwoGetSpecialValuesRight) {
     test.add(Binary{kind}, {a, b});
     expect_matches_reference(test, {0, kind == Binary::atan2 ? 3e-7 : 0});
   }
+}
+
+TEST(Elementwise, FloatsRoundToTheNearestHalf) {
+  TestGraph test(1);
+  std::vector<float> values = {NAN, INFINITY, -1e30F, 65519.996F, 65520, -0x1p-25F, 1e-30F};
+  for (uint16_t bits = 0; bits < 0x7BFF; bits += 3) {
+    const float tie = (to_float(Half{bits}) + to_float(Half{static_cast<uint16_t>(bits + 1)})) / 2;
+    values.insert(values.end(), {to_float(Half{bits}), -tie, std::nextafter(tie, 0.0F), std::nextafter(tie, 1e9F)});
+  }
+  const TensorId x = test.input(DType::f32, {std::ssize(values)});
+  std::memcpy(test.input_values[x].data(), values.data(), 4 * values.size());
+  test.add(ops::Cast{}, {x}, DType::f16);
+  EXPECT_EQ(expect_matches_reference(test, {}), "cast\n");
 }
 
 Dims with_some_axes_of_one(TestGraph& test, Dims shape) {

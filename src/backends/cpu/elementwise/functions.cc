@@ -1,5 +1,8 @@
 #include "backends/cpu/elementwise/functions.h"
 
+#include <algorithm>
+#include <cmath>
+
 namespace slipstream::cpu {
 namespace {
 
@@ -19,6 +22,13 @@ std::optional<NodeFunction> namesake(Kind kind, kernels::FunctionArguments argum
   return std::nullopt;
 }
 
+// The grid is shifted so that it holds 0.
+NodeFunction fake_quantization(const ops::FakeQuant& op) {
+  const auto last = static_cast<float>((1 << op.bits) - 1);
+  const float step = (op.max - op.min) / last, zero = std::round(std::clamp(-op.min / step, 0.0F, last));
+  return {Function::fake_quant, {1 / step, step, -zero * step, (last - zero) * step}};
+}
+
 }  // namespace
 
 std::optional<NodeFunction> function_of(const Node& node) {
@@ -36,6 +46,7 @@ std::optional<NodeFunction> function_of(const Node& node) {
     }
     return namesake(op->kind);
   }
+  if (const auto* op = node.as<ops::FakeQuant>()) return fake_quantization(*op);
   if (node.is<ops::Select>()) return NodeFunction{Function::select};
   return std::nullopt;
 }

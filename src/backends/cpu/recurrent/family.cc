@@ -1,9 +1,10 @@
-// LSTM and RNN with constant weights: what each does with the sums that recurrence.h gives it.
+// Cells with constant weights, and what an LSTM and an RNN do with the sums that recurrence.h gives them.
 #include <algorithm>
 #include <cmath>
 
 #include "backends/cpu/families.h"
 #include "backends/cpu/recurrent/recurrence.h"
+#include "backends/cpu/recurrent/svdf.h"
 #include "kernels/recurrent.h"
 
 namespace slipstream::cpu {
@@ -223,16 +224,17 @@ Recurrence plan_rnn(const Builder& builder, const Node& node) {
   return recurrence;
 }
 
-// The node's places for each Recurrence::Operand; none if it is not recurrent.
+// The node's places for each operand of its step; none if it is not recurrent.
 std::vector<size_t> step_operands(const Node& node) {
   if (node.is<Lstm>()) return {Lstm::input, Lstm::extra_input, Lstm::output_state, Lstm::cell_state};
   if (node.is<Rnn>()) return {Rnn::input, Rnn::extra_input, Rnn::state};
+  if (node.is<ops::Svdf>()) return {ops::Svdf::input, ops::Svdf::state};
   return {};
 }
 
 bool accepts(const Graph& graph, const Node& node) {
   const std::vector<size_t> operands = step_operands(node);
-  if (operands.empty()) return false;
+  if (operands.empty() || (node.is<ops::Svdf>() && graph.input(node).type != DType::f32)) return false;
   for (size_t place = 0; place < node.inputs.size(); ++place) {
     if (!node.has_input(place) || std::find(operands.begin(), operands.end(), place) != operands.end()) continue;
     if (!graph.input(node, place).constant || graph.input(node, place).count() == 0) return false;
@@ -240,11 +242,16 @@ bool accepts(const Graph& graph, const Node& node) {
   return true;
 }
 
+Step make_cell_step(const Builder& builder, const Node& node) {
+  if (const auto* op = node.as<ops::Svdf>()) return make_svdf_step(builder, node, activation_for(op->activation));
+  return node.is<Lstm>() ? make_recurrent_step(builder, "lstm", LstmPlanner(builder, node).plan())
+                         : make_recurrent_step(builder, "rnn", plan_rnn(builder, node));
+}
+
 void build(Builder& builder, NodeId id) {
   const Node& node = builder.node(id);
   if (!accepts(builder.graph, node)) return;
-  Step step = node.is<Lstm>() ? make_recurrent_step(builder, "lstm", LstmPlanner(builder, node).plan())
-                              : make_recurrent_step(builder, "rnn", plan_rnn(builder, node));
+  Step step = make_cell_step(builder, node);
   for (const size_t place : step_operands(node)) step.inputs.push_back(node.inputs[place]);
   step.outputs = node.outputs;
   builder.emit({id}, std::move(step));
