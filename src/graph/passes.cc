@@ -12,8 +12,10 @@ void simplify(Graph& graph) {
   fuse_patch_merging(graph);
   move_integers(graph);
   fuse_dilation(graph);
+  fuse_means(graph);
   fuse_normalization(graph);
   fuse_softmax(graph);
+  fuse_gelu(graph);
   fuse_prelu(graph);
   fuse_attention(graph);
   defer_rearrangements(graph);

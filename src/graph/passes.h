@@ -39,11 +39,17 @@ void move_integers(Graph& graph);
 // SpaceToBatch, convolution, BatchToSpace: a dilated convolution.
 void fuse_dilation(Graph& graph);
 
+// A float sum over its number of terms, as JAX spells it, becomes a mean.
+void fuse_means(Graph& graph);
+
 // Layer and RMS normalisation over the last axis, however they are spelled, become Normalize.
 void fuse_normalization(Graph& graph);
 
 // exp(x - max x) / sum becomes Softmax.
 void fuse_softmax(Graph& graph);
+
+// GELU's approximation by a hyperbolic tangent, spelled out, becomes one operator.
+void fuse_gelu(Graph& graph);
 
 // A parametric ReLU as PyTorch spells it, from two rectifiers, becomes one operator.
 void fuse_prelu(Graph& graph);

@@ -362,6 +362,36 @@ TEST_F(Passes, RmsNorm) {
   expect_one_normalize();
 }
 
+TEST_F(Passes, RmsNormByAScaledSum) {
+  const TensorId x = t.input(f32, {2, 5, 24});
+  const TensorId mean =
+      binary(Binary::mul, reduce(Reduce::sum, binary(Binary::mul, x, x), {2}, false), number(1.0F / 24));
+  const TensorId factor = unary(Unary::rsqrt, reshape(binary(Binary::add, mean, number(1e-6F)), {2, 5, 1}));
+  binary(Binary::mul, x, binary(Binary::mul, factor, t.constant(f32, {1, 1, 24})));
+  expect_one_normalize();
+}
+
+TEST_F(Passes, ASumOverAnotherNumberIsNoMean) {
+  binary(Binary::div, reduce(Reduce::sum, t.input(f32, {5, 24}), {1}), number(23));
+  EXPECT_EQ(steps(simplified(t)), "reduce binary");
+}
+
+TEST_F(Passes, SpelledOutGelu) {
+  const auto nodes_left = [&](float cubic, bool by_power) {
+    t = TestGraph(1);
+    const auto times = [&](TensorId a, TensorId b) { return binary(Binary::mul, a, b); };
+    const TensorId x = t.input(f32, {3, 50}, {}, {-4, 4});
+    const TensorId cube = by_power ? binary(Binary::pow, x, number(3)) : times(times(x, x), x);
+    const TensorId inner = times(binary(Binary::add, x, times(cube, number(cubic))), number(0.7978845608F));
+    const TensorId gate = binary(Binary::add, unary(Unary::tanh, inner), number(1));
+    by_power ? times(times(number(0.5F), x), gate) : times(x, times(gate, number(0.5F)));
+    return simplified(t, {.absolute = 1e-6}).nodes.size();
+  };
+  EXPECT_EQ(nodes_left(0.044715F, false), 1U);
+  EXPECT_EQ(nodes_left(0.044715F, true), 1U);
+  EXPECT_EQ(nodes_left(0.0447F, false), 9U);
+}
+
 TEST_F(Passes, StatisticsThatMeetColumnsAreNoNorm) {
   const TensorId x = t.input(f32, {6, 6}), squares = reduce(Reduce::mean, unary(Unary::square, x), {1}, false);
   binary(Binary::mul, x, unary(Unary::rsqrt, squares));
@@ -387,6 +417,16 @@ TEST_F(Passes, AttentionAbsorbsItsTransposes) {
 }
 
 // Two heads of keys, each with three of five queries as the rows of one product, and values that are kept transposed.
+TEST_F(Passes, AttentionWhoseLastProductIsMirrored) {
+  const auto by_head = [&](Index length, Index depth, const std::vector<int32_t>& order) {
+    return transpose(t.input(f32, {2, length, 3, depth}), order);
+  };
+  const TensorId scores = t.add(ops::MatMul{}, {by_head(5, 8, {0, 2, 1, 3}), by_head(7, 8, {0, 2, 3, 1})});
+  const TensorId weights = t.add(ops::Softmax{}, {scores});
+  transpose(t.add(ops::MatMul{.transpose_b = true}, {by_head(7, 4, {0, 2, 3, 1}), weights}), {0, 3, 1, 2});
+  EXPECT_EQ(steps(simplified(t, {.absolute = 1e-6})), "attention reshape");
+}
+
 TEST_F(Passes, AttentionWithStackedHeadsAndACap) {
   for (const Dims& masked : {Dims{1, 6, 5, 7}, Dims{1, 2, 3, 5, 7}, Dims{6, 5, 7}}) {
     t = TestGraph(1);

@@ -164,8 +164,12 @@ std::optional<TensorId> combined_mask(Rewriter& graph, const Scores& scores, con
 
 bool fuse_products(Rewriter& graph, const Node& node) {
   if (!is_plain_product(graph, node)) return false;
-  const Dims weights = graph.shape(node.inputs[0]);
-  const Node* softmax = private_producer(graph, node.inputs[0], weights);
+  const bool transposes_right = node.as<ops::MatMul>()->transpose_b;
+  // JAX multiplies the other way round, which gives the result transposed.
+  const bool is_mirrored =
+      transposes_right && graph.made_by<ops::Softmax>(graph.before_reshapes(node.inputs[0])) == nullptr;
+  const Dims weights = graph.shape(node.inputs[is_mirrored ? 1 : 0]);
+  const Node* softmax = private_producer(graph, node.inputs[is_mirrored ? 1 : 0], weights);
   if (softmax == nullptr || !softmax->is<ops::Softmax>() || softmax->as<ops::Softmax>()->log) return false;
   const auto scores = find_scores(graph, softmax->inputs[0], weights, {.scale = softmax->as<ops::Softmax>()->beta});
   if (!scores || !std::isnormal(scores->scale)) return false;
@@ -179,7 +183,7 @@ bool fuse_products(Rewriter& graph, const Node& node) {
   const TensorId key =
       by_head(graph, product.inputs[1], shape[0], shape[1] / stacked, !product.as<ops::MatMul>()->transpose_b);
   const TensorId value =
-      by_head(graph, node.inputs[1], shape[0], shape[1] / stacked, node.as<ops::MatMul>()->transpose_b);
+      by_head(graph, node.inputs[is_mirrored ? 0 : 1], shape[0], shape[1] / stacked, transposes_right);
 
   // The heads are nearly always joined next, so the result is made in the order in which that costs nothing.
   constexpr auto kHeadsFirst = ops::Attention::heads_first;
@@ -189,9 +193,14 @@ bool fuse_products(Rewriter& graph, const Node& node) {
                                  .key = kHeadsFirst,
                                  .value = kHeadsFirst};
   const TensorId output = node.outputs[0];
-  const TensorId result = graph.emit(attention, {query, key, value, *mask}, output,
-                                     {shape[0], shape[2], shape[1], graph[output].shape.back()});
-  graph.replace(output, graph.transpose(result, {0, 2, 1, 3}));
+  const Index depth = graph.shape(value).back();
+  TensorId result = graph.emit(attention, {query, key, value, *mask}, output, {shape[0], shape[2], shape[1], depth});
+  result = graph.transpose(result, {0, 2, 1, 3});
+  if (is_mirrored) {
+    const Dims stacked_rows = {shape[0], shape[1] / stacked, shape[2] * stacked, depth};
+    result = graph.transpose(graph.reshape(result, stacked_rows), {0, 1, 3, 2});
+  }
+  graph.replace(output, result);
   return true;
 }
 
