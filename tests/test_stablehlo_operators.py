@@ -117,14 +117,14 @@ def test_a_long_window_and_its_body_stay_with_the_host(new_host_target, rng):
     check(model, random_inputs(model, rng), new_host_target, resolver=BUILTIN, on_host=on_host)
 
 
-def scatter_model(name, shape, indices, updates, windows, indexed, dtype="float32"):
+def scatter_model(name, shape, indices, updates, windows, indexed, inserted, dtype="float32"):
     model = ModelBuilder()
     g = model.main
     y = g.op(
         "STABLEHLO_SCATTER",
         [g.input(shape, dtype), g.input(indices, "int32"), g.input(updates, dtype)],
         update_window_dims=windows,
-        inserted_window_dims=sorted(indexed),
+        inserted_window_dims=inserted,
         scatter_dims_to_operand_dims=indexed,
         index_vector_dim=len(indices) - 1,
         update_computation_subgraph_index=body_of(model, name, dtype),
@@ -139,10 +139,12 @@ def scatter_inputs(model, rng, low=0, high=4):
 
 
 SCATTERS = {
-    "rows": ([5, 9], [7, 1], [7, 9], [1], [0]),
-    "cache": ([2, 6, 10], [3, 1], [2, 3, 10], [0, 2], [1]),
-    "elements": ([5, 6, 7], [2, 9, 3], [2, 9], [], [2, 0, 1]),
-    "parts of columns": ([8, 5, 6], [4, 3, 2], [4, 6, 3], [1], [1, 2]),
+    "rows": ([5, 9], [7, 1], [7, 9], [1], [0], [0]),
+    "cache": ([2, 6, 10], [3, 1], [2, 3, 10], [0, 2], [1], [1]),
+    "elements": ([5, 6, 7], [2, 9, 3], [2, 9], [], [2, 0, 1], [0, 1, 2]),
+    "parts of columns": ([8, 5, 6], [4, 3, 2], [4, 6, 3], [1], [1, 2], [1, 2]),
+    "slice": ([2, 9, 10], [1], [2, 4, 10], [0, 1, 2], [1], []),
+    "patches that overhang": ([6, 7], [8, 2], [8, 4, 5], [1, 2], [0, 1], []),
 }
 
 
@@ -156,7 +158,7 @@ def test_scatter(new_host_target, rng, form, name):
 
 
 def test_scatter_adds_as_pytorch_spells_it_and_passes_over_places_outside(new_host_target, rng):
-    model = scatter_model("ADD", [5, 9], [40, 1], [40, 9], [1], [0])
+    model = scatter_model("ADD", [5, 9], [40, 1], [40, 9], [1], [0], [0])
     x, indices, updates = inputs = scatter_inputs(model, rng, -2, 7)
     inside = (indices[:, 0] >= 0) & (indices[:, 0] < 5)
     assert not inside.all()

@@ -41,17 +41,18 @@ ScatterForm form_of_segments(const Graph& graph, const Node& node) {
       {Scatter::add, 0}, {Scatter::mul, 1}, {Scatter::min, kLargest}, {Scatter::max, -kLargest}};
   const auto [kind, start] = kByKind[node.as<ops::SegmentReduce>()->kind];
   const Dims windows = axes_between(graph.input(node, 1).shape.size(), graph.input(node).shape.size());
-  return {{kind, {0}, windows}, 1, 0, ScatterForm::error_above, {}, start};
+  return {{kind, {0}, windows, axes_between(1, 1 + windows.size())}, 1, 0, ScatterForm::error_above, {}, start};
 }
 
 ScatterForm scatter_form(const Graph& graph, const Node& node) {
   if (const auto* op = node.as<Scatter>()) return {*op, 1, 2, ScatterForm::passed_over};
   if (node.is<ops::SegmentReduce>()) return form_of_segments(graph, node);
   if (node.is<ops::SparseToDense>())
-    return {{Scatter::replace, axes_between(0, graph.output(node).shape.size()), {}}, 0, 1, ScatterForm::error, 2};
+    return {{Scatter::replace, axes_between(0, graph.output(node).shape.size()), {}, {}}, 0, 1, ScatterForm::error, 2};
   const Dims& indices = graph.input(node).shape;
   const Dims windows = axes_between(indices.size() - 1, graph.input(node, 1).shape.size());
-  return {{Scatter::add, axes_between(0, indices.back()), windows}, 0, 1, ScatterForm::error, {}, 0.0F};
+  const Dims spanned = axes_between(indices.back(), indices.back() + windows.size());
+  return {{Scatter::add, axes_between(0, indices.back()), windows, spanned}, 0, 1, ScatterForm::error, {}, 0.0F};
 }
 
 // Some axes of the updates, with their steps there and in the result, in bytes.
@@ -83,19 +84,28 @@ class Scatterer {
         bytes_(builder.graph.output(node).bytes()),
         fill_(*builder.kernels.movement, {{std::max<Index>(elements(shape_), 1), 0, 1}}, run_bytes_) {
     const Dims& updates = builder.graph.input(node, form_.updates).shape;
-    const Dims from = dense_strides(updates), to = dense_strides(shape_), spanned = form_.op.spanned_axes(to.size());
-    for (const Index axis : form_.op.indexed_axes) steps_.push_back(to[axis] * run_bytes_);
+    const Dims from = dense_strides(updates), to = dense_strides(shape_);
+    const Scatter& op = form_.op;
+    for (const Index axis : op.indexed_axes) coordinates_.push_back({axis, to[axis] * run_bytes_});
+    int first_whole_axis = 0;
     for (int axis = 0, next = 0; axis < updates.size(); ++axis) {
-      if (next < spanned.size() && form_.op.window_axes[next] == axis) {
-        window_.add(updates[axis], from[axis] * run_bytes_, to[spanned[next++]] * run_bytes_);
-      } else {
+      if (next == op.window_axes.size() || op.window_axes[next] != axis) {
         places_.add(updates[axis], from[axis] * run_bytes_, 0);
+        continue;
       }
+      const Index spanned = op.spanned_axes[next++];
+      for (Coordinate& coordinate : coordinates_) {
+        if (coordinate.axis != spanned || updates[axis] == 1) continue;
+        coordinate.window_axis = window_.extents.size();
+        first_whole_axis = coordinate.window_axis + 1;
+      }
+      window_.add(updates[axis], from[axis] * run_bytes_, to[spanned] * run_bytes_);
     }
     const Dims& indices = builder.graph.input(node, form_.indices).shape;
     if (node.is<ops::SparseToDense>() && updates.empty() && !indices.empty()) places_.add(indices[0], 0, 0);
     for (int last = window_.extents.size() - 1;
-         last >= 0 && window_.from_steps[last] == run_bytes_ && window_.to_steps[last] == run_bytes_; --last) {
+         last >= first_whole_axis && window_.from_steps[last] == run_bytes_ && window_.to_steps[last] == run_bytes_;
+         --last) {
       run_bytes_ *= window_.extents[last];
       window_.extents.erase(last);
     }
@@ -127,6 +137,11 @@ class Scatterer {
   }
 
  private:
+  struct Coordinate {
+    Index axis, step;      // Of the result.
+    int window_axis = -1;  // If the window runs along that axis too, and may be cut off there.
+  };
+
   void check_outside(Index index, Index axis) const {
     require(form_.outside == ScatterForm::passed_over || (form_.outside == ScatterForm::error_above && index < 0),
             "index ", index, " is out of range for axis ", axis, " of ", shape_);
@@ -138,16 +153,21 @@ class Scatterer {
                               : update_at(frame.in<int64_t>(form_.indices), frame, visit);
   }
 
-  template <class Coordinate, class Visit>
-  void update_at(const Coordinate* next, const Frame& frame, const Visit& visit) const {
+  template <class Integer, class Visit>
+  void update_at(const Integer* next, const Frame& frame, const Visit& visit) const {
+    UpdateAxes window = window_;
     places_.each(frame.in(form_.updates), frame.out(), [&](const std::byte* from, std::byte* to) {
-      const Coordinate* const coordinates = std::exchange(next, next + steps_.size());
-      for (int i = 0; i < steps_.size(); ++i) {
-        const Index axis = form_.op.indexed_axes[i];
-        if (coordinates[i] < 0 || coordinates[i] >= shape_[axis]) return check_outside(coordinates[i], axis);
-        to += coordinates[i] * steps_[i];
+      const Integer* place = std::exchange(next, next + coordinates_.size());
+      for (const auto& [axis, step, window_axis] : coordinates_) {
+        const Index start = *place++, length = window_axis >= 0 ? window_.extents[window_axis] : 1;
+        if (start <= -length || start >= shape_[axis]) return check_outside(start, axis);
+        const Index first = std::max<Index>(start, 0);
+        to += first * step;
+        if (window_axis < 0) continue;
+        from += (first - start) * window.from_steps[window_axis];
+        window.extents[window_axis] = std::min(start + length, shape_[axis]) - first;
       }
-      window_.extents.empty() ? visit(from, to) : window_.each(from, to, visit);
+      window.extents.empty() ? visit(from, to) : window.each(from, to, visit);
     });
   }
 
@@ -162,7 +182,8 @@ class Scatterer {
   }
 
   ScatterForm form_;
-  Dims shape_, steps_;  // Of the result; the steps are those of each coordinate.
+  Dims shape_;
+  std::vector<Coordinate> coordinates_;
   DType index_type_;
   UpdateAxes places_, window_;
   Index run_bytes_;  // The window's innermost part, which is contiguous on both sides.

@@ -14,19 +14,22 @@ TEST(Scatter, MatchesTheReferenceForAnyAxes) {
   for (unsigned seed = 0; seed < 150; ++seed) {
     SCOPED_TRACE(seed);
     TestGraph test(seed);
-    Scatter op{test.one_of({Scatter::replace, Scatter::add, Scatter::mul, Scatter::min, Scatter::max}), {}, {}};
+    Scatter op{test.one_of({Scatter::replace, Scatter::add, Scatter::mul, Scatter::min, Scatter::max}), {}, {}, {}};
     const DType type = op.kind == Scatter::replace ? test.one_of({DType::f32, DType::i8, DType::i64}) : DType::f32;
     Dims shape, updates, indices;
+    bool slides = false;
     for (Index axis = 0, rank = test.pick(1, 4); axis < rank; ++axis) {
       shape.push_back(test.pick(1, 6));
-      if (test.pick(0, 2) == 0) {
+      if (!slides && test.pick(0, 2) == 0) {
         indices.push_back(test.pick(1, 5));
         updates.push_back(indices.back());
       }
       if (test.pick(0, 1) == 0 || (axis + 1 == rank && op.indexed_axes.empty())) {
         op.indexed_axes.insert(static_cast<int>(test.pick(0, op.indexed_axes.size())), axis);
-        continue;
+        if (test.pick(0, 1) == 0) continue;
+        slides = true;
       }
+      op.spanned_axes.push_back(axis);
       op.window_axes.push_back(updates.size());
       updates.push_back(test.one_of({shape.back(), test.pick(1, shape.back())}));
     }
@@ -56,14 +59,14 @@ TEST(Scatter, RefusesShapesThatDoNotFit) {
     TestGraph test(1);
     test.add(op, {test.input(DType::f32, {5, 4}), test.input(DType::i32, indices), test.input(DType::f32, updates)});
   };
-  const Scatter rows{Scatter::add, {0}, {1}};
+  const Scatter rows{Scatter::add, {0}, {1}, {1}};
   add(rows, {3, 1}, {3, 4});
   EXPECT_THROW(add(rows, {3, 1}, {3, 5}), Error);
   EXPECT_THROW(add(rows, {2, 1}, {3, 4}), Error);
   EXPECT_THROW(add(rows, {3, 2}, {3, 4}), Error);
-  EXPECT_THROW(add({Scatter::add, {2}, {1}}, {3, 1}, {3, 4}), Error);
-  EXPECT_THROW(add({Scatter::add, {0, 0}, {1}}, {3, 2}, {3, 4}), Error);
-  EXPECT_THROW(add({Scatter::add, {0}, {2}}, {3, 4, 1}, {3, 4}), Error);
+  EXPECT_THROW(add({Scatter::add, {2}, {1}, {1}}, {3, 1}, {3, 4}), Error);
+  EXPECT_THROW(add({Scatter::add, {0, 0}, {1}, {1}}, {3, 2}, {3, 4}), Error);
+  EXPECT_THROW(add({Scatter::add, {0}, {2}, {1}}, {3, 4, 1}, {3, 4}), Error);
 }
 
 }  // namespace

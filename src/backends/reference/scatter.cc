@@ -96,7 +96,7 @@ float combined(ops::Scatter::Kind kind, float a, float b) {
 
 void run(const ops::Scatter& op, const Operands& o) {
   const Array &updates = o.in(2), &y = o.out();
-  const Dims spanned = op.spanned_axes(y.shape.size()), strides = dense_strides(updates.shape);
+  const Dims spanned = op.spanned_axes, strides = dense_strides(updates.shape);
   const Integers coordinates = read_integers(o.in(1));
   copy(o.in(0), y);
   for (Index i = 0; i < updates.count(); ++i) {
@@ -111,7 +111,7 @@ void run(const ops::Scatter& op, const Operands& o) {
       }
     }
     for (int k = 0; k < op.indexed_axes.size(); ++k)
-      target[op.indexed_axes[k]] = coordinates[tuple * op.indexed_axes.size() + k];
+      target[op.indexed_axes[k]] += std::min(coordinates[tuple * op.indexed_axes.size() + k], y.count());
     Index offset = 0;
     for (int axis = 0; axis < target.size() && offset >= 0; ++axis)
       offset = target[axis] >= 0 && target[axis] < y.shape[axis] ? offset * y.shape[axis] + target[axis] : -1;

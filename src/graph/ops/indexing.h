@@ -1,8 +1,6 @@
 // Operators that address elements by the values of a tensor. An index out of range is an error at run time.
 #pragma once
 
-#include <algorithm>
-
 #include "graph/dims.h"
 
 namespace slipstream::ops {
@@ -34,21 +32,14 @@ struct DynamicUpdateSlice {};
 struct ScatterNd {};
 
 // x, indices [places..., coordinates], updates -> y. A copy of x in which each place, in turn, meets its window of the
-// updates. Places outside x are passed over. Only `replace` takes types other than float32.
+// updates. Elements that fall outside x are passed over. Only `replace` takes types other than float32. In the updates,
+// no axis of places comes after a window's axis that is also indexed.
 struct Scatter {
   enum Kind { replace, add, mul, min, max };
   Kind kind;
-  Dims indexed_axes;  // Of x, one for each coordinate.
+  Dims indexed_axes;  // Of x, one for each coordinate. Along the others, a window starts at 0.
   Dims window_axes;   // Of the updates, in rising order. Their other axes count the places.
-
-  // The axes of x along which the windows run, from 0 on.
-  Dims spanned_axes(int rank) const {
-    Dims axes;
-    for (int axis = 0; axis < rank; ++axis) {
-      if (std::find(indexed_axes.begin(), indexed_axes.end(), axis) == indexed_axes.end()) axes.push_back(axis);
-    }
-    return axes;
-  }
+  Dims spanned_axes;  // Of x, one for each of those, in rising order.
 };
 
 // indices, values (or one for all), default, [shape] -> y

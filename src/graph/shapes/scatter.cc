@@ -80,9 +80,14 @@ void infer(Shaping& s, ops::ScatterNd& /*op*/) {
 }
 
 void infer(Shaping& s, ops::Scatter& op) {
-  const Dims &shape = s.shape(0), &indices = s.shape(1), &updates = s.shape(2), spanned = op.spanned_axes(shape.size());
-  require(spanned.size() + op.indexed_axes.size() == shape.size() && spanned.size() == op.window_axes.size(),
-          "the axes ", op.indexed_axes, " and windows along ", op.window_axes, " do not cover the shape ", shape);
+  const Dims &shape = s.shape(0), &indices = s.shape(1), &updates = s.shape(2), &spanned = op.spanned_axes;
+  for (const Dims& axes : {op.indexed_axes, spanned}) {
+    for (const Index axis : axes) {
+      require(axis >= 0 && axis < shape.size() && std::count(axes.begin(), axes.end(), axis) == 1, "the axes ", axes,
+              " do not suit the shape ", shape);
+    }
+  }
+  require(spanned.size() == op.window_axes.size(), "windows along ", op.window_axes, " do not span the axes ", spanned);
   Dims places;
   int next = 0;
   for (int axis = 0; axis < updates.size(); ++axis) {

@@ -83,7 +83,7 @@ void stablehlo_pad(Translation& t) {
 }
 
 template <class Op>
-Op::Kind arithmetic_of_body(const Translation& t) {
+typename Op::Kind arithmetic_of_body(const Translation& t) {
   switch (t.host.combiner) {
     case Combiner::add:
       return Op::add;
@@ -157,11 +157,21 @@ void stablehlo_scatter(Translation& t) {
   const bool replaces = t.host.combiner == Combiner::replace;
   if (!replaces) t.allow(t.out(), {f32});
   const auto& params = t.params<abi::StablehloScatterParams>();
-  const ops::Scatter op{replaces ? ops::Scatter::replace : arithmetic_of_body<ops::Scatter>(t),
-                        listed_axes(params.indexed_axes), listed_axes(params.window_axes)};
+  ops::Scatter op{replaces ? ops::Scatter::replace : arithmetic_of_body<ops::Scatter>(t),
+                  listed_axes(params.indexed_axes),
+                  listed_axes(params.window_axes),
+                  {}};
   const Dims inserted = listed_axes(params.inserted_axes);
-  require(std::is_permutation(inserted.begin(), inserted.end(), op.indexed_axes.begin(), op.indexed_axes.end()),
-          "its indices do not give just the axes that its windows lack");
+  for (int axis = 0; axis < known_rank(t); ++axis) {
+    if (std::count(inserted.begin(), inserted.end(), axis) == 0) op.spanned_axes.push_back(axis);
+  }
+  // LiteRT goes through the updates as they are stored, which shows where windows overlap.
+  const int last_update_axis = t.input(2).shape.size() - 1, last_window = op.window_axes.size() - 1;
+  for (int i = 0; i < std::min(op.window_axes.size(), op.spanned_axes.size()); ++i) {
+    const bool slides = std::count(op.indexed_axes.begin(), op.indexed_axes.end(), op.spanned_axes[i]) > 0;
+    require(!slides || op.window_axes[i] == last_update_axis - (last_window - i),
+            "its windows may overlap, and are not stored one after the other");
+  }
   require(params.coordinate_axis == t.input(1).shape.size() - 1, "its coordinates are not along the last axis");
   t.emit(op);
 }
