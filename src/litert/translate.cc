@@ -8,8 +8,8 @@ namespace slipstream::litert {
 namespace {
 
 constexpr std::span<const Rule> (*kFamilies[])() = {
-    elementwise_rules, convolution_rules, pooling_rules,   movement_rules, reduction_rules,
-    recurrent_rules,   signal_rules,      detection_rules, scatter_rules,  stablehlo_rules,
+    elementwise_rules, convolution_rules, pooling_rules, movement_rules,  reduction_rules, recurrent_rules,
+    signal_rules,      detection_rules,   scatter_rules, stablehlo_rules, composite_rules,
 };
 
 Rule::Kind kind_of(const HostNode& node) {

@@ -81,5 +81,6 @@ std::span<const Rule> signal_rules();
 std::span<const Rule> detection_rules();
 std::span<const Rule> scatter_rules();
 std::span<const Rule> stablehlo_rules();
+std::span<const Rule> composite_rules();
 
 }  // namespace slipstream::litert
