@@ -108,14 +108,14 @@ def svdf_model(rng):
     return model
 
 
-@pytest.mark.parametrize(("cell", "successor"), [("LSTM", "CpuAcc"), ("SVDF", "CpuRef")])
+@pytest.mark.parametrize(("cell", "successor"), [("LSTM", "CpuAcc"), ("SVDF", "CpuAcc"), ("SVDF", "CpuRef")])
 def test_state_carries_over_when_the_library_fails_in_mid_stream(mock, rng, cell, successor):
     model = svdf_model(rng) if cell == "SVDF" else recurrent.lstm_model(rng, recurrent.Cell(), "time", "float32")
     calls = [random_inputs(model, rng) for _ in range(3)]
     library = mock()
     assert library.run(model, calls[:2])[0] == ["Nnapi"]
     library["calls"], library["fail_at"] = 0, library["calls"] - 1
-    backends, reasons = library.run(model, calls)
+    backends, reasons = library.run(model, calls, backends=f"Nnapi,{successor}")
     assert backends == [successor] and "failed to run" in reasons
 
 
