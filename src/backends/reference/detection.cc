@@ -39,11 +39,10 @@ void run(const ops::NonMaxSuppression& /*op*/, const Operands& o) {
     const float* c = o.in(0).as<float>() + 4 * position;
     return Box{std::min(c[0], c[2]), std::min(c[1], c[3]), std::max(c[0], c[2]), std::max(c[1], c[3])};
   };
-  std::vector<Candidate> candidates;
+  std::priority_queue<Candidate> waiting;
   for (Index box = 0; box < o.in(1).count(); ++box) {
-    if (o.in(1).as<float>()[box] > least_score) candidates.push_back({o.in(1).as<float>()[box], box});
+    if (o.in(1).as<float>()[box] > least_score) waiting.push({o.in(1).as<float>()[box], box});
   }
-  std::priority_queue<Candidate> waiting({}, std::move(candidates));
 
   const size_t most = o.out().count();
   Integers chosen;
