@@ -27,6 +27,8 @@ namespace {
 // Long enough to bridge a serial step or two calls in a row, which a wake-up would cost more than; short enough that
 // an idle interpreter uses no processor time.
 constexpr std::chrono::microseconds kSpinTime{1000};
+// Waking a worker takes a tenth of a millisecond or more, and then its caches are empty.
+constexpr std::chrono::microseconds kLeastTimeToWake{350};
 // A spinning thread offers its core this often, in case the thread that it waits for needs it.
 constexpr int kSpinsPerYield = 512;
 
@@ -98,6 +100,8 @@ class ThreadPool::Team {
   Team& operator=(const Team&) = delete;
 
   bool lost_to_fork() const { return forks_at_start_ != fork_count(); }
+
+  bool has_sleepers() const { return sleepers_.load(std::memory_order_relaxed) != 0; }
 
   void announce() {
     ++epoch_;
@@ -204,9 +208,21 @@ void ThreadPool::forget_team_after_fork() {
   if (team_ && team_->lost_to_fork()) static_cast<void>(team_.release());
 }
 
-void ThreadPool::wake() {
-  forget_team_after_fork();
-  if (team_) team_->announce();
+ThreadPool::Inference::Inference(ThreadPool& pool, Clock::duration& time_after_pause) : pool_(pool) {
+  pool.forget_team_after_fork();
+  if (!pool.team_) return;
+  if (pool.team_->has_sleepers() && (start_ = Clock::now()) - pool.last_end_ > kSpinTime) {
+    time_after_pause_ = &time_after_pause;
+    pool.is_alone_ = time_after_pause < kLeastTimeToWake;
+  }
+  if (!pool.is_alone_) pool.team_->announce();
+}
+
+ThreadPool::Inference::~Inference() {
+  if (time_after_pause_ == nullptr) return;
+  pool_.is_alone_ = false;
+  pool_.last_end_ = Clock::now();
+  *time_after_pause_ = pool_.last_end_ - start_;
 }
 
 void ThreadPool::run(Index count, const void* closure, Call call) {

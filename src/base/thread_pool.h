@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 
 #include "base/cpu.h"
@@ -25,14 +26,30 @@ class ThreadPool {
 
   int threads() const { return threads_; }
 
-  // Wakes sleeping workers ahead of a loop. Call it as an inference begins.
-  void wake();
+  using Clock = std::chrono::steady_clock;
+  static constexpr Clock::duration kUnknownTime = Clock::duration::max();
+
+  // Lasts as long as one inference, and wakes sleeping workers ahead of its loops. After a pause they would come too
+  // late for a short one, which the caller then runs alone. `time_after_pause` is how long the same work last took
+  // after one, and is kept up to date.
+  class Inference {
+   public:
+    Inference(ThreadPool& pool, Clock::duration& time_after_pause);
+    ~Inference();
+    Inference(const Inference&) = delete;
+    Inference& operator=(const Inference&) = delete;
+
+   private:
+    ThreadPool& pool_;
+    Clock::duration* time_after_pause_ = nullptr;  // Null if there was no pause.
+    Clock::time_point start_;
+  };
 
   // Calls `task(index, thread)` once for each index in [0, count), with thread in [0, threads()). If a task throws,
   // the others still run and the exception is then thrown here.
   template <class Task>
   void parallel_for(Index count, const Task& task) {
-    if (count <= 1 || threads_ == 1) {
+    if (count <= 1 || threads_ == 1 || is_alone_) {
       for (Index index = 0; index < count; ++index) task(index, 0);
       return;
     }
@@ -50,6 +67,8 @@ class ThreadPool {
   int threads_;
   int (*count_cores_)();
   std::unique_ptr<Team> team_;
+  bool is_alone_ = false;
+  Clock::time_point last_end_;  // Of an inference after a pause.
 };
 
 }  // namespace slipstream

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -76,7 +77,9 @@ TEST(ThreadPool, ALoopSeesAllThatTheLastOneWrote) {
   for (int round = 1; round <= 300; ++round) {
     // Now and then the workers fall asleep.
     if (round % 50 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(5));
-    if (round % 100 == 0) pool.wake();
+    ThreadPool::Clock::duration time = ThreadPool::kUnknownTime;
+    std::optional<ThreadPool::Inference> inference;
+    if (round % 100 == 0) inference.emplace(pool, time);
     pool.parallel_for(64, [&](Index task, int) {
       after[task] = before[63 - task] + 1;
       if (task % 16 == 0) std::this_thread::yield();
@@ -84,6 +87,36 @@ TEST(ThreadPool, ALoopSeesAllThatTheLastOneWrote) {
     before.swap(after);
     ASSERT_EQ(before, std::vector<Index>(64, round));
   }
+}
+
+// Its tasks wait for each other, up to a limit, so a worker that is awake gets one.
+bool shares_an_inference(ThreadPool& pool, ThreadPool::Clock::duration& time, std::chrono::milliseconds patience) {
+  const ThreadPool::Inference inference(pool, time);
+  const auto limit = ThreadPool::Clock::now() + patience;
+  std::atomic<bool> is_shared = false;
+  pool.parallel_for(2, [&](Index, int thread) {
+    if (thread > 0) is_shared = true;
+    while (!is_shared && ThreadPool::Clock::now() < limit) std::this_thread::yield();
+  });
+  return is_shared;
+}
+
+TEST(ThreadPool, AShortInferenceAfterAPauseWakesNoWorker) {
+  using namespace std::chrono_literals;
+  ThreadPool pool(2, many_cores);
+  ThreadPool::Clock::duration time = ThreadPool::kUnknownTime;
+  EXPECT_TRUE(shares_an_inference(pool, time, 60s));
+  // Until the worker has gone to sleep, it still helps.
+  int attempts = 0;
+  do {
+    ASSERT_LT(++attempts, 1000);
+    std::this_thread::sleep_for(10ms);
+    time = 1us;
+  } while (shares_an_inference(pool, time, 20ms));
+  // That one turned out long, so the next is shared again.
+  EXPECT_GE(time, 20ms);
+  std::this_thread::sleep_for(10ms);
+  EXPECT_TRUE(shares_an_inference(pool, time, 60s));
 }
 
 TEST(ThreadPool, SeveralTasksMayThrowAtOnce) {
