@@ -33,7 +33,7 @@ void fuse_patch_merging(Graph& graph);
 // Two Tiles that repeat lines and then pixels, as Keras enlarges an image, become a Resize.
 void fuse_upsampling(Graph& graph);
 
-// Dequantise, move, quantise: moves the integers instead.
+// Dequantise, move, quantise: moves the integers instead. The parts of a Concat are quantised before it.
 void move_integers(Graph& graph);
 
 // SpaceToBatch, convolution, BatchToSpace: a dilated convolution.

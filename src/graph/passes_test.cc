@@ -183,6 +183,20 @@ TEST_F(Passes, IntegersMoveWithoutBecomingFloats) {
   EXPECT_EQ(steps(simplified(t)), "resize pad pad");
 }
 
+TEST_F(Passes, PartsAreQuantizedBeforeTheyAreJoined) {
+  const Quantization quantization = t.quantization(i8, 2);
+  const TensorId same = t.add(ops::Convert{}, {t.input(i8, {1, 2, 5}, quantization)}, f32);
+  const TensorId other = t.add(ops::Convert{}, {t.input(i8, {1, 1, 5}, t.quantization(i8, 3))}, f32);
+  t.add(ops::Convert{}, {t.add(ops::Concat{1}, {t.input(f32, {1, 6, 5}), same, other})}, i8, quantization);
+  EXPECT_EQ(steps(simplified(t)), "convert convert convert concat");
+}
+
+TEST_F(Passes, PartsThatInterleaveAreJoinedAsFloats) {
+  const TensorId joined = t.add(ops::Concat{2}, {t.input(f32, {1, 6, 5}), t.input(f32, {1, 6, 2})});
+  t.add(ops::Convert{}, {joined}, i8, t.quantization(i8, 2));
+  EXPECT_EQ(steps(simplified(t)), "concat convert");
+}
+
 TEST_F(Passes, ChannelShuffleStaysChannelsLast) {
   TensorId x = transpose(convolve(t.input(f32, {2, 4, 5, 3}), 1, 1, 6), {0, 3, 1, 2});
   x = reshape(transpose(reshape(x, {2, 2, 3, 4, 5}), {0, 2, 1, 3, 4}), {2, 6, 4, 5});

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "graph/passes.h"
 #include "graph/passes/rewriter.h"
 
@@ -45,8 +47,36 @@ bool move_before_quantizing(Rewriter& graph, const Node& quantize) {
   return true;
 }
 
+// Parts that lie end to end can be quantised straight into their places, and are then not copied as floats first.
+bool quantize_before_joining(Rewriter& graph, const Node& quantize) {
+  constexpr size_t kMostParts = 4;  // Each may become a step.
+  if (!quantize.is<ops::Convert>()) return false;
+  const TensorId real = quantize.inputs[0], output = quantize.outputs[0];
+  if (graph[real].type != DType::f32 || !is_narrow_quantized(graph[output])) return false;
+  const Node* concat = graph.made_only_for_reader_by<ops::Concat>(real);
+  if (concat == nullptr || concat->inputs.size() > kMostParts) return false;
+  const auto is_computed = [&](TensorId part) { return !graph[part].constant && graph.count(part) > 0; };
+  if (elements(graph.shape(real), 0, concat->as<ops::Concat>()->axis) != 1 ||
+      !std::all_of(concat->inputs.begin(), concat->inputs.end(), is_computed)) {
+    return false;
+  }
+
+  std::vector<TensorId> parts;
+  for (const TensorId part : concat->inputs) {
+    const Node* dequantize = graph.made_by<ops::Convert>(part);
+    const bool was_so = dequantize != nullptr && graph.same_encoding(dequantize->inputs[0], output);
+    parts.push_back(was_so ? dequantize->inputs[0] : graph.emit(quantize.op, {part}, output, graph.shape(part)));
+  }
+  graph.replace(output, graph.emit(concat->op, std::move(parts), output, graph.shape(real)));
+  return true;
+}
+
 }  // namespace
 
-void move_integers(Graph& graph) { rewrite_if_any<ops::Convert>(graph, move_before_quantizing); }
+void move_integers(Graph& graph) {
+  rewrite_if_any<ops::Convert>(graph, [](Rewriter& rewriter, const Node& node) {
+    return move_before_quantizing(rewriter, node) || quantize_before_joining(rewriter, node);
+  });
+}
 
 }  // namespace slipstream::passes
