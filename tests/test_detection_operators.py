@@ -31,6 +31,15 @@ def test_non_max_suppression(ref_target, rng, sigma, most):
     check_calls(model, calls, ref_target, rtol=1e-6)
 
 
+def test_non_max_suppression_takes_equal_scores_in_the_order_that_litert_does(ref_target, rng):
+    model = ModelBuilder()
+    g = model.main
+    operands = [g.input([60, 4]), g.input([60]), g.constant(25), g.constant(0.6), g.constant(0.1)]
+    g.output(*g.op("NON_MAX_SUPPRESSION_V4", operands, [g.tensor(None, "int32"), g.tensor(None, "int32")]))
+    calls = [[random_boxes(rng, 60), rng.integers(1, 4, 60).astype(np.float32) / 4] for _ in range(3)]
+    check_calls(model, calls, ref_target)
+
+
 def test_non_max_suppression_with_a_limit_that_arrives_at_run_time(ref_target, rng):
     model = ModelBuilder()
     g = model.main

@@ -73,6 +73,12 @@ Dims permuted(const Dims& values, const Dims& permutation) {
   return result;
 }
 
+Dims axes_between(Index first, Index end) {
+  Dims axes;
+  for (Index axis = first; axis < end; ++axis) axes.push_back(axis);
+  return axes;
+}
+
 int normalized_axis(Index axis, int rank) {
   require(axis >= -rank && axis < rank, "axis ", axis, " is out of range for a tensor of rank ", rank);
   return static_cast<int>(axis < 0 ? axis + rank : axis);

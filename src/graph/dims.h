@@ -48,6 +48,7 @@ Dims with_rank(const Dims& shape, int rank);                 // Prepends axes of
 Dims broadcast(const Dims& a, const Dims& b);                // NumPy's rule; throws if they do not match.
 Dims broadcast_strides(const Dims& shape, const Dims& to);   // Per axis of `to`; 0 where `shape` is repeated.
 Dims permuted(const Dims& values, const Dims& permutation);  // result[i] = values[permutation[i]]
+Dims axes_between(Index first, Index end);                   // first, first + 1, and so on up to but without end.
 int normalized_axis(Index axis, int rank);                   // Negative axes count from the end; throws out of range.
 
 std::string to_string(const Dims& dims);

@@ -29,12 +29,6 @@ struct ScatterForm {
   std::optional<float> start = {};
 };
 
-Dims axes_between(Index first, Index end) {
-  Dims axes;
-  for (Index axis = first; axis < end; ++axis) axes.push_back(axis);
-  return axes;
-}
-
 ScatterForm form_of_segments(const Graph& graph, const Node& node) {
   constexpr float kLargest = std::numeric_limits<float>::max();
   constexpr std::pair<Scatter::Kind, float> kByKind[] = {
@@ -84,31 +78,10 @@ class Scatterer {
         bytes_(builder.graph.output(node).bytes()),
         fill_(*builder.kernels.movement, {{std::max<Index>(elements(shape_), 1), 0, 1}}, run_bytes_) {
     const Dims& updates = builder.graph.input(node, form_.updates).shape;
-    const Dims from = dense_strides(updates), to = dense_strides(shape_);
-    const Scatter& op = form_.op;
-    for (const Index axis : op.indexed_axes) coordinates_.push_back({axis, to[axis] * run_bytes_});
-    int first_whole_axis = 0;
-    for (int axis = 0, next = 0; axis < updates.size(); ++axis) {
-      if (next == op.window_axes.size() || op.window_axes[next] != axis) {
-        places_.add(updates[axis], from[axis] * run_bytes_, 0);
-        continue;
-      }
-      const Index spanned = op.spanned_axes[next++];
-      for (Coordinate& coordinate : coordinates_) {
-        if (coordinate.axis != spanned || updates[axis] == 1) continue;
-        coordinate.window_axis = window_.extents.size();
-        first_whole_axis = coordinate.window_axis + 1;
-      }
-      window_.add(updates[axis], from[axis] * run_bytes_, to[spanned] * run_bytes_);
-    }
     const Dims& indices = builder.graph.input(node, form_.indices).shape;
+    sort_axes(updates);
     if (node.is<ops::SparseToDense>() && updates.empty() && !indices.empty()) places_.add(indices[0], 0, 0);
-    for (int last = window_.extents.size() - 1;
-         last >= first_whole_axis && window_.from_steps[last] == run_bytes_ && window_.to_steps[last] == run_bytes_;
-         --last) {
-      run_bytes_ *= window_.extents[last];
-      window_.extents.erase(last);
-    }
+    join_contiguous_axes();
     using kernels::Function;
     constexpr Function kByKind[] = {Function::add, Function::add, Function::mul, Function::min, Function::max};
     if (run_bytes_ >= 4 * builder.kernels.lanes)
@@ -141,6 +114,35 @@ class Scatterer {
     Index axis, step;      // Of the result.
     int window_axis = -1;  // If the window runs along that axis too, and may be cut off there.
   };
+
+  // Each axis of the updates either counts places or runs along a window.
+  void sort_axes(const Dims& updates) {
+    const Dims from = dense_strides(updates), to = dense_strides(shape_);
+    const Scatter& op = form_.op;
+    for (const Index axis : op.indexed_axes) coordinates_.push_back({axis, to[axis] * run_bytes_});
+    for (int axis = 0, next = 0; axis < updates.size(); ++axis) {
+      if (next == op.window_axes.size() || op.window_axes[next] != axis) {
+        places_.add(updates[axis], from[axis] * run_bytes_, 0);
+        continue;
+      }
+      const Index spanned = op.spanned_axes[next++];
+      for (Coordinate& coordinate : coordinates_) {
+        if (coordinate.axis == spanned && updates[axis] != 1) coordinate.window_axis = window_.extents.size();
+      }
+      window_.add(updates[axis], from[axis] * run_bytes_, to[spanned] * run_bytes_);
+    }
+  }
+
+  // The window's last axes become one run, but for those that may be cut off.
+  void join_contiguous_axes() {
+    int last_cut = -1;
+    for (const Coordinate& coordinate : coordinates_) last_cut = std::max(last_cut, coordinate.window_axis);
+    for (int last = window_.extents.size() - 1;
+         last > last_cut && window_.from_steps[last] == run_bytes_ && window_.to_steps[last] == run_bytes_; --last) {
+      run_bytes_ *= window_.extents[last];
+      window_.extents.erase(last);
+    }
+  }
 
   void check_outside(Index index, Index axis) const {
     require(form_.outside == ScatterForm::passed_over || (form_.outside == ScatterForm::error_above && index < 0),

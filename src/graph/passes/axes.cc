@@ -40,12 +40,6 @@ std::optional<Dims> strides_after_reshape(const Dims& from, const Dims& strides,
 
 }  // namespace
 
-Dims identity_order(int rank) {
-  Dims order;
-  for (int axis = 0; axis < rank; ++axis) order.push_back(axis);
-  return order;
-}
-
 Dims inverse(const Dims& permutation) {
   Dims result = permutation;
   for (int axis = 0; axis < permutation.size(); ++axis) result[permutation[axis]] = axis;

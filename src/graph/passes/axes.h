@@ -7,7 +7,7 @@
 
 namespace slipstream::passes {
 
-Dims identity_order(int rank);
+inline Dims identity_order(int rank) { return axes_between(0, rank); }
 Dims inverse(const Dims& permutation);
 
 // Whether the two orders put the elements of a tensor in the same sequence: they differ only in axes of extent 1.

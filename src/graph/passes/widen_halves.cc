@@ -8,11 +8,13 @@ namespace slipstream::passes {
 
 void widen_halves(Graph& graph) {
   const auto is_half = [](const Tensor& tensor) { return tensor.type == DType::f16; };
-  if (std::none_of(graph.tensors.begin(), graph.tensors.end(), is_half)) return;
+  const auto computes = [](const Node& node) {
+    return node.is<ops::Unary>() || node.is<ops::Binary>() || node.is<ops::Compare>() || node.is<ops::Clamp>();
+  };
+  const auto computes_halves = [&](const Node& node) { return computes(node) && is_half(graph.input(node)); };
+  if (std::none_of(graph.nodes.begin(), graph.nodes.end(), computes_halves)) return;
   rewrite(graph, [&](Rewriter& rewriter, const Node& node) {
-    const bool computes =
-        node.is<ops::Unary>() || node.is<ops::Binary>() || node.is<ops::Compare>() || node.is<ops::Clamp>();
-    if (!computes || !is_half(rewriter[node.inputs[0]])) return false;
+    if (!computes(node) || !is_half(rewriter[node.inputs[0]])) return false;
     const auto like_but_wide = [&](TensorId id) { return rewriter.add({DType::f32, rewriter.shape(id)}); };
     Node wide{node.op, node.inputs, node.outputs};
     for (TensorId& input : wide.inputs) {
