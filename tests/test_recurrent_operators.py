@@ -307,7 +307,7 @@ def test_svdf(target, rng, kind, asymmetric, rank, has_bias):
     check_calls(model, calls, target, **(FLOAT if kind == "float32" else HYBRID))
 
 
-def test_integer_svdf(ref_target, rng):
+def test_integer_svdf(target, rng):
     model = ModelBuilder()
     g = model.main
     operands = [
@@ -318,4 +318,4 @@ def test_integer_svdf(ref_target, rng):
         g.tensor([2, 18], "int16", Quant(1 / 4096), variable=True),
     ]
     g.output(g.op("SVDF", operands, g.tensor(None, "int8", Quant(0.02, -4)), rank=2, activation="RELU"))
-    check_calls(model, [random_inputs(model, rng) for _ in range(5)], ref_target, steps=0)
+    check_calls(model, [random_inputs(model, rng) for _ in range(5)], target, steps=0)

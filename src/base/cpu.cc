@@ -76,6 +76,19 @@ bool may_use_tiles() {
 #endif
 }
 
+// 0 for another maker's processor.
+unsigned amd_family() {
+#if defined(__x86_64__)
+  static const unsigned family = [] {
+    const unsigned signature = cpuid(1, 0).eax;
+    return cpuid(0, 0).ebx == signature_AMD_ebx ? (signature >> 8 & 0xF) + (signature >> 20 & 0xFF) : 0;
+  }();
+  return family;
+#else
+  return 0;
+#endif
+}
+
 // The numbers at the start of a small file; zero where there is none.
 struct TwoNumbers {
   Index first = 0, second = 0;
@@ -150,11 +163,21 @@ bool cpu_supports(Isa isa) {
   return (supported >> static_cast<int>(isa) & 1) != 0 && (isa != Isa::amx || may_use_tiles());
 }
 
-bool halves_wide_vectors() {
+bool halves_wide_vectors() { return amd_family() == 25; }
+bool has_spare_adders() { return amd_family() == 26; }
+
+bool converts_on_multipliers() {
 #if defined(__x86_64__)
-  constexpr unsigned kFamilyBits = 0x0FF00F00, kFamily25 = 0x00A00F00;
-  static const bool is_zen4 = cpuid(0, 0).ebx == signature_AMD_ebx && (cpuid(1, 0).eax & kFamilyBits) == kFamily25;
-  return is_zen4;
+  static const bool is_intel = cpuid(0, 0).ebx == signature_INTEL_ebx;
+  return is_intel;
+#else
+  return false;
+#endif
+}
+
+bool has_vbmi() {
+#if defined(__x86_64__)
+  return cpu_supports(Isa::avx512bw) && __builtin_cpu_supports("avx512vbmi");
 #else
   return false;
 #endif

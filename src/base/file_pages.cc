@@ -43,10 +43,11 @@ void FilePages::read_mappings_past(uintptr_t address) {
 }
 
 void FilePages::release(const void* data, Index bytes) {
-  constexpr Index kWorthTheLookUp = 128 << 10, kWorthTheCall = 16 << 10;
-  if (listed_until_ == 0 && bytes < kWorthTheLookUp) return;
+  constexpr Index kWorthTheLookUp = 192 << 10, kWorthTheCall = 16 << 10;
+  packed_bytes_ += bytes;
+  if (packed_bytes_ < kWorthTheLookUp) return;
   const auto begin = reinterpret_cast<uintptr_t>(data), end = begin + bytes;
-  if (bytes >= kWorthTheCall) read_mappings_past(begin);
+  if (bytes >= kWorthTheCall || listed_until_ == 0) read_mappings_past(begin);
   for (auto& [all, weights] : mappings_) {
     if (begin < all.begin || end > all.end) continue;
     weights = {std::min(weights.begin, begin), std::max(weights.end, end)};
@@ -55,9 +56,13 @@ void FilePages::release(const void* data, Index bytes) {
   }
 }
 
-void FilePages::release_between() const {
+void FilePages::release_rest() const {
+  // The file may hold much else, as an application's archive does.
+  constexpr uintptr_t kMostTableBytes = 2 << 20;
   for (const auto& [all, weights] : mappings_) {
-    if (weights.begin < weights.end) drop_pages(weights.begin, weights.end);
+    if (weights.begin >= weights.end) continue;
+    drop_pages(weights.begin - std::min(weights.begin - all.begin, kMostTableBytes),
+               weights.end + std::min(all.end - weights.end, kMostTableBytes));
   }
 }
 

@@ -16,8 +16,9 @@ class FilePages {
   // Does nothing unless the range lies in a shared, read-only mapping of a file. The mappings are looked up once,
   // so the range must have existed, as it is, since this object was made.
   void release(const void* data, Index bytes);
-  // All from the first range to the last, with the small ones that were not worth a call of their own.
-  void release_between() const;
+  // All from the first range to the last, with the small ones that were not worth a call of their own, and the model's
+  // tables on either side, which the host has read by now.
+  void release_rest() const;
 
  private:
   struct Span {
@@ -34,6 +35,7 @@ class FilePages {
 
   std::unique_ptr<std::FILE, Close> listing_;
   uintptr_t listed_until_ = 0;
+  Index packed_bytes_ = 0;
   std::vector<Mapping> mappings_;  // The shared, read-only ones.
 };
 

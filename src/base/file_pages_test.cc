@@ -62,8 +62,8 @@ TEST(FilePages, MappingsAreFoundInAnyOrder) {
   if (!can_tell) GTEST_SKIP() << "this system does not show which pages are mapped";
 }
 
-TEST(FilePages, WhatLiesBetweenWeightsGoesLast) {
-  constexpr Index kPart = 1 << 18, kBytes = 5 * kPart;
+TEST(FilePages, WhatLiesBetweenAndBesideWeightsGoesLast) {
+  constexpr Index kPart = 2 << 20, kBytes = 7 * kPart;
   std::FILE* file = std::tmpfile();
   ASSERT_EQ(ftruncate(fileno(file), kBytes), 0);
   auto* model = static_cast<char*>(mmap(nullptr, kBytes, PROT_READ, MAP_SHARED | MAP_POPULATE, fileno(file), 0));
@@ -74,16 +74,35 @@ TEST(FilePages, WhatLiesBetweenWeightsGoesLast) {
   };
   const std::string at_first = mapped_parts();
   FilePages pages;
-  pages.release(model + kPart, kPart);
-  pages.release(model + 3 * kPart, 100);
+  pages.release(model + 2 * kPart, kPart);
+  pages.release(model + 5 * kPart - 100, 100);
   const std::string after_each = mapped_parts();
-  pages.release_between();
+  pages.release_rest();
   const std::string at_last = mapped_parts();
   munmap(model, kBytes);
   std::fclose(file);
-  if (at_first != "#####") GTEST_SKIP() << "this system does not show which pages are mapped";
-  EXPECT_EQ(after_each, "#.###");
-  EXPECT_EQ(at_last, "#...#");
+  if (at_first != "#######") GTEST_SKIP() << "this system does not show which pages are mapped";
+  EXPECT_EQ(after_each, "##.####");
+  EXPECT_EQ(at_last, "#.....#");
+}
+
+TEST(FilePages, ManySmallWeightsCountTogether) {
+  constexpr Index kPiece = 8 << 10, kBytes = 64 * kPiece;
+  std::FILE* file = std::tmpfile();
+  ASSERT_EQ(ftruncate(fileno(file), kBytes), 0);
+  auto* model = static_cast<char*>(mmap(nullptr, kBytes, PROT_READ, MAP_SHARED | MAP_POPULATE, fileno(file), 0));
+  const auto stays_mapped = [&](Index pieces) {
+    FilePages pages;
+    for (Index piece = 0; piece < pieces; ++piece) pages.release(model + piece * kPiece, kPiece);
+    pages.release_rest();
+    return is_mapped(model);
+  };
+  const bool can_tell = is_mapped(model), after_few = stays_mapped(4), after_many = stays_mapped(64);
+  munmap(model, kBytes);
+  std::fclose(file);
+  if (!can_tell) GTEST_SKIP() << "this system does not show which pages are mapped";
+  EXPECT_TRUE(after_few);
+  EXPECT_FALSE(after_many);
 }
 
 }  // namespace

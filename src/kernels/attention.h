@@ -20,7 +20,8 @@ struct AttentionHead {
   float scale;
   float logit_cap;  // If positive, scores become cap x tanh(score / cap) before the mask is added.
   Index query_stride, output_stride, mask_query_stride;
-  Index mask_key_stride;  // 0 or 1.
+  Index mask_key_stride;   // 0 or 1.
+  bool may_cross = false;  // As crossing.h describes it.
   const float* query = nullptr;
   const float* mask = nullptr;  // May stay null.
   float* output = nullptr;

@@ -15,7 +15,7 @@ struct ByteResult {
 
 // The second holds bytes, and the first bytes or floats. The multiplier makes steps of a real result.
 struct Combination {
-  enum Kind : uint8_t { sum, squared_sum, product };
+  enum Kind : uint8_t { sum, squared_sum, product, prelu };  // The last is only for stages.
   Encoding first, second;
   Kind kind;
   float multiplier;

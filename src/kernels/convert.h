@@ -17,6 +17,8 @@ struct Bounds {
 };
 
 // These work on `rows` runs of `columns`. Steps between runs are in bytes.
+using LookUp = void (*)(const uint8_t* from, const uint8_t* table, Index count, uint8_t* to);
+
 struct ConvertKernels {
   // Real numbers, packed densely.
   void (*decode)(const void* from, Index from_step, const Encoding& encoding, Index rows, Index columns, float* to);
@@ -45,7 +47,8 @@ struct ConvertKernels {
   void (*narrow)(const float* from, Index count, Storage storage, void* to);
   // Wraps around.
   void (*multiply_ints)(const int32_t* from, int32_t factor, Index count, int32_t* to);
-  void (*look_up)(const uint8_t* from, const uint8_t* table, Index count, uint8_t* to);
+  LookUp look_up;
+  LookUp look_up_with_vbmi;  // Null without AVX-512, and needs that extension too.
   // The least and the greatest of the values and 0. NaN is passed over.
   Bounds (*bounds_of)(const float* from, Index count);
 };

@@ -77,12 +77,22 @@ struct GemmCall {
   Index column_bytes = 0;         // Of packed weights, over all steps.
   const void* initial = nullptr;  // What each column's sum starts from, as float or int32 like the sums. Null for 0.
   int32_t weight_zero = 0;
+  bool keeps_order = false;  // Products are added one by one, as SkippingKernels add them. Else some go in pairs.
   // For the guarded kinds: at each depth, minus the greatest size of a weight as a signed byte. With slack.
   const int8_t* extremes = nullptr;
 
   const RowScale* row_scales = nullptr;
   Index row_scale_step = 0;            // In bytes.
   const float* column_sums = nullptr;  // Of the weights, for the rows' zeros. Null if those are 0.
+
+  // For crossed products, which crossing.h describes.
+  const float* column_scales = nullptr;
+  struct Slice {
+    Index depth = 0;          // Of the whole rows.
+    Index first_step = 0;     // Of the rows.
+    Index first_weights = 0;  // The same step's number in the panels.
+    Index earlier_sums = 0;   // Where those of the call's first column are, in bytes from each row's address.
+  } slice = {};
 
   Epilogue epilogue = {};
   Upcoming* upcoming = nullptr;
@@ -125,6 +135,8 @@ struct GemmKernels {
 
   const SkippingKernels* skipping = nullptr;
   const UnpackingKernels* unpacking = nullptr;
+  const struct CrossingKernels* crossing = nullptr;             // Only with 16 lanes.
+  const struct ShortCrossingKernels* short_crossing = nullptr;  // Only with their VNNI too.
   // For f32 and i8_quads, where columns come in groups that read as many channels as they make, and that divide a
   // vector. A segment is one tap, and `segment_steps` are the steps in one group. Each vector of columns has that many
   // vectors of weights, its turns, and the last overlaps the one before it. In turn t, lane l has the weight from

@@ -247,6 +247,7 @@ bool expect_same_sums_with_skipping(const Table& table, WeightKind kind, unsigne
                 .weights = weights.data(),
                 .column_bytes = depth * weight_bytes,
                 .initial = pick(0, 1) == 0 ? nullptr : initial.data(),
+                .keeps_order = true,
                 .epilogue = {.residual_columns = pick(0, 1) * pick(1, columns), .min = -0.5F}};
   table.gemm->multiply[kind](call);
   call.out = walk(actual);

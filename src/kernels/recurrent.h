@@ -62,6 +62,10 @@ struct RecurrentKernels {
   void (*integer_projection)(const IntegerProjection& projection, const int32_t* sums, Index count, int8_t* y);
   void (*rnn)(const CellActivation& activation, const float* from_input, const float* from_state, Index count,
               float* y);
+  // Both saturate. `y` may be where the sums are.
+  void (*rescale_to_shorts)(Multiplier multiplier, const int32_t* sums, Index count, int16_t* y);
+  // Each row of `a` times the same row of `b`, plus its bias.
+  void (*dot_shorts)(const int16_t* a, const int16_t* b, const int32_t* biases, Index rows, Index length, int32_t* y);
 };
 
 }  // namespace slipstream::kernels

@@ -3,6 +3,7 @@
 //
 // Every fraction is left to the output transform, so the other two are exact on 16-bit integers made from 8-bit ones.
 // The integer output transform gives 576 times the sum, modulo 2^32, from which any sum within 2^25 follows exactly.
+// At any one position, a transformed input plus a transformed weight fits 16 bits too, as crossed products need.
 #pragma once
 
 #include "kernels/gemm.h"

@@ -71,7 +71,8 @@ void expect_close(const Tensor& tensor, const Bytes& actual, const Bytes& expect
   }
 }
 
-// All that the processor has, or the one that SLIPSTREAM_TEST_ISA names, which saves time under emulation.
+}  // namespace
+
 std::vector<const kernels::Table*> tested_tables() {
   std::vector<const kernels::Table*> tables = kernels::available_tables();
   if (const char* name = std::getenv("SLIPSTREAM_TEST_ISA")) {
@@ -80,8 +81,6 @@ std::vector<const kernels::Table*> tested_tables() {
   EXPECT_FALSE(tables.empty());
   return tables;
 }
-
-}  // namespace
 
 Outcome run_guarded(const Backend& backend, const Graph& graph, const std::map<TensorId, Bytes>& inputs, int threads) {
   WeightCache weights;

@@ -9,6 +9,7 @@
 
 #include "backends/cpu/cpu_backend.h"
 #include "graph/graph.h"
+#include "kernels/table.h"
 #include "runtime/backend.h"
 
 namespace slipstream::testing {
@@ -75,6 +76,9 @@ struct Tolerance {
 };
 
 void expect_close(const Graph& graph, const Outcome& actual, const Outcome& expected, Tolerance tolerance);
+
+// All that the processor has, or the one that SLIPSTREAM_TEST_ISA names, which saves time under emulation.
+std::vector<const kernels::Table*> tested_tables();
 
 // For every instruction set: CpuAcc is close to CpuRef, and gives the same bytes on one thread and on three.
 // Returns the names of the steps on the last set, each followed by a newline.

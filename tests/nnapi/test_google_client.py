@@ -75,6 +75,8 @@ def check_if_taken(client, operator, example):
     """Whether the client handed the whole example to our library, whose answers must then be right."""
     if operator in ("MAXIMUM", "MINIMUM") and example.kind.startswith("q-"):
         return False  # LiteRT compares stored numbers and NNAPI real ones, and the client overlooks that.
+    if operator == "CAST" and example.kind == "int32" and example.expected[0][0].dtype == "uint8":
+        return False  # It also overlooks that LiteRT wraps such integers around, where NNAPI clamps them.
     if "SEQUENCE" in operator:  # The client does not carry their state to the next call.
         example.calls, example.expected = example.calls[:1], example.expected[:1]
     try:

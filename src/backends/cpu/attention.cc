@@ -95,12 +95,20 @@ kernels::AttentionHead bind(const Problem& problem, const Frame& frame, Index nu
   return work;
 }
 
+// Staging the keys and values pays for several panels of queries, and scaling the sums for enough terms.
+bool crosses_products(const Builder& builder, const kernels::AttentionHead& head) {
+  return builder.options.crosses_products && builder.kernels.gemm->crossing != nullptr && head.queries >= 256 &&
+         head.keys >= 48 && std::min(head.key.depth, head.value.depth) >= 32;
+}
+
 void plan_panels(const Builder& builder, const Problem& problem, Step& step) {
   const kernels::AttentionKernels kernels = *builder.kernels.attention;
   const Index all_heads = problem.all_heads(), queries = problem.head.queries;
 
   // A head's queries go in chunks whose running sums stay in the second-level cache, and that threads can share evenly.
-  const Index chunk_floats = cache_sizes().level2 / 16, depths = problem.head.key.depth + problem.head.value.depth;
+  // Each chunk stages the keys of crossed products anew, so those take longer ones.
+  const Index chunk_floats = cache_sizes().level2 / (problem.head.may_cross ? 8 : 16),
+              depths = problem.head.key.depth + problem.head.value.depth;
   const Index panels = ceil_div(queries, kernels.panel_queries);
   const Index least_tasks = task_count(builder.threads, all_heads * panels, step.macs / 12);
   const Index chunks =
@@ -176,7 +184,9 @@ void build_attention(Builder& builder, NodeId id) {
     sources[i] = is_read_once ? find_source(builder, node.inputs[i], i < 2, nodes) : AttentionSource{node.inputs[i]};
     step.inputs[i] = sources[i].tensor;
   }
-  const Problem problem = describe(builder.graph, node, sources);
+  Problem problem = describe(builder.graph, node, sources);
+  problem.head.may_cross = crosses_products(builder, problem.head);
+  if (problem.head.may_cross) step.kernel += " crossed";
   step.macs = problem.macs();
   const bool has_few_queries = problem.head.queries <= std::max<Index>(4, builder.kernels.lanes / 2);
   (has_few_queries ? plan_decoding : plan_panels)(builder, problem, step);

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "testing/case_stride.h"
 #include "testing/test_graph.h"
 
 namespace slipstream::testing {
@@ -46,7 +47,7 @@ TEST(Attention, LeftoverQueriesOfASharedHead) {
     TestGraph t(0);
     const TensorId key = t.input(f32, {1, 100, 1, 32});
     t.add(Attention{}, {t.input(f32, {1, queries, 1, 32}), key, key, kNoTensor});
-    EXPECT_EQ(expect_matches_reference(t, {.absolute = 3e-6}), "attention\n");
+    EXPECT_EQ(expect_matches_reference(t, {.absolute = 3e-6}, {.crosses_products = false}), "attention\n");
   }
 }
 
@@ -138,6 +139,48 @@ TEST(Attention, HiddenKeysAtEitherEnd) {
     attend_to_cache(t, t.pick(1, 2), queries, keys, 9, mask);
     expect_matches_reference(t, {.absolute = 3e-6});
   }
+}
+
+void expect_crossed_and_close(const TestGraph& t) {
+  expect_matches_reference(t, {.absolute = 3e-6}, {.crosses_products = true});
+  for (const kernels::Table* table : tested_tables()) {
+    if (table->lanes < 16) continue;
+    const auto backend = make_cpu_backend({.isa_cap = table->isa, .crosses_products = true});
+    EXPECT_EQ(run_guarded(*backend, t.finished(), t.input_values, 1).kernels.front(), "attention crossed");
+    break;
+  }
+}
+
+TEST(Attention, CrossedProducts) {
+  for (unsigned seed = 0; seed < 12; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    TestGraph t(seed);
+    const Index queries = t.pick(256, 330), keys = t.pick(48, 170);
+    TensorId mask = seed % 3 == 0 ? kNoTensor : t.input(f32, {queries, keys}, {}, {-5, 5});
+    for (Index i = 0; seed % 3 == 1 && i < queries * keys; ++i) t.set(mask, i, i % keys > i / keys ? -kInfinity : 0);
+    const Attention op{t.one_of({0.0F, 0.3F}), t.one_of({0.0F, 0.0F, 2.0F}), Attention::sequence_first, any_layout(t),
+                       any_layout(t)};
+    const Index depth = t.pick(32, 50);
+    const auto operand = [&](Attention::Layout order, Index length, Index width) {
+      return t.input(f32, permuted({1, 1, length, width}, head_order(order)));
+    };
+    t.add(op, {operand(op.query, queries, depth), operand(op.key, keys, depth), operand(op.value, keys, t.pick(32, 45)),
+               mask});
+    expect_crossed_and_close(t);
+  }
+}
+
+// Neither the sizes of queries against those of keys, nor what a mask hides in their midst, may cost precision.
+TEST(Attention, CrossedProductsOfUnlikeSizes) {
+  constexpr Index kQueries = 256, kKeys = 130, kDepth = 32, kHidden = 100;
+  TestGraph t(1);
+  const TensorId key = t.input(f32, {1, kKeys, 1, kDepth}, {}, {-1e-6, 1e-6}),
+                 value = t.input(f32, {1, kKeys, 1, kDepth});
+  const TensorId mask = t.input(f32, {kKeys});
+  for (Index i = 0; i < kKeys; ++i) t.set(mask, i, i == kHidden ? -kInfinity : 0);
+  for (const TensorId id : {key, value}) t.set(id, kHidden * kDepth, 1e20F);
+  t.add(Attention{}, {t.input(f32, {1, kQueries, 1, kDepth}, {}, {-4e6, 4e6}), key, value, mask});
+  expect_crossed_and_close(t);
 }
 
 TEST(Attention, ReadsNoValueThatTheMaskHidesFromAll) {

@@ -5,6 +5,21 @@
 #include "base/error.h"
 
 namespace slipstream::cpu {
+namespace {
+
+Index stored_weight_bytes(const Graph& graph) {
+  Index bytes = 0;
+  for (const Node& node : graph.nodes) {
+    const bool has_weights =
+        node.is<ops::Conv2D>() || node.is<ops::TransposeConv2D>() || node.is<ops::FullyConnected>();
+    if (const Constant* weights = has_weights ? graph.input(node, 1).constant.get() : nullptr) {
+      bytes += byte_size(weights->stored().type, weights->count());
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
 
 Builder::Builder(Graph simplified, const kernels::Table& table, const CpuOptions& cpu_options,
                  const CompileContext& context)
@@ -14,6 +29,7 @@ Builder::Builder(Graph simplified, const kernels::Table& table, const CpuOptions
       options(cpu_options),
       weights(context.weights),
       threads(context.threads),
+      weight_bytes(stored_weight_bytes(graph)),
       packings_seen_(weights.packings()),
       taken_(graph.nodes.size()),
       has_home_(uses.is_output) {
@@ -69,7 +85,7 @@ Program Builder::finish() && {
   for (NodeId id = 0; id < std::ssize(taken_); ++id) {
     require(taken_[id], "it has no kernel for node ", node(id).origins.empty() ? id : node(id).origins.front());
   }
-  model_pages_.release_between();
+  model_pages_.release_rest();
   std::stable_sort(steps_.begin(), steps_.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
   Program program{std::move(graph), {}, std::move(aliases_)};
   for (auto& [position, step] : steps_) program.steps.push_back(std::move(step));

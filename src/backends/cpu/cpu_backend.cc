@@ -35,19 +35,6 @@ constexpr const cpu::Family* kFamilies[] = {
     &cpu::kMovementFamily,
 };
 
-// Packed weights take about as much room as stored ones.
-Index weight_bytes(const Graph& graph) {
-  Index bytes = 0;
-  for (const Node& node : graph.nodes) {
-    const bool has_weights =
-        node.is<ops::Conv2D>() || node.is<ops::TransposeConv2D>() || node.is<ops::FullyConnected>();
-    if (const Constant* weights = has_weights ? graph.input(node, 1).constant.get() : nullptr) {
-      bytes += byte_size(weights->stored().type, weights->count());
-    }
-  }
-  return bytes;
-}
-
 class CpuBackend : public Backend {
  public:
   explicit CpuBackend(const CpuOptions& options) : options_(options), kernels_(kernels::best_table(options.isa_cap)) {}
@@ -72,8 +59,8 @@ class CpuBackend : public Backend {
     passes::split_enlarged_channels(share, remember);
     passes::fold_doubling(share, remember);
     passes::drop_ignored_channels(share, remember);
-    context.weights.expect(weight_bytes(share));
     cpu::Builder builder(std::move(share), kernels_, options_, context);
+    context.weights.expect(builder.weight_bytes);  // Packed weights take about as much room as stored ones.
     for (const cpu::Family* family : kFamilies) {
       for (NodeId id = 0; id < std::ssize(builder.graph.nodes); ++id) {
         if (!builder.is_taken(id)) family->build(builder, id);

@@ -13,7 +13,8 @@ struct CpuOptions {
   std::optional<Isa> isa_cap = {};
   bool half_weights = false;  // Stores float32 weights as float16.
   Rounding rounding = Rounding::float32;
-  bool fast_math = false;  // Allows float products to run in shorts.
+  bool fast_math = false;                      // Allows float products to run in shorts.
+  bool crosses_products = has_spare_adders();  // See kernels/crossing.h.
 };
 
 // CpuAcc: fused, packed and vectorised kernels on the thread pool.

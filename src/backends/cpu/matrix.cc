@@ -12,19 +12,6 @@ void advance(const T*& per_column, Index columns) {
   if (per_column != nullptr) per_column += columns;
 }
 
-void skip_columns(kernels::GemmCall& call, Index columns) {
-  call.weights += columns * call.column_bytes;
-  call.out.first += columns * size_of(call.epilogue.storage);
-  if (call.initial != nullptr) call.initial = static_cast<const int32_t*>(call.initial) + columns;
-  advance(call.column_sums, columns);
-  advance(call.epilogue.scale, columns);
-  advance(call.epilogue.bias, columns);
-  advance(call.epilogue.residual_weights, columns);
-  advance(call.epilogue.slope, columns);
-  call.epilogue.residual_columns = std::max<Index>(0, call.epilogue.residual_columns - columns);
-  if (call.epilogue.residual_columns > 0) call.residual.first += 4 * columns;
-}
-
 // Whole panels whose weights take up to `budget` bytes, but at least one.
 Index columns_within(Index budget, Index column_bytes, Index panel_columns) {
   return std::max<Index>(1, budget / column_bytes / panel_columns) * panel_columns;
@@ -36,9 +23,11 @@ Index widened_column_bytes(const PackedMatrix& matrix) {
 }
 
 bool gains_by_widening(const kernels::Table& kernels, WeightKind kind, Index rows) {
-  if (kind == WeightKind::f16) return rows >= 96 && kernels.lanes >= 16 && !halves_wide_vectors();
-  return rows >= 48 &&
-         (kind == WeightKind::i8_floats || (kind == WeightKind::i4_blocks && kernels.gemm->unpacking != nullptr));
+  const Index least_rows = converts_on_multipliers() ? 28 : 48;
+  if (kind == WeightKind::i4_blocks) return rows >= least_rows && kernels.gemm->unpacking != nullptr;
+  if (kind != WeightKind::f16) return rows >= least_rows && kind == WeightKind::i8_floats;
+  if (converts_on_multipliers()) return rows >= least_rows;
+  return rows >= 2 * least_rows && kernels.lanes >= 16 && !halves_wide_vectors();
 }
 
 Index widened_columns(const kernels::Table& kernels, const PackedMatrix& matrix) {
@@ -57,6 +46,15 @@ Index block_bytes(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, 
   const bool keeps_rows = call.rows >= kLeastRows && matrix.weight_zero == 0 && matrix.kind == WeightKind::i8_quads &&
                           4 * call.rows * call.segment_count * call.segment_steps <= level2 / 4;
   return keeps_rows ? level2 / 16 : level2 / 2;
+}
+
+// Points the call at the columns' weights. Returns true if it has also been computed, by leaving out zeros.
+bool begin_product(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
+                   std::byte* scratch) {
+  set_weights(call, matrix);
+  if (columns.begin > 0) skip_columns(call, columns.begin);
+  call.columns = columns.size();
+  return matrix.skips_zeros && gemm.skipping->multiply[matrix.kind](call, scratch, halves_wide_vectors());
 }
 
 // Calls `compute` for each block of the columns, with the next block's weights as what is upcoming.
@@ -103,7 +101,22 @@ void set_weights(kernels::GemmCall& call, const PackedMatrix& matrix) {
   call.weights = matrix.data.get();
   call.column_bytes = matrix.column_bytes;
   call.weight_zero = matrix.weight_zero;
+  call.keeps_order = matrix.skips_zeros;
   call.extremes = matrix.extremes.data();
+}
+
+void skip_columns(kernels::GemmCall& call, Index columns) {
+  call.weights += columns * call.column_bytes;
+  call.out.first += columns * size_of(call.epilogue.storage);
+  if (call.initial != nullptr) call.initial = static_cast<const int32_t*>(call.initial) + columns;
+  advance(call.column_sums, columns);
+  advance(call.column_scales, columns);
+  advance(call.epilogue.scale, columns);
+  advance(call.epilogue.bias, columns);
+  advance(call.epilogue.residual_weights, columns);
+  advance(call.epilogue.slope, columns);
+  call.epilogue.residual_columns = std::max<Index>(0, call.epilogue.residual_columns - columns);
+  if (call.epilogue.residual_columns > 0) call.residual.first += 4 * columns;
 }
 
 std::vector<int32_t> first_sums(std::span<const double> bias, Index columns, WeightKind kind, int32_t input_zero,
@@ -136,11 +149,7 @@ void fold_image_scale(const kernels::ConvertKernels& convert, kernels::RowScale 
 
 void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
               std::byte* scratch, const kernels::TileKernels* tiles) {
-  set_weights(call, matrix);
-  if (columns.begin > 0) skip_columns(call, columns.begin);
-  call.columns = columns.size();
-  if (matrix.skips_zeros && gemm.skipping->multiply[matrix.kind](call, scratch, halves_wide_vectors())) return;
-
+  if (begin_product(gemm, matrix, call, columns, scratch)) return;
   const Index budget = block_bytes(gemm, matrix, call, tiles != nullptr);
   const bool is_large = call.rows > 6 && columns.size() * matrix.column_bytes > budget;
   const Index block = is_large ? columns_within(budget, matrix.column_bytes, gemm.panel_columns) : columns.size();
@@ -158,8 +167,7 @@ Index widening_scratch_bytes(const kernels::Table& kernels, const PackedMatrix& 
 
 void multiply_widened(const kernels::Table& kernels, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
                       std::byte* scratch) {
-  set_weights(call, matrix);
-  skip_columns(call, columns.begin);
+  if (begin_product(*kernels.gemm, matrix, call, columns, scratch)) return;
   for_each_block(matrix, call, columns, widened_columns(kernels, matrix), [&] {
     kernels::GemmCall widened = call;
     widened.weights = scratch;

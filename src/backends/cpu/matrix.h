@@ -53,6 +53,7 @@ struct MatrixSource {
   bool dequantizes = false;
   bool meets_zeros = false;                 // So many of its float activations are zero that leaving them out may pay.
   const kernels::Table* kernels = nullptr;  // That will read it, if they are not the builder's.
+  bool may_cross = false;                   // See crossed_matrix.h.
 };
 
 struct PackedMatrix {
@@ -67,7 +68,9 @@ struct PackedMatrix {
   std::vector<float> float_sums = {};
   std::vector<int8_t> extremes = {};  // As in GemmCall.
   std::vector<float> steps = {};      // Of each column, if float weights were rounded to i16_pairs.
+  std::vector<float> balance = {};    // If it is crossed: its factors, column scales and column crosses.
 
+  bool is_crossed() const { return !balance.empty(); }
   Index bytes() const { return columns * column_bytes; }
   kernels::Upcoming memory_of(Range some) const {
     return {data.get() + some.begin * column_bytes, data.get() + some.end * column_bytes};
@@ -78,6 +81,7 @@ struct PackedMatrix {
 std::shared_ptr<const PackedMatrix> pack_matrix(const Builder& builder, const MatrixSource& source, WeightKind kind);
 
 void set_weights(kernels::GemmCall& call, const PackedMatrix& matrix);
+void skip_columns(kernels::GemmCall& call, Index columns);
 
 // GemmCall::initial for a bias in the sums' units, which may be empty, and activations with this zero point. `sums`
 // are those of each column's weights.
@@ -97,10 +101,10 @@ constexpr Index folded_scale_bytes(Index columns) { return 8 * (columns + kernel
 void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
               std::byte* scratch = nullptr, const kernels::TileKernels* tiles = nullptr);
 
-// Widening nibbles, bytes to floats, or halves at 512 bits, takes turns from the multipliers. For many rows it pays to
-// widen a block of columns once, into scratch. Returns the bytes that this takes, or 0 if it does not pay.
+// Widening nibbles, bytes to floats, or on most cores halves, takes turns from the multipliers. For many rows it pays
+// to widen a block of columns once, into scratch. Returns the bytes that this takes, or 0 if it does not pay.
 Index widening_scratch_bytes(const kernels::Table& kernels, const PackedMatrix& matrix, Index rows);
-// As `multiply`, with the same sums.
+// As `multiply`, with the same sums. The scratch must also do for skipping zeros.
 void multiply_widened(const kernels::Table& kernels, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
                       std::byte* scratch);
 

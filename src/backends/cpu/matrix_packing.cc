@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/cpu/crossed_matrix.h"
 #include "backends/cpu/format.h"
 #include "backends/cpu/matrix.h"
 #include "base/error.h"
@@ -280,6 +281,7 @@ PackedMatrix pack(const Builder& builder, const kernels::Table& table, const Mat
           (column_bytes == 2 * steps ? interleave<2> : interleave<4>)(columns.data(), column_step, width, steps, panel);
     }
   }
+  if (source.may_cross) balance(*gemm.crossing, matrix);
   return matrix;
 }
 
@@ -290,7 +292,7 @@ std::shared_ptr<const PackedMatrix> pack_matrix(const Builder& builder, const Ma
   const std::string layout =
       text("matrix ", name_of(kind), ' ', table.isa, ' ', source.tensor.type, ' ', source.columns, 'x', source.depth,
            ' ', fingerprint(source.tensor.quantization), source.dequantizes ? " real " : " ",
-           source.meets_zeros ? "finite? " : "", source.layout);
+           source.meets_zeros ? "finite? " : "", source.may_cross ? "crossed? " : "", source.layout);
   return builder.weights.get<PackedMatrix>(source.tensor.constant, layout,
                                            [&] { return pack(builder, table, source, kind); });
 }

@@ -4,6 +4,7 @@
 #include "kernels/attention.h"
 
 #include "kernels/isa/attention_scores.h"
+#include "kernels/isa/crossed_panels.h"
 #include "kernels/movement.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
@@ -18,6 +19,7 @@ constexpr int kPanelVectors = kLanes == 16 ? 4 : 2;
 constexpr Index kPanel = kPanelVectors * kLanes;
 constexpr int kTileRows = kLanes == 4 ? kRegisters / 4 : 6;
 constexpr Index kMostKeys = 288 / kPanelVectors;  // Their scores take part of the first-level cache.
+constexpr bool kCanCross = kPanel == kCrossedPanel;
 constexpr Index kFloat = sizeof(float);
 
 // y[row] = the sum over i of a[row x row_stride + i x step] x panel[i], plus y[row] x `keep` if that is given.
@@ -110,23 +112,26 @@ bool has_equal_rows(const float* x, Index rows, Index columns, Index stride) {
   return true;
 }
 
-// `mask` points at the panel's first query and the block's first key.
-void add_mask(const AttentionHead& head, const float* mask, Index queries, Index keys, float* scores, float* spare) {
+// `mask` points at the panel's first query and the block's first key. Returns false if it was all zeros.
+bool add_mask(const AttentionHead& head, const float* mask, Index queries, Index keys, float* scores, float* spare) {
   const Index mask_keys = head.mask_key_stride == 0 ? 1 : keys;
   // A causal mask differs between queries only near its diagonal.
   if (head.mask_query_stride == 0 || has_equal_rows(mask, queries, mask_keys, head.mask_query_stride)) {
+    bool adds = false;
     for (Index key = 0; key < keys; ++key, scores += kPanel, mask += head.mask_key_stride) {
       const float offset = *mask;
       if (offset == 0) continue;
+      adds = true;
       SLIPSTREAM_UNROLL for (int i = 0; i < kPanel; i += kLanes) store(scores + i, load(scores + i) + offset);
     }
-    return;
+    return adds;
   }
   if (queries < kPanel) set(spare, mask_keys * kPanel, 0);
   transpose(mask, queries, mask_keys, head.mask_query_stride, spare, kPanel);
   for (Index key = 0; key < keys; ++key, scores += kPanel, spare += kPanel * head.mask_key_stride) {
     SLIPSTREAM_UNROLL for (int i = 0; i < kPanel; i += kLanes) store(scores + i, load(scores + i) + load(spare + i));
   }
+  return true;
 }
 
 template <int kKeys>
@@ -178,29 +183,89 @@ struct Panel {
         largest(sums + head.value.depth * kPanel),
         total(largest + kPanel),
         visible(total + kPanel),
+        staged(total + 2 * kPanel),
         first(number * kPanel),
         count(least(kPanel, head.queries - first)),
         vectors(ceil_div(count, kLanes)) {}
 
-  static Index floats(const AttentionHead& head) { return (head.key.depth + head.value.depth + 3) * kPanel; }
+  static Index floats(const AttentionHead& head) {
+    return (head.key.depth + head.value.depth + 3 + (head.may_cross ? head.key.depth + 2 : 0)) * kPanel;
+  }
 
   float *queries, *sums, *largest, *total;
   void* visible;  // Its Keys.
+  float* staged;  // The queries for crossed products.
   Index first, count, vectors;
 };
 
+// A block of keys or of values in the forms that products read, each made when it is first wanted.
+class Operand {
+ public:
+  // The results of its product are either its keys or its depths.
+  static Index floats(const AttentionHead& head, Index depth, bool has_key_results) {
+    const Index staged = has_key_results ? kMostKeys * staged_row_bytes(depth) : depth * staged_row_bytes(kMostKeys);
+    return round_up(kMostKeys * depth, kLanes) + (head.may_cross ? staged / kFloat : 0);
+  }
+
+  Operand(const AttentionMatrix& matrix, bool has_key_results, Keys block, float* memory)
+      : matrix_(matrix), has_key_results_(has_key_results), block_(block), memory_(memory) {}
+
+  // Of some of the block's keys.
+  void multiply(Keys keys, const float* panel, Index vectors, const F32* keep, float* y) {
+    if (dense_.first == nullptr) dense_ = dense_block(matrix_, block_, memory_);
+    (has_result_rows() ? multiply_rows_of : multiply_columns_of)(
+        at_key(dense_, keys.begin - block_.begin), dense_.stride, has_key_results_ ? keys.count() : dense_.depth,
+        has_key_results_ ? dense_.depth : keys.count(), panel, vectors, keep, y);
+  }
+
+  // These two take the whole block.
+  void cross_scores(const float* queries, float* scores) {
+    if constexpr (kCanCross) multiply_staged_panel(staged(), block_.count(), matrix_.depth, queries, scores);
+  }
+  void cross_values(const float* weights, const F32* keep, float* sums) {
+    if constexpr (kCanCross) multiply_weight_panel(staged(), matrix_.depth, block_.count(), weights, keep, sums);
+  }
+
+ private:
+  const float* staged() {
+    float* const to = memory_ + round_up(kMostKeys * matrix_.depth, kLanes);
+    if (is_staged_) return to;
+    Rows rows = rows_of(matrix_, block_);
+    if (!has_result_rows()) {
+      const Index stride = staged_row_bytes(rows.count) / kFloat;
+      transpose(rows.first, rows.count, rows.length, rows.stride, to, stride);
+      rows = {to, rows.length, rows.count, stride};
+    }
+    if constexpr (kCanCross) stage_for_panels(rows, to);
+    is_staged_ = true;
+    return to;
+  }
+
+  bool has_result_rows() const { return has_key_results_ != matrix_.is_transposed; }
+
+  const AttentionMatrix& matrix_;
+  bool has_key_results_;
+  Keys block_;
+  float* memory_;
+  AttentionMatrix dense_ = {};
+  bool is_staged_ = false;
+};
+
 Index scratch_for_many(const AttentionHead& head) {
-  return kMostKeys * (2 * kPanel + head.key.depth + head.value.depth) +
-         ceil_div(head.queries, kPanel) * Panel::floats(head);
+  return 2 * kMostKeys * kPanel + Operand::floats(head, head.key.depth, true) +
+         Operand::floats(head, head.value.depth, false) + ceil_div(head.queries, kPanel) * Panel::floats(head);
 }
 
 void attend_many(const AttentionHead& head, float* scratch) {
   float* const scores = scratch;
   float* const spare = scores + kMostKeys * kPanel;
   float* const key_copy = spare + kMostKeys * kPanel;
-  float* const value_copy = key_copy + kMostKeys * head.key.depth;
-  float* const all_panels = value_copy + kMostKeys * head.value.depth;
+  float* const value_copy = key_copy + Operand::floats(head, head.key.depth, true);
+  float* const all_panels = value_copy + Operand::floats(head, head.value.depth, false);
   const Index panels = ceil_div(head.queries, kPanel);
+  const auto may_cross = [&](const Panel& panel) {
+    return kCanCross && head.may_cross && panel.vectors == kPanelVectors;
+  };
 
   if (head.queries < kPanel) set(scores, least(kMostKeys, head.keys) * kPanel, 0);  // Masks pass over whole rows.
   Keys wanted = {head.keys, 0};
@@ -215,6 +280,9 @@ void attend_many(const AttentionHead& head, float* scratch) {
     for (Index i = 0; i < head.key.depth * kPanel; i += kLanes) {
       store(panel.queries + i, load(panel.queries + i) * head.scale);
     }
+    if constexpr (kCanCross) {
+      if (may_cross(panel)) stage_panel(panel.queries, head.key.depth, panel.staged);
+    }
     set(panel.largest, kPanel, -__FLT_MAX__);  // Finite, so that a block that is all masked gives no NaN.
     set(panel.total, kPanel, 0);
   }
@@ -224,28 +292,30 @@ void attend_many(const AttentionHead& head, float* scratch) {
   for (Index first = wanted.begin / length * length; first < wanted.end; first += length) {
     const Keys block = overlap(wanted, {first, first + length});
     const Keys next = overlap(wanted, {first + length, first + 2 * length});
-    const AttentionMatrix key = dense_block(head.key, block, key_copy);
-    const AttentionMatrix value = dense_block(head.value, block, value_copy);
+    Operand key(head.key, true, block, key_copy), value(head.value, false, block, value_copy);
     for (Index number = 0; number < panels; ++number) {
       const Panel panel(head, all_panels, number);
       const Keys visible = load_raw<Keys>(panel.visible), keys = overlap(block, visible);
-      const Index count = keys.count(), skipped = keys.begin - block.begin;
+      const Index count = keys.count();
       if (count <= 0) continue;
       prefetch_part(head.key, next, number, panels);
-      (key.is_transposed ? multiply_columns_of : multiply_rows_of)(at_key(key, skipped), key.stride, count, key.depth,
-                                                                   panel.queries, panel.vectors, nullptr, scores);
+      const bool crosses = may_cross(panel) && count == least(length, head.keys - first);
+      crosses ? key.cross_scores(panel.staged, scores)
+              : key.multiply(keys, panel.queries, panel.vectors, nullptr, scores);
       if (head.logit_cap > 0) cap_logits(scores, count * kPanel, head.logit_cap);
+      bool is_masked = false;
       if (head.mask != nullptr) {
         const float* mask = head.mask + panel.first * head.mask_query_stride + keys.begin * head.mask_key_stride;
-        add_mask(head, mask, panel.count, count, scores, spare);
+        is_masked = add_mask(head, mask, panel.count, count, scores, spare);
       }
       F32 keep[kPanelVectors];
       for (Index v = 0; v < panel.vectors; ++v)
         keep[v] = weigh(scores + v * kLanes, count, panel.largest + v * kLanes, panel.total + v * kLanes);
       prefetch_part(head.value, next, number, panels);
-      (value.is_transposed ? multiply_rows_of : multiply_columns_of)(
-          at_key(value, skipped), value.stride, value.depth, count, scores, panel.vectors,
-          keys.begin > visible.begin ? keep : nullptr, panel.sums);
+      const F32* const kept = keys.begin > visible.begin ? keep : nullptr;
+      // A crossed sum errs by all its block's values, and hidden ones could be anything.
+      crosses && !is_masked ? value.cross_values(scores, kept, panel.sums)
+                            : value.multiply(keys, scores, panel.vectors, kept, panel.sums);
     }
   }
 

@@ -1,5 +1,6 @@
 #include "kernels/byte_arithmetic.h"
 
+#include "kernels/simd/math.h"
 #include "kernels/simd/stored.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
@@ -84,6 +85,9 @@ SLIPSTREAM_INLINE void apply(const Stage& stage, Index position, F32 (&values)[4
   const float* operands = stage.operands + position;
   if (stage.kind == Combination::product) {
     SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) values[v] = values[v] * stage.scale * load(operands + v * kLanes);
+  } else if (stage.kind == Combination::prelu) {
+    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) values[v] =
+        prelu(values[v] * stage.scale, load(operands + v * kLanes));
   } else {
     SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) values[v] = values[v] * stage.scale + load(operands + v * kLanes);
   }

@@ -252,6 +252,25 @@ void look_up_all(const uint8_t* from, const uint8_t* table, Index count, uint8_t
   for (; i < count; ++i) to[i] = table[from[i]];
 }
 
+#ifdef SLIPSTREAM_VECTORS_AVX512BW
+// A permutation of bytes reads half the table.
+[[gnu::target("avx512vbmi")]] void look_up_with_vbmi(const uint8_t* from, const uint8_t* table, Index count,
+                                                     uint8_t* to) {
+  __m512i quarters[4];
+  SLIPSTREAM_UNROLL for (int i = 0; i < 4; ++i) quarters[i] = load_raw<__m512i>(table + i * kVectorBytes);
+  for (Index i = 0; i < count; i += kVectorBytes) {
+    const Index rest = count - i;
+    const auto x = as<__m512i>(rest >= kVectorBytes ? load_raw<U8>(from + i) : load_bytes(from + i, rest));
+    const auto entries =
+        as<U8>(_mm512_mask_blend_epi8(_mm512_movepi8_mask(x), _mm512_permutex2var_epi8(quarters[0], x, quarters[1]),
+                                      _mm512_permutex2var_epi8(quarters[2], x, quarters[3])));
+    rest >= kVectorBytes ? store_raw(to + i, entries) : store_bytes(to + i, entries, rest);
+  }
+}
+#else
+constexpr LookUp look_up_with_vbmi = nullptr;
+#endif
+
 template <class T>
 void truncate_to(const float* from, Index count, T* to) {
   constexpr int kDigits = 8 * sizeof(T) - (std::is_signed_v<T> ? 1 : 0);
@@ -316,6 +335,7 @@ extern const ConvertKernels convert_kernels = {
     .narrow = narrow,
     .multiply_ints = multiply_ints,
     .look_up = look_up_all,
+    .look_up_with_vbmi = look_up_with_vbmi,
     .bounds_of = bounds_of,
 };
 

@@ -2,12 +2,13 @@
 #include "kernels/isa/gemm_nibbles.h"
 
 namespace slipstream::kernels::SLIPSTREAM_BASE_ISA {
-// In gemm_float.cc and gemm_skipping.cc.
+// In gemm_float.cc, gemm_skipping.cc and gemm_crossed.cc.
 void multiply_floats(const GemmCall& call);
 void multiply_halves(const GemmCall& call);
 void multiply_byte_floats(const GemmCall& call);
 void multiply_float_groups(const GemmCall& call);
 extern const SkippingKernels skipping_kernels;
+extern const CrossingKernels crossing_kernels;
 }  // namespace slipstream::kernels::SLIPSTREAM_BASE_ISA
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
@@ -20,6 +21,8 @@ void multiply_u8_guarded(const GemmCall& call);
 Index spin_guarded(Index rounds);
 // In gemm_lines.cc, for byte dot products of 16 lanes. Does nothing if the product does not suit it.
 bool multiply_narrow_lines(const GemmCall& call);
+// In gemm_crossed_shorts.cc, for the same.
+extern const ShortCrossingKernels short_crossing_kernels;
 
 namespace {
 
@@ -94,6 +97,8 @@ extern constexpr GemmKernels gemm_kernels = {
     .spin = spin<>,
     .skipping = &base::skipping_kernels,
     .unpacking = &kUnpackingKernels,
+    .crossing = kLanes == 16 ? &base::crossing_kernels : nullptr,
+    .short_crossing = kLanes == 16 && kHasByteDot ? &short_crossing_kernels : nullptr,
     .multiply_float_groups = base::multiply_float_groups,
 #ifdef SLIPSTREAM_HAS_BYTE_GROUPS
     .multiply_byte_groups = multiply_groups<ByteGroups>,

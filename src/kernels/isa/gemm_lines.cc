@@ -61,6 +61,9 @@ template <int kRows, int kVectors, Form kForm>
       if (slides(call)) {
         fetcher.fetch_at_once();
         sum_sliding(sums, call, rows);
+      } else if constexpr (kVectors == 1 && kRows <= 2 * kTileRows) {
+        gains_by_pairing<QuadWeights>(call) ? Paired<QuadWeights>::sum(sums, call, rows, 0, fetcher)
+                                            : sum_tile<QuadWeights>(sums, call, rows, 0, fetcher);
       } else {
         sum_tile<QuadWeights>(sums, call, rows, 0, fetcher);
       }
@@ -91,7 +94,10 @@ SLIPSTREAM_INLINE bool multiply_if_long(const GemmCall& call) {
   const Index last = rest == 0 ? first : (rest - 1) % call.width + 1, shortest = least(first, last);
   const Index typical = least(call.rows, call.width);
   const auto waste = [&](Index tile) { return round_up(typical, tile) - typical; };
-  if (shortest >= kTall && 16 * waste(kTall) <= 16 * waste(kShort) + typical) {
+  // Only the shorter one has registers for pairs of steps.
+  const bool pairs =
+      kVectors == 1 && !slides(call) && gains_by_pairing<QuadWeights>(call) && 8 * waste(kShort) <= typical;
+  if (!pairs && shortest >= kTall && 16 * waste(kTall) <= 16 * waste(kShort) + typical) {
     multiply_lines_in_form<kTall, kVectors>(call);
   } else if (shortest >= kShort && 4 * waste(kShort) <= typical) {
     multiply_lines_in_form<kShort, kVectors>(call);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/isa/gemm_tile.h"
+#include "kernels/isa/paired_steps.h"
 #include "kernels/isa/row_sums.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
@@ -26,6 +27,7 @@ template <class Weights, int kRows, int kVectors>
 // Few sums do not keep the multipliers busy, so a narrow tile is made twice as tall.
 template <class Weights, int kVectors>
 consteval bool has_tall_tile() {
+  if (kSumsItself<Weights>) return kIsPaired<Weights>;
 #ifdef SLIPSTREAM_VECTORS_AVX512BW
   if (std::is_same_v<Weights, QuadWeights> || std::is_base_of_v<FloatWeights, Weights> ||
       std::is_same_v<Weights, PairWeights<int16_t>>) {
@@ -42,7 +44,7 @@ template <class Weights, int kRows, int kVectors, Form kForm = kAnyForm>
   Fetcher fetcher(call);
   if constexpr (has_tall_tile<Weights, kVectors>()) {
     for (; tiles > 1; tiles -= 2) {
-      multiply_tile<Weights, 2 * kRows, kVectors>(call, rows, begin, end, fetcher);
+      multiply_tile<Weights, 2 * kRows, kVectors, kForm>(call, rows, begin, end, fetcher);
       rows.skip(2 * kRows);
       rows.notes += 2 * kRows;
     }
@@ -57,15 +59,6 @@ template <class Weights, int kRows, int kVectors, Form kForm = kAnyForm>
   }
 }
 
-template <class Weights, int kRows, int kVectors = kPanelVectors - 1>
-SLIPSTREAM_INLINE void multiply_last_panel(const GemmCall& call, const auto& rows, Index tiles, Index column) {
-  if (call.columns - column > (kVectors - 1) * kLanes) {
-    multiply_tiles<Weights, kRows, kVectors>(call, rows, tiles, column, call.columns);
-  } else if constexpr (kVectors > 1) {
-    multiply_last_panel<Weights, kRows, kVectors - 1>(call, rows, tiles, column);
-  }
-}
-
 #if defined(SLIPSTREAM_ISA_PORTABLE) || defined(SLIPSTREAM_ISA_EMULATED512)
 constexpr bool kCompilesForms = false;  // Their products are slow enough to hide the epilogue, and slow to compile.
 #else
@@ -77,7 +70,8 @@ constexpr bool kCompilesForms = true;
 template <class Weights>
 constexpr auto common_forms() {
   if constexpr (!kCompilesForms || std::is_base_of_v<NibbleWeights, Weights> ||
-                std::is_base_of_v<ByteFloatWeights, Weights>) {
+                std::is_base_of_v<ByteFloatWeights, Weights> ||
+                (kSumsItself<Weights> && std::is_base_of_v<HalfWeights, Weights>)) {
     return Forms<>{};
   } else if constexpr (std::is_base_of_v<FloatWeights, Weights>) {
     return Forms<kRawSums, kToFloats, kToFloats | kRaises, kToFloats | kClamps, kToFloats | kSlopes,
@@ -102,19 +96,48 @@ constexpr auto common_forms() {
   }
 }
 
-// Takes the whole panels that all have the same epilogue, if that is a common one. Returns the column after them.
-template <class Weights, Form... kForms>
-SLIPSTREAM_INLINE Index multiply_in_common_form(Forms<kForms...>, const GemmCall& call, const SpacedRows& rows,
-                                                [[maybe_unused]] Index tiles) {
+// For whole vectors of columns that all have the same epilogue. Does nothing unless that is a common one.
+template <class Weights, int kVectors, Form... kForms>
+SLIPSTREAM_INLINE bool multiply_in_form(Forms<kForms...>, const GemmCall& call, const SpacedRows& rows,
+                                        [[maybe_unused]] Index tiles, [[maybe_unused]] Index begin, Index end) {
+  [[maybe_unused]] const Form form = form_of(call.epilogue, end) | (call.row_scales != nullptr ? kScalesRows : 0);
+  return ((serves(kForms, form) &&
+           (multiply_tiles<Weights, kTileRows, kVectors, kForms>(call, rows, tiles, begin, end), true)) ||
+          ...);
+}
+
+// Takes the first whole panels, if they have a common epilogue. Returns the column after them.
+template <class Weights>
+SLIPSTREAM_INLINE Index multiply_panels_in_form(const GemmCall& call, const SpacedRows& rows, Index tiles) {
   const Index residuals = call.epilogue.residual_columns;
   const Index end = (residuals > 0 ? least(residuals, call.columns) : call.columns) / kPanelColumns * kPanelColumns;
-  if (end == 0) return 0;
-  [[maybe_unused]] const Form form = form_of(call.epilogue, end) | (call.row_scales != nullptr ? kScalesRows : 0);
-  const bool is_common =
-      ((serves(kForms, form) &&
-        (multiply_tiles<Weights, kTileRows, kPanelVectors, kForms>(call, rows, tiles, 0, end), true)) ||
-       ...);
-  return is_common ? end : 0;
+  return end > 0 && multiply_in_form<Weights, kPanelVectors>(common_forms<Weights>(), call, rows, tiles, 0, end) ? end
+                                                                                                                 : 0;
+}
+
+template <class Weights, int kRows, int kVectors>
+SLIPSTREAM_INLINE void multiply_narrow_panel(const GemmCall& call, const auto& rows, Index tiles, Index column) {
+  // Tiles of two or three vectors gain only a hundredth by forms.
+  if constexpr (std::is_same_v<Weights, Paired<FloatWeights>> && std::is_same_v<decltype(rows), const SpacedRows&>) {
+    if (call.columns % kLanes == 0 &&
+        multiply_in_form<Weights, kVectors>(common_forms<Weights>(), call, rows, tiles, column, call.columns)) {
+      return;
+    }
+  }
+  multiply_tiles<Weights, kRows, kVectors>(call, rows, tiles, column, call.columns);
+}
+
+template <class Weights, int kRows, int kVectors = kPanelVectors - 1>
+SLIPSTREAM_INLINE void multiply_last_panel(const GemmCall& call, const auto& rows, Index tiles, Index column) {
+  if (call.columns - column > (kVectors - 1) * kLanes) {
+    if constexpr (kVectors == 1 && kCanPair<Weights>) {
+      if (gains_by_pairing<Weights>(call))
+        return multiply_narrow_panel<Paired<Weights>, kRows, 1>(call, rows, tiles, column);
+    }
+    multiply_narrow_panel<Weights, kRows, kVectors>(call, rows, tiles, column);
+  } else if constexpr (kVectors > 1) {
+    multiply_last_panel<Weights, kRows, kVectors - 1>(call, rows, tiles, column);
+  }
 }
 
 template <class Weights, int kRows>
@@ -135,7 +158,7 @@ SLIPSTREAM_INLINE void multiply_rows(const GemmCall& call, const auto& rows, Ind
   }
   const Index whole_panels_end = round_up(call.columns, kLanes) / kPanelColumns * kPanelColumns;
   if constexpr (std::is_same_v<decltype(rows), const SpacedRows&>) {
-    column = multiply_in_common_form<Weights>(common_forms<Weights>(), call, rows, tiles);
+    column = multiply_panels_in_form<Weights>(call, rows, tiles);
   }
   if (column < whole_panels_end) {
     multiply_tiles<Weights, kRows, kPanelVectors>(call, rows, tiles, column, least(whole_panels_end, call.columns));

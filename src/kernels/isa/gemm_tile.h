@@ -242,6 +242,12 @@ constexpr bool kIsGuarded = requires {
   Weights::kMostNotes;
 };
 
+// Crossed and paired weights have loops of their own, for tiles of up to one panel.
+template <class Weights>
+constexpr bool kSumsItself = requires {
+  Weights::kSumsItself;
+};
+
 // The rows of one tile, with what their activations need. `activations`, `out` and `residual` are indexed by row.
 // Where activations are bytes, `notes` start with what `weight_zero` takes from each sum of each row.
 struct ListedRows : TileRows {
@@ -343,7 +349,7 @@ SLIPSTREAM_INLINE void finish_sums(typename Weights::Sum (&sums)[kRows][kVectors
   }
   if constexpr (kForm != kAnyForm) return finish<kForm>(tile, call.epilogue, rows, column);
   constexpr bool kListed = std::is_same_v<Rows, ListedRows>;
-  if constexpr (!kListed || kRows == 1 || std::is_same_v<Weights, QuadWeights>) {
+  if constexpr (!kListed || kRows == 1 || std::is_base_of_v<QuadWeights, Weights>) {
     if (column + kVectors * kLanes <= end) return finish(tile, call.epilogue, rows, column);
   }
   F32 spilled[kRows][kVectors];
@@ -375,7 +381,11 @@ SLIPSTREAM_INLINE void multiply_tile(const GemmCall& call, const Rows& rows, Ind
   typename Weights::Sum sums[kRows][kVectors];
   if constexpr ((kForm & kAddsFirst) != 0 && kVectors == kPanelVectors && std::is_same_v<Rows, SpacedRows>)
     fetch_residual<kRows, kVectors>(call, rows, column);
-  sum_tile<Weights>(sums, call, rows, column, fetcher);
+  if constexpr (kSumsItself<Weights>) {
+    Weights::sum(sums, call, rows, column, fetcher);
+  } else {
+    sum_tile<Weights>(sums, call, rows, column, fetcher);
+  }
   finish_sums<Weights, kForm>(sums, call, rows, column, end);
 }
 

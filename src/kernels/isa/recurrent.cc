@@ -159,8 +159,33 @@ void integer_projection(const IntegerProjection& projection, const int32_t* sums
   });
 }
 
+void rescale_to_shorts(Multiplier multiplier, const int32_t* sums, Index count, int16_t* y) {
+  for_each_vector(count, [&](Index i, auto... rest) {
+    store_ints(y + i, fixed::saturate(fixed::rescale(load_ints(sums + i, rest...), multiplier)), rest...);
+  });
+}
+
+// The products' high and low halves are added apart, where a long run of them cannot overflow.
+void dot_shorts(const int16_t* a, const int16_t* b, const int32_t* biases, Index rows, Index length, int32_t* y) {
+  constexpr Index kRun = 1 << 15;
+  for (Index row = 0; row < rows; ++row) {
+    int64_t sum = biases[row];
+    for (Index first = row * length, end = first + length; first < end; first += kRun) {
+      I32 high = {}, low = {};
+      for_each_vector(least(kRun, end - first), [&](Index i, auto... rest) {
+        const I32 products = load_ints(a + first + i, rest...) * load_ints(b + first + i, rest...);
+        high += products >> 16;
+        low += products & UINT16_MAX;
+      });
+      sum += int64_t{sum_lanes(high)} * 65536 + sum_lanes(low);
+    }
+    y[row] = static_cast<int32_t>(least<int64_t>(greatest<int64_t>(sum, INT32_MIN), INT32_MAX));
+  }
+}
+
 }  // namespace
 
-extern const RecurrentKernels recurrent_kernels = {float_lstm, integer_lstm, integer_projection, rnn};
+extern const RecurrentKernels recurrent_kernels = {float_lstm, integer_lstm,      integer_projection,
+                                                   rnn,        rescale_to_shorts, dot_shorts};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

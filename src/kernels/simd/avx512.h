@@ -30,7 +30,16 @@ SLIPSTREAM_INLINE I32 round_to_int(F32 x) { return as<I32>(_mm512_cvtps_epi32(x)
 SLIPSTREAM_INLINE F32 above_floor(F32 x) { return _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC); }
 SLIPSTREAM_INLINE F32 times_two_to_floor(F32 x, F32 power) { return _mm512_scalef_ps(x, power); }
 
+#define SLIPSTREAM_HAS_FLOAT_TABLES
+// By the low five bits of each number.
+SLIPSTREAM_INLINE F32 pick_of_32(const float* table, I32 numbers) {
+  return _mm512_permutex2var_ps(load_raw<F32>(table), as<__m512i>(numbers), load_raw<F32>(table + kLanes));
+}
+
 SLIPSTREAM_INLINE F32 load_halves(const Half* from) { return _mm512_cvtph_ps(load_raw<__m256i>(from)); }
+SLIPSTREAM_INLINE void store_halves(Half* to, F32 x) {
+  store_raw(to, _mm512_maskz_cvtps_ph(0xFFFF, x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC));
+}
 
 template <class T>
 SLIPSTREAM_INLINE I32 widen(__m256i packed) {

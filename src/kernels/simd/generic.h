@@ -34,8 +34,20 @@ inline I32 round_to_int(F32 x) {
   });
 }
 
+#ifdef SLIPSTREAM_VECTORS_EMULATED512
+#define SLIPSTREAM_HAS_FLOAT_TABLES
+// By the low five bits of each number.
+inline F32 pick_of_32(const float* table, I32 numbers) {
+  return each_lane<F32>([&](int i) { return table[numbers[i] & 31]; });
+}
+#endif
+
 inline F32 load_halves(const Half* from) {
   return each_lane<F32>([&](int i) { return slipstream::to_float(from[i]); });
+}
+// Only for 16 lanes.
+inline void store_halves(Half* to, F32 x) {
+  for (int i = 0; i < kLanes; ++i) to[i] = to_half(x[i]);
 }
 // kLanes of int8, uint8 or int16.
 template <class T>

@@ -3,6 +3,10 @@
 
 #include "kernels/simd/vector.h"
 
+#ifdef SLIPSTREAM_HAS_FLOAT_TABLES
+#include "kernels/simd/float_tables.h"
+#endif
+
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
 // The coefficients run from the constant term up.
@@ -107,13 +111,19 @@ SLIPSTREAM_INLINE F32 expm1_within_range(F32 x) {
 
 // 1 + e^-x. Working in powers of two saves steps, and costs accuracy only where the result is huge.
 SLIPSTREAM_INLINE F32 logistic_divisor(F32 x) {
-  constexpr float kMagic = 0x1.8p23F + 126, kMinusLog2E = -1.44269504F, kLn2 = 0.693147181F, kLn2Squared = kLn2 * kLn2;
+  constexpr float kMinusLog2E = -1.44269504F;
   const F32 near = clamp(x, splat(-89.0F), splat(87.0F));
+#ifdef SLIPSTREAM_HAS_FLOAT_TABLES
+  const auto [power, twice_rest] = half_power_of_two(near, kMinusLog2E);
+  return fma(twice_rest, power, splat(1.0F));
+#else
+  constexpr float kMagic = 0x1.8p23F + 126, kLn2 = 0.693147181F, kLn2Squared = kLn2 * kLn2;
   const F32 shifted = fma(near, splat(kMinusLog2E), splat(kMagic));
   const F32 rest = fma(near, splat(kMinusLog2E), kMagic - shifted);
   const F32 twice = polynomial(rest, 2, 2 * kLn2, 2 * kExp2 * kLn2Squared, 2 * kExp3 * kLn2Squared * kLn2,
                                2 * kExp4 * kLn2Squared * kLn2Squared, 2 * kExp5 * kLn2Squared * kLn2Squared * kLn2);
   return fma(twice, as<F32>(as<U32>(shifted) << 23), splat(1.0F));
+#endif
 }
 
 // Relative error under 5e-7 from -4 up, and under 5e-6 below.
@@ -209,19 +219,24 @@ SLIPSTREAM_INLINE F32 power_within_range(F32 x, F32 y) {
   return abs(whole) <= 125 ? result : splat(__builtin_nanf(""));
 }
 
-// x times the normal distribution function, which is a rational fit within 4e-7.
+// x times the normal distribution function, which is fitted within 4e-7.
 SLIPSTREAM_INLINE F32 gelu(F32 x) {
+#ifdef SLIPSTREAM_HAS_FLOAT_TABLES
+  const F32 tail = normal_tail_by_table(at_most(abs(x), splat(kTailReach)));
+  return x * (as<I32>(x) < 0 ? tail : 1.0F - tail);
+#else
   constexpr float kReach = 5.5F;
   const F32 near = clamp(x, splat(-kReach), splat(kReach)), square = near * near;
   const F32 above =
       near * polynomial(square, 0.398941579F, 0.0581672977F, 0.00614577491F, 4.09681452e-4F, 7.35092402e-6F);
   const F32 below = polynomial(square, 1, 0.312459303F, 0.0425018129F, 0.00325884309F, 1.47145874e-4F, 6.0378311e-7F);
   return x * (x < -kReach ? F32{} : above / below + 0.5F);
+#endif
 }
 
 // (1 + tanh u) / 2 is the logistic function of 2u.
 SLIPSTREAM_INLINE F32 gelu_tanh(F32 x) {
-  return x / (1.0F + exp(x * polynomial(x * x, -1.59576912F, -1.59576912F * 0.044715F)));
+  return x / logistic_divisor(x * polynomial(x * x, 1.59576912F, 1.59576912F * 0.044715F));
 }
 
 SLIPSTREAM_INLINE F32 hard_swish(F32 x) { return x * clamp(fma(x, splat(1.0F / 6), splat(0.5F)), F32{}, splat(1.0F)); }

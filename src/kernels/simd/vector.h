@@ -198,8 +198,9 @@ SLIPSTREAM_INLINE V fold_two(V a, V b) {
 }
 
 // The first four lanes are the sums of the lanes of each vector.
-SLIPSTREAM_INLINE F32 sum_lanes_of_four(const F32* x) {
-  F32 sums = fold_two<2>(fold_two<1>(x[0], x[1]), fold_two<1>(x[2], x[3]));
+template <class V>
+SLIPSTREAM_INLINE V sum_lanes_of_four(const V* x) {
+  V sums = fold_two<2>(fold_two<1>(x[0], x[1]), fold_two<1>(x[2], x[3]));
   if constexpr (kLanes > 8) sums += shuffle<SwapLanes<8 % kLanes>>(sums, sums);
   if constexpr (kLanes > 4) sums += shuffle<SwapLanes<4 % kLanes>>(sums, sums);
   return sums;

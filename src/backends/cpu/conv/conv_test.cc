@@ -234,7 +234,7 @@ TEST(Convolution, FullyConnected) {
   });
 }
 
-// At 512 bits they are widened, a block of columns at a time.
+// Most cores widen them, a block of columns at a time.
 TEST(Convolution, HalvesThatManyRowsShare) {
   for (unsigned seed = 0; seed < 3; seed += case_stride()) {
     SCOPED_TRACE(seed);
@@ -244,6 +244,30 @@ TEST(Convolution, HalvesThatManyRowsShare) {
     if (seed != 1) net.add(ops::Binary{ops::Binary::add}, {y, net.image({rows, columns})});
     const std::string kernels = expect_matches_reference(net, net.tolerance());
     EXPECT_TRUE(mentions(kernels, "gemm f")) << kernels;
+  }
+}
+
+// At 512 bits that vector's steps are taken in pairs, in tiles of every height.
+TEST(Convolution, LastPanelOfOneVector) {
+  for_each_case(10, [](Net& net) {
+    const Index columns = net.one_of<Index>({16, 16, net.pick(9, 15), 80, net.pick(129, 143)});
+    const Index size = net.one_of<Index>({1, 1, 2}), width = net.one_of<Index>({net.pick(2, 11), net.pick(48, 60)});
+    const TensorId x = net.image({1, net.pick(2, 5), width, net.pick(33, 75)});
+    const TensorId y = net.conv(x, columns, size, size);
+    if (net.types.is_float() && net.pick(0, 1) == 0)
+      net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    EXPECT_TRUE(mentions(expect_matches_reference(net, net.tolerance()), "conv"));
+  });
+}
+
+// Each call chooses between leaving out zeros and widening.
+TEST(Convolution, HalvesAfterARectifierThatMayLeaveFewZeros) {
+  for (const double lowest : {-0.1, -9.0}) {
+    Net net(1, kAllTypes[1]);
+    const TensorId x = net.add(ops::Clamp{0}, {net.input(DType::f32, {1, 10, 10, 310}, {}, {lowest, 1})});
+    net.conv(x, 150, 1);
+    const std::string kernels = expect_matches_reference(net, net.tolerance());
+    EXPECT_TRUE(mentions(kernels, "conv 1x1 f")) << kernels;
   }
 }
 

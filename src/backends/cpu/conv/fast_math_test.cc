@@ -5,7 +5,7 @@
 namespace slipstream::testing {
 namespace {
 
-constexpr CpuOptions kFast = {.fast_math = true};
+const CpuOptions kFast = {.fast_math = true};
 
 // Rounding either side errs by a twelfth of a squared step, and a row is 32700 steps long. This is six deviations.
 double six_deviations(double row_length, double column_length) {

@@ -5,7 +5,7 @@
 #include "backends/cpu/conv/layers.h"
 #include "backends/cpu/conv/products.h"
 #include "backends/cpu/conv/weight_choice.h"
-#include "backends/cpu/matrix.h"
+#include "backends/cpu/crossed_matrix.h"
 #include "base/cpu.h"
 #include "base/error.h"
 
@@ -15,6 +15,8 @@ namespace {
 // Merging pixels lets a NaN or an infinity reach its neighbours, which a small layer gains nothing for. Lanes
 // that stay empty count too.
 constexpr Index kLeastMacsToMerge = 100'000;
+
+constexpr Index kManyWeightBytes = 64 << 20;
 
 // Groups cannot fill their lanes with neighbouring pixels.
 const kernels::Table& table_for(const Builder& builder, const Convolution& conv) {
@@ -58,6 +60,7 @@ class GemmLayer : public Layer {
     name =
         conv.is_matrix ? "gemm" : text(conv.transposed ? "transposed conv " : "conv ", conv.y.size, 'x', conv.x.size);
     name += text(' ', name_of(kind_), passes_.front().tiles != nullptr ? " amx" : "",
+                 passes_.front().matrix->is_crossed() ? " crossed" : "",
                  merged > 1 ? text(" by ", merged, " pixels") : "", finishing_.name);
     macs = conv.macs();
     first_weights = passes_.front().matrix->memory_of({0, passes_.front().matrix->columns});
@@ -117,10 +120,10 @@ class GemmLayer : public Layer {
       pass.is_one_line = call.activations.line_step == x.count * call.activations.step && y.out_step == 1 &&
                          x.count * x.out_step == out.width;
       tables.add(pass.matrix.get());
-      tables.add_arrays(pass.initial, pass.segments, pass.matrix->sums, pass.matrix->extremes);
+      tables.add_arrays(pass.initial, pass.segments, pass.matrix->sums, pass.matrix->extremes, pass.matrix->balance);
     }
     if (out.pixels() == 1 && passes_.size() == 1 && !conv_.transposed && demand.dynamic == Dynamic::no &&
-        !finishing_.has_residual()) {
+        !finishing_.has_residual() && !passes_.front().matrix->is_crossed()) {
       prepare_one_row(passes_.front());
     }
     tables.add(this);
@@ -206,11 +209,20 @@ class GemmLayer : public Layer {
         first_channel, '+', outputs, ' ', inputs, ' ', conv_.strides.output, ' ', conv_.strides.y, ' ', conv_.strides.x,
         ' ', conv_.strides.input, ' ', y.taps, ' ', y.filter_first, ' ', y.filter_per_tap, ' ', x.taps, ' ',
         x.filter_first, ' ', x.filter_per_tap, ' ', x.merged > 1 ? x.filter_per_output : 0, joined ? " joined" : "");
-    Pass pass{product};
-    pass.matrix = pack_matrix(builder,
-                              {builder.graph[conv_.filter], x.merged * outputs, y.taps * row_depth, runs, layout,
-                               runs_dequantized(builder.graph, conv_), meets_zeros, &table_},
-                              kind_);
+    const Index rows = y.count * x.count, columns = x.merged * outputs, steps = y.taps * row_depth / step_depth(kind_);
+    MatrixSource source = {builder.graph[conv_.filter],
+                           columns,
+                           y.taps * row_depth,
+                           runs,
+                           layout,
+                           runs_dequantized(builder.graph, conv_),
+                           meets_zeros,
+                           &table_};
+    // A language model's signatures should share one packing, and its single rows wait for memory either way.
+    const bool is_shared = conv_.is_matrix && builder.weight_bytes >= kManyWeightBytes;
+    source.may_cross = conv_.numerics == Numerics::real && x.merged == 1 &&
+                       gains_by_crossing(builder, source, kind_, is_shared ? INT64_MAX : rows);
+    Pass pass{product, pack_matrix(builder, source, kind_)};
     for (Index i = 0; i < std::ssize(pass.matrix->steps); ++i) finishing_.scale[i] *= pass.matrix->steps[i];
     pass.call.segment_steps = length / step_depth(kind_);
     if (!finishing_.initial.empty() || demand.format.zero != 0) {
@@ -225,16 +237,18 @@ class GemmLayer : public Layer {
              std::max(zeros.left, -across.begin), std::max(zeros.right, across.end - in.width)};
     demand.overreads |= length != used || length > x.taps * inputs;
     weight_bytes += pass.matrix->bytes();
-    const Index rows = y.count * x.count, columns = pass.matrix->columns,
-                steps = y.taps * row_depth / step_depth(kind_);
-    if (pass.matrix->skips_zeros) {
-      pass.kernel_scratch = gemm_.skipping->scratch_bytes(y.taps * (joined ? 1 : x.taps), length);
+    if (pass.matrix->is_crossed()) {
+      pass.kernel_scratch = crossed_scratch_bytes(table_, *pass.matrix, rows);
     } else if (kind_ == WeightKind::i8_quads && table_.tiles != nullptr) {
       pass.kernel_scratch = table_.tiles->scratch_bytes(rows, steps, columns);
       if (pass.kernel_scratch > 0) pass.tiles = table_.tiles;
     } else {
       pass.kernel_scratch = widening_scratch_bytes(table_, *pass.matrix, rows);
       pass.widens = pass.kernel_scratch > 0;
+      if (pass.matrix->skips_zeros) {
+        const Index segments = y.taps * (joined ? 1 : x.taps);
+        pass.kernel_scratch = std::max(pass.kernel_scratch, gemm_.skipping->scratch_bytes(segments, length));
+      }
     }
     const Index folded_bytes = demand.dynamic == Dynamic::per_image ? folded_scale_bytes(columns) : 0;
     scratch_bytes = std::max(scratch_bytes, pass.kernel_scratch + folded_bytes);
@@ -280,6 +294,7 @@ class GemmLayer : public Layer {
       run_down_columns(gemm, lines.size());
     }
     gemm.upcoming = call.upcoming;
+    if (pass.matrix->is_crossed()) return multiply_crossed(table_, *pass.matrix, gemm, columns, call.scratch);
     if (pass.widens && widening_scratch_bytes(table_, *pass.matrix, gemm.rows) > 0)
       return multiply_widened(table_, *pass.matrix, gemm, columns, call.scratch);
     multiply(gemm_, *pass.matrix, gemm, columns, call.scratch, pass.tiles);

@@ -65,10 +65,11 @@ Costs estimate(const Builder& builder, const Convolution& conv) {
   const bool in_tiles = table.tiles != nullptr && kind == WeightKind::i8_quads;
   // Where byte products run at their full width, it shows that the transforms take turns from them.
   const bool is_full_width = integers && quads && !halves_wide_vectors();
-  const double quad_rate = is_full_width ? 7.4 : 8, transform_cycles = is_full_width ? 350 : 120;
+  const bool is_crossed = crosses_tiles(builder, conv);
+  const double quad_rate = is_full_width ? 7.4 : 8, transform_cycles = is_full_width ? (is_crossed ? 250 : 350) : 120;
   const double direct_rate =
                    integers ? (quads ? (in_tiles ? 24 : quad_rate) : (guarded ? guarded_rate : pair_rate)) : float_rate,
-               winograd_rate = integers ? pair_rate : 2;
+               winograd_rate = is_crossed ? 5.3 : (integers ? pair_rate : 2);
   const auto phases = static_cast<double>(phase_count(conv)), passes = conv.transposed ? phases : 1;
   const double inputs = phases * static_cast<double>(conv.in.channels), tiles = static_cast<double>(tile_count(conv));
   const auto in_vectors = static_cast<double>(ceil_div(conv.in.channels, integers ? 2 * table.lanes : table.lanes));
@@ -80,7 +81,7 @@ Costs estimate(const Builder& builder, const Convolution& conv) {
                                    inputs / (integers ? 2 : 1) * out_vectors;
   const Index products = conv.macs() / conv.out.channels;
   return {out_vectors * (static_cast<double>(products) / direct_rate + 3 * static_cast<double>(conv.out.pixels())),
-          weights + tiles * 100 / factor * phases * in_vectors +
+          weights + tiles * (is_crossed ? 240 : 100) / factor * phases * in_vectors +
               std::max(tiles, is_full_width ? 6.0 : 4.0) * out_vectors *
                   (positions * (inputs / winograd_rate + 2 * passes) + passes * transform_cycles / factor)};
 }
@@ -95,6 +96,13 @@ Index transformed_bytes(const Convolution& conv) {
 }
 
 bool transforms_once(const Convolution& conv) { return transformed_bytes(conv) <= kMostTransformedBytes; }
+
+bool crosses_tiles(const Builder& builder, const Convolution& conv) {
+  if (conv.in.channels % 2 != 0) return false;  // Whatever fills the last pair could overflow.
+  const Index depth = conv.in.channels * (conv.transposed ? 1 : phase_count(conv));
+  return builder.options.crosses_products && builder.kernels.gemm->short_crossing != nullptr &&
+         conv.numerics != Numerics::real && depth >= 32 && conv.out.channels > builder.kernels.lanes;
+}
 
 Index winograd_cycles(const Builder& builder, const Convolution& conv) {
   return static_cast<Index>(estimate(builder, conv).winograd);

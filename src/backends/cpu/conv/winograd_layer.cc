@@ -10,6 +10,7 @@
 #include "backends/cpu/matrix.h"
 #include "base/cpu.h"
 #include "base/error.h"
+#include "kernels/crossing.h"
 #include "kernels/winograd.h"
 
 namespace slipstream::cpu {
@@ -43,6 +44,7 @@ class WinogradLayer : public Layer {
   WinogradLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
       : gemm_(*builder.kernels.gemm),
         transforms_(transforms_for(builder, conv)),
+        crossing_(crosses_tiles(builder, conv) ? gemm_.short_crossing : nullptr),
         lanes_(builder.kernels.lanes),
         integers_(conv.numerics != Numerics::real),
         y_(conv.y, conv.transposed, conv.out.height),
@@ -70,10 +72,6 @@ class WinogradLayer : public Layer {
         passes_.back().phases.push_back({y, x});
       }
     }
-    for (Pass& pass : passes_) {
-      pack(builder, conv, pass);
-      weight_bytes += once ? positions_ * weights_step_ : pass.matrix->bytes();
-    }
     // The last positions along the outer axis have only its last taps, which some phases lack.
     const WinogradAxis& outer = y_.side > 1 ? y_ : x_;
     const Index size = (y_.side > 1 ? conv.y : conv.x).size;
@@ -81,6 +79,10 @@ class WinogradLayer : public Layer {
       return !conv.transposed && phase.filter_first + (outer.taps - 1) * outer.filter_step >= size;
     });
     last_steps_ = steps_ - lacking * steps_ / std::ssize(outer.phases);
+    for (Pass& pass : passes_) {
+      pack(builder, conv, pass);
+      weight_bytes += once ? positions_ * weights_step_ : pass.matrix->bytes();
+    }
 
     // Weights that stay in the cache need only a few tiles at a time, which then stay there too.
     block_tiles_ = !once ? kMostTilesPerBlock : (transformed_bytes(conv) <= cache_sizes().level2 / 2 ? 12 : 24);
@@ -91,11 +93,12 @@ class WinogradLayer : public Layer {
     tile_step_ = round_up(4 * (steps_ - phase_steps_) + round_up(4 * phase_steps_, 4 * lanes_), 4 * lanes_);
     inputs_step_ = spread(tiles * tile_step_);
     sums_step_ = spread(tiles * 4 * block_columns_);
-    scratch_bytes = positions_ * (inputs_step_ + sums_step_) + (once ? 0 : kSide * weights_step_);
+    crosses_offset_ = positions_ * (inputs_step_ + sums_step_) + (once ? 0 : kSide * weights_step_);
+    scratch_bytes = crosses_offset_ + (crossing_ != nullptr ? 4 * positions_ * tiles : 0);
 
     const Pass& first = passes_.front();
     name = text(conv.transposed ? "transposed winograd " : "winograd ", conv.y.size, 'x', conv.x.size, ' ',
-                name_of(first.matrix->kind), finishing_.name);
+                name_of(first.matrix->kind), crossing_ != nullptr ? " crossed" : "", finishing_.name);
     line_multiple = y_.tile * y_.dilation * y_.out_step;
     band_lines = line_multiple * ceil_div(once ? 2 * block_tiles_ : block_tiles_, x_.tiles * y_.dilation);
     splits_channels = !once;
@@ -129,7 +132,7 @@ class WinogradLayer : public Layer {
         transform_inputs(call, pass, these);
         for (Index column = columns.begin; column < columns.end; column += block_columns_) {
           const Range some = {column, std::min(columns.end, column + block_columns_)};
-          multiply_positions(call, pass, these.size(), some);
+          multiply_positions(call, pass, these.size(), some, column == columns.begin);
           transform_outputs(call, pass.phases.front(), these, some);
         }
       }
@@ -145,6 +148,7 @@ class WinogradLayer : public Layer {
     std::vector<Phase> phases;
     std::shared_ptr<const PackedMatrix> matrix;
     std::shared_ptr<std::byte> transformed;
+    std::shared_ptr<const std::vector<int32_t>> column_crosses;  // [position][whole vectors of columns]
   };
 
   void pack(const Builder& builder, const Convolution& conv, Pass& pass) const {
@@ -168,9 +172,13 @@ class WinogradLayer : public Layer {
              " by ", y_.filter_step, ' ', x_.filter_step, conv.turned ? " turned" : "");
     pass.matrix = pack_matrix(builder, {filter, out.channels, taps * std::ssize(pass.phases) * padded, runs, layout},
                               stored_kind(builder, conv));
-    if (!transforms_once(conv)) return;
     const std::string key = text("winograd ", builder.kernels.isa, ' ', name_of(pass.matrix->kind), ' ', layout, ' ',
                                  fingerprint(filter.quantization));
+    if (crossing_ != nullptr) {
+      pass.column_crosses = builder.weights.get<std::vector<int32_t>>(
+          filter.constant, text("crosses of ", last_steps_, ' ', key), [&] { return cross_columns(*pass.matrix); });
+    }
+    if (!transforms_once(conv)) return;
     pass.transformed = *builder.weights.get<std::shared_ptr<std::byte>>(filter.constant, key, [&] {
       std::shared_ptr<std::byte> memory = builder.weights.allocate(positions_ * weights_step_);
       for (Index column = 0; column < out.channels; column += gemm_.panel_columns) {
@@ -179,6 +187,25 @@ class WinogradLayer : public Layer {
       }
       return memory;
     });
+  }
+
+  Index steps_at(Index position) const { return position < positions_ - positions_ / kSide ? steps_ : last_steps_; }
+  Index padded_columns() const { return round_up(out.channels, lanes_); }
+
+  std::vector<int32_t> cross_columns(const PackedMatrix& matrix) const {
+    std::vector<int32_t> crosses(positions_ * padded_columns());
+    const Buffer transformed(kSide * weights_step_);
+    for (Index column = 0; column < out.channels; column += gemm_.panel_columns) {
+      for (Index position = 0; position < positions_; ++position) {
+        if (position % kSide == 0)
+          transform_panel(matrix, column, static_cast<int>(position / kSide), transformed.data());
+        crossing_->cross_columns({.columns = std::min(gemm_.panel_columns, out.channels - column),
+                                  .segment_steps = steps_at(position),
+                                  .weights = transformed.data() + position % kSide * weights_step_},
+                                 &crosses[position * padded_columns() + column]);
+      }
+    }
+    return crosses;
   }
 
   void transform_panel(const PackedMatrix& matrix, Index column, int row, std::byte* to) const {
@@ -225,7 +252,7 @@ class WinogradLayer : public Layer {
 
   std::byte* sums(const LayerCall& call) const { return call.scratch + positions_ * inputs_step_; }
 
-  void multiply_positions(const LayerCall& call, const Pass& pass, Index tiles, Range columns) const {
+  void multiply_positions(const LayerCall& call, const Pass& pass, Index tiles, Range columns, bool are_first) const {
     constexpr Index kSegment = 0;
     const std::byte* const transformed = pass.transformed.get();
     std::byte* fresh_weights = sums(call) + positions_ * sums_step_;
@@ -242,12 +269,19 @@ class WinogradLayer : public Layer {
     for (Index position = 0; position < positions_; ++position) {
       if (transformed == nullptr && position % kSide == 0)
         transform_panel(*pass.matrix, columns.begin, static_cast<int>(position / kSide), fresh_weights);
-      product.segment_steps = position < positions_ - positions_ / kSide ? steps_ : last_steps_;
+      product.segment_steps = steps_at(position);
       product.weights = transformed != nullptr ? transformed + position * weights_step_
                                                : fresh_weights + position % kSide * weights_step_;
       product.activations = {call.scratch + position * inputs_step_, tile_step_};
       product.out = {sums(call) + position * sums_step_, 4 * block_columns_};
-      gemm_.multiply[integers_ ? WeightKind::i16_pairs : WeightKind::f32](product);
+      if (crossing_ == nullptr) {
+        gemm_.multiply[integers_ ? WeightKind::i16_pairs : WeightKind::f32](product);
+        continue;
+      }
+      int32_t* const row_crosses = reinterpret_cast<int32_t*>(call.scratch + crosses_offset_) + position * tiles;
+      if (are_first) crossing_->cross_rows(product, row_crosses);
+      product.initial = &(*pass.column_crosses)[position * padded_columns() + columns.begin];
+      crossing_->multiply(product, row_crosses);
     }
   }
 
@@ -281,6 +315,7 @@ class WinogradLayer : public Layer {
 
   const kernels::GemmKernels& gemm_;
   const kernels::WinogradTransforms& transforms_;
+  const kernels::ShortCrossingKernels* crossing_;  // Null if the products are plain.
   Index lanes_;
   bool integers_;
   WinogradAxis y_, x_;
@@ -293,6 +328,7 @@ class WinogradLayer : public Layer {
   Index block_tiles_, block_columns_;
   Index tile_step_;                               // Between tiles' transformed inputs.
   Index inputs_step_, sums_step_, weights_step_;  // Between positions.
+  Index crosses_offset_;                          // In the scratch.
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include "kernels/gemm.h"
 #include "testing/test_net.h"
 
 namespace slipstream::testing {
@@ -148,6 +149,43 @@ TEST(Convolution, WinogradAlongOneAxis) {
     taken += mentions(first_kernel(net, plainest), "winograd");
   });
   EXPECT_GE(2 * taken, cases);
+}
+
+// Returns whether the layer is crossed, if any of the tested kernels can do that.
+bool expect_exact_when_crossed(const TestGraph& test, Tolerance tolerance) {
+  expect_matches_reference(test, tolerance, {.crosses_products = true});
+  for (const kernels::Table* table : tested_tables()) {
+    if (table->gemm->short_crossing == nullptr || table->tiles != nullptr) continue;
+    const auto backend = make_cpu_backend({.isa_cap = table->isa, .crosses_products = true});
+    return mentions(run_guarded(*backend, test.finished(), test.input_values, 1).kernels.front(), "crossed");
+  }
+  return true;
+}
+
+TEST(Convolution, CrossedIntegerWinograd) {
+  for_each_case(4, [](Net& net) {
+    if (is_floating(net.types.weights) || net.types.activations == DType::i16) return;
+    const Index size = net.one_of<Index>({3, 3, 6}), inputs = 2 * net.pick(24, size == 3 ? 70 : 32);
+    net.conv(net.image({1, 4 * net.pick(4, 6), 4 * net.pick(5, 6), inputs}), net.pick(33, 150), size);
+    EXPECT_TRUE(expect_exact_when_crossed(net, net.tolerance()));
+  });
+}
+
+TEST(Convolution, CrossedIntegerWinogradHasRoomForTheLargestNumbers) {
+  constexpr Index kSide = 24, kInputs = 48;
+  for (const int32_t zero : {0, 255}) {
+    TestGraph test(1);
+    const TensorId x = test.input(DType::u8, {1, kSide, kSide, kInputs}, {0.01F, 0});
+    // Squares of two by two pixels meet the signs of the transform's largest row.
+    for (Index i = 0; i < kSide * kSide * kInputs; ++i) {
+      const Index shift = i % kInputs, across = i / kInputs % kSide + shift, down = i / kInputs / kSide + shift / 4;
+      test.input_values[x][i] = static_cast<std::byte>((across / 2 + down / 2) % 2 * 255);
+    }
+    const Spread furthest = zero == 0 ? Spread{254, 255} : Spread{0, 1};
+    const TensorId filter = test.constant(DType::u8, {64, 3, 3, kInputs}, {0.001F, zero}, furthest);
+    test.add(ops::Conv2D{Net::same(1)}, {x, filter, kNoTensor}, DType::u8, {0.7F, zero});
+    EXPECT_TRUE(expect_exact_when_crossed(test, {}));
+  }
 }
 
 TEST(Convolution, IntegerWinogradIsNotUsedWhereSumsCouldOverflowIt) {

@@ -24,11 +24,12 @@ struct Target {
 
 bool is_combination(Function function) {
   return function == Function::add || function == Function::sub || function == Function::mul ||
-         function == Function::squared_difference;
+         function == Function::squared_difference || function == Function::prelu;
 }
 
 kernels::Combination::Kind kind_of(Function function) {
   using enum kernels::Combination::Kind;
+  if (function == Function::prelu) return prelu;
   return function == Function::mul ? product : (function == Function::squared_difference ? squared_sum : sum);
 }
 
@@ -132,6 +133,7 @@ bool has_byte_form(const Expression& expression) {
     const Expression::Instruction& rounding = program[i - 1];
     if (rounding.function != Function::requantize || rounding.a != program[i - 2].result || high != rounding.result)
       return false;
+    if (program[i].function == Function::prelu && program[i].a != high) return false;
   }
   return true;
 }
@@ -146,9 +148,12 @@ bool run_on_bytes(const Expression& expression, const Stream* streams, Index row
   if (subtracts(start.function)) second.encoding.scale = -second.encoding.scale;
   // A row or a column goes second, and floats go first.
   const bool swaps = !second.stream.repeated && (!second.holds_bytes() || first.is_row() || first.stream.repeated);
+  const bool is_prelu = start.function == Function::prelu;
+  if (is_prelu && (swaps || !first.holds_bytes())) return false;
   if (swaps) std::swap(first, second);
   const bool scales_by_row = start.function == Function::mul && first.stream.step != 0 && second.is_row();
-  if (first.holds_bytes() && (expression.instructions.size() > 1 || second.stream.repeated || scales_by_row)) {
+  if (first.holds_bytes() &&
+      (expression.instructions.size() > 1 || second.stream.repeated || scales_by_row || is_prelu)) {
     pass_through_stages(expression, streams, swaps ? start.b : start.a, target, scratch);
     return true;
   }

@@ -1,5 +1,5 @@
-// Expressions that make bytes and keep their floats in registers: a sum, product, difference or its square, and several
-// in a row that each take in one more input, as quantised normalisations do.
+// Expressions that make bytes and keep their floats in registers: a sum, product, difference, its square or a PReLU,
+// and several in a row that each take in one more input, as quantised normalisations do.
 #pragma once
 
 #include "backends/cpu/elementwise/expression.h"

@@ -5,6 +5,7 @@
 
 #include "backends/cpu/elementwise/expression.h"
 #include "backends/cpu/elementwise/functions.h"
+#include "base/cpu.h"
 
 namespace slipstream::cpu {
 namespace {
@@ -131,14 +132,14 @@ struct Compiler {
 };
 
 // A byte for a byte, whatever lies between, is a table.
-void tabulate(const Graph& graph, Expression& expression) {
+void tabulate(const Builder& builder, Expression& expression) {
   if (size_of(expression.format.storage) != 1) return;
   uint8_t bytes[256];
   std::iota(std::begin(bytes), std::end(bytes), 0);
   std::vector<Stream> streams;
   std::vector<Expression::Input> variables;
   for (const Expression::Input& input : expression.inputs) {
-    const Tensor& tensor = graph[input.id];
+    const Tensor& tensor = builder.graph[input.id];
     const bool scalar = tensor.constant && tensor.count() == 1;
     streams.push_back(
         {scalar ? tensor.constant->as<std::byte>() : reinterpret_cast<const std::byte*>(bytes), 0, scalar});
@@ -153,6 +154,9 @@ void tabulate(const Graph& graph, Expression& expression) {
     return table[byte] == static_cast<uint8_t>(table[0] + byte);
   });
   expression.table = std::move(table);
+  const kernels::ConvertKernels& convert = *expression.convert;
+  const bool with_vbmi = builder.kernels.isa > Isa::avx512bw && has_vbmi();
+  expression.look_up = with_vbmi ? convert.look_up_with_vbmi : convert.look_up;
   expression.inputs = variables;
   expression.instructions.clear();
   expression.slots = 0;
@@ -190,7 +194,7 @@ Expression compile_expression(const Builder& builder, const std::vector<NodeId>&
   expression.cycles_per_vector = std::ssize(expression.inputs) + 1;
   for (const Operation& operation : compiler.operations)
     expression.cycles_per_vector += cycles_of(operation.what.function);
-  tabulate(builder.graph, expression);
+  tabulate(builder, expression);
   return std::move(expression);
 }
 

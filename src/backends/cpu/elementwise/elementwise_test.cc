@@ -173,8 +173,9 @@ TEST(Elementwise, PassesBytesThroughSeveralCombinations) {
     for (Index stages = test.pick(2, 7); stages > 0; --stages) {
       const Dims shape = test.one_of<Dims>({{columns}, {columns}, {rows, columns}, {rows, 1}, {rows, 1}, {1}});
       const TensorId other = test.input(type, shape, scaled(0x1p-7F));
-      Binary op{test.one_of({Binary::add, Binary::sub, Binary::mul, Binary::mul, Binary::squared_difference})};
-      if (op.kind != Binary::squared_difference) op.activation = test.one_of<ops::Clamp>({{}, {}, {0}, {-0.5F, 0.25F}});
+      Binary op{
+          test.one_of({Binary::add, Binary::sub, Binary::mul, Binary::mul, Binary::squared_difference, Binary::prelu})};
+      if (op.kind <= Binary::mul) op.activation = test.one_of<ops::Clamp>({{}, {}, {0}, {-0.5F, 0.25F}});
       x = test.add(op, test.pick(0, 1) == 0 ? std::vector{x, other} : std::vector{other, x}, type,
                    scaled(test.one_of({0x1p-6F, 0x1p-4F})));
     }
@@ -194,7 +195,7 @@ TEST(Elementwise, TiesFallAlikeWhateverIsFused) {
     std::vector<TensorId> results;
     for (Index nodes = test.pick(2, 3); nodes > 0; --nodes) {
       const TensorId other = test.input(DType::i8, test.one_of<Dims>({{50}, {40, 50}, {40, 1}}), scaled());
-      const Binary op{test.one_of({Binary::add, Binary::sub, Binary::mul, Binary::squared_difference})};
+      const Binary op{test.one_of({Binary::add, Binary::sub, Binary::mul, Binary::squared_difference, Binary::prelu})};
       results.push_back(x = test.add(op, {x, other}, DType::i8, scaled()));
     }
     if (seed % 2 == 0) results.push_back(test.add(Unary{Unary::hard_swish}, {x}));

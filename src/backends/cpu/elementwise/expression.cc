@@ -14,16 +14,16 @@ bool is_dense(const Expression::Input& input, const Stream& stream, Index column
   return !stream.repeated && stream.step == columns * size_of(input.encoding.storage);
 }
 
-void look_up(const Expression& expression, const Stream& in, Index rows, Index columns, std::byte* out,
-             Index out_step) {
+void look_up_rows(const Expression& expression, const Stream& in, Index rows, Index columns, std::byte* out,
+                  Index out_step) {
   const uint8_t* table = expression.table.data();
   if (expression.table_only_adds) {
     expression.convert->restore(in.data, in.step, Storage::u8, table[0], rows, columns, Storage::u8, out, out_step);
     return;
   }
   for (Index row = 0; row < rows; ++row) {
-    expression.convert->look_up(reinterpret_cast<const uint8_t*>(in.data + row * in.step), table, columns,
-                                reinterpret_cast<uint8_t*>(out + row * out_step));
+    expression.look_up(reinterpret_cast<const uint8_t*>(in.data + row * in.step), table, columns,
+                       reinterpret_cast<uint8_t*>(out + row * out_step));
   }
 }
 
@@ -40,7 +40,7 @@ void Expression::run(const Stream* streams, Index rows, Index columns, std::byte
     columns *= rows;
     rows = 1;
   }
-  if (!table.empty()) return look_up(*this, streams[0], rows, columns, out, out_step);
+  if (!table.empty()) return look_up_rows(*this, streams[0], rows, columns, out, out_step);
   if (rows == 0 || columns == 0) return;
   if (out_size == 1 && run_on_bytes(*this, streams, rows, columns, out, out_step, scratch)) return;
 

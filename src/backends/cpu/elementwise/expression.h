@@ -50,6 +50,7 @@ struct Expression {
 
   // From each byte of the one input to a byte of the result. If it exists, it replaces the instructions.
   std::vector<uint8_t> table;
+  kernels::LookUp look_up = nullptr;
   bool table_only_adds = false;
 
   std::string name;

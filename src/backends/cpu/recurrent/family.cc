@@ -234,7 +234,7 @@ std::vector<size_t> step_operands(const Node& node) {
 
 bool accepts(const Graph& graph, const Node& node) {
   const std::vector<size_t> operands = step_operands(node);
-  if (operands.empty() || (node.is<ops::Svdf>() && graph.input(node).type != DType::f32)) return false;
+  if (operands.empty()) return false;
   for (size_t place = 0; place < node.inputs.size(); ++place) {
     if (!node.has_input(place) || std::find(operands.begin(), operands.end(), place) != operands.end()) continue;
     if (!graph.input(node, place).constant || graph.input(node, place).count() == 0) return false;

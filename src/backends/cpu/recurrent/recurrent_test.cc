@@ -115,6 +115,24 @@ TestGraph random_rnn(unsigned seed, Form form) {
   return test;
 }
 
+TestGraph random_svdf(unsigned seed, Form form) {
+  RandomCell cell(seed, form);
+  cell.sequence.layout = Sequence::one_step;
+  TestGraph& test = cell.test;
+  const Index rank = test.pick(1, 3), filters = rank * cell.cells, inputs = test.pick(1, 40), memory = test.pick(1, 20);
+  const DType type = cell.is_integer() ? DType::i8 : DType::f32;
+  // At their full range, the sums over time often leave 32 bits.
+  const TensorId time_weights = cell.is_integer() ? test.constant(DType::i16, {filters, memory}, {0x1p-15F},
+                                                                  test.one_of<Spread>({{}, {-1500, 1500}}))
+                                                  : cell.weights({filters, memory});
+  test.add(
+      ops::Svdf{static_cast<int>(rank), cell.is_integer() ? CellActivation::none : CellActivation::relu, cell.flip()},
+      {cell.input(inputs), cell.weights({filters, inputs}), time_weights,
+       cell.flip() ? cell.bias(cell.cells) : kNoTensor, cell.state(DType::i16, filters * memory, {0x1p-15F})},
+      type, test.quantization(type, 2));
+  return test;
+}
+
 void check_all(TestGraph (*make)(unsigned, Form), Form form, Tolerance tolerance) {
   for (unsigned seed = 0; seed < 40; seed += case_stride()) {
     SCOPED_TRACE(seed);
@@ -131,6 +149,9 @@ TEST(Lstm, HybridMatchesTheReference) { check_all(random_lstm, Form::hybrid, kHy
 TEST(Lstm, IntegerMatchesTheReferenceExactly) { check_all(random_lstm, Form::integer, {}); }
 TEST(Rnn, FloatMatchesTheReference) { check_all(random_rnn, Form::real, kFloat); }
 TEST(Rnn, HybridMatchesTheReference) { check_all(random_rnn, Form::hybrid, kHybrid); }
+TEST(Svdf, FloatMatchesTheReference) { check_all(random_svdf, Form::real, kFloat); }
+TEST(Svdf, HybridMatchesTheReference) { check_all(random_svdf, Form::hybrid, kHybrid); }
+TEST(Svdf, IntegerMatchesTheReferenceExactly) { check_all(random_svdf, Form::integer, {}); }
 
 }  // namespace
 }  // namespace slipstream::testing
