@@ -164,7 +164,7 @@ bool cpu_supports(Isa isa) {
 }
 
 bool halves_wide_vectors() { return amd_family() == 25; }
-bool has_spare_adders() { return amd_family() == 26; }
+bool has_spare_adders() { return amd_family() == 25 || amd_family() == 26; }
 
 bool converts_on_multipliers() {
 #if defined(__x86_64__)

@@ -20,9 +20,9 @@ constexpr int kCrossedSteps = 6;
 constexpr int kCrossedExponent = 4;
 constexpr Index kMostCrossedDepth = 8192;  // Or balanced halves could overflow.
 
-[[gnu::always_inline]] constexpr Index paired_steps(Index depth) { return depth - depth % kCrossedSteps; }
+[[gnu::always_inline]] constexpr Index steps_in_groups(Index depth) { return depth - depth % kCrossedSteps; }
 [[gnu::always_inline]] constexpr bool starts_crossed_pair(Index step, Index depth) {
-  return step < paired_steps(depth) && (step % kCrossedSteps == 0 || step % kCrossedSteps == 2);
+  return step < steps_in_groups(depth) && (step % kCrossedSteps == 0 || step % kCrossedSteps == 2);
 }
 
 [[gnu::always_inline]] constexpr Index staged_row_bytes(Index depth) { return 4 * round_up(depth, 16) + 64; }

@@ -22,6 +22,7 @@ class Example:
     calls: list
     expected: list
     tolerance: dict
+    model: ModelBuilder
 
     def assert_answers(self, calls):
         for call, wanted in zip(calls, self.expected, strict=True):
@@ -112,7 +113,7 @@ def examples(operator, count=3):
                 expected = [[(a - b) ** 2] for a, b in calls]
             else:
                 expected = run_reference(model, calls).calls
-            yield Example("float32", model.build(), calls, expected, recurrent.FLOAT)
+            yield Example("float32", model.build(), calls, expected, recurrent.FLOAT, model)
         return
     entry = REGISTRY[operator]
     for kind in sorted(KINDS & set(entry.kinds)):
@@ -121,4 +122,4 @@ def examples(operator, count=3):
             entry.build(case, operator)
             inputs, expected = case.oracle()
             tolerance = {"atol": case.atol, "rtol": case.rtol, "steps": case.steps}
-            yield Example(kind, case.model.build(), [inputs], [expected], tolerance)
+            yield Example(kind, case.model.build(), [inputs], [expected], tolerance, case.model)

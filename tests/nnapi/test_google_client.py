@@ -71,12 +71,33 @@ def test_what_the_library_lacks_stays_with_the_host():
     assert Client().leftovers(model.build()) == ["GELU"]
 
 
+def client_changes_meaning(operator, example):
+    """Forms that the client passes on, although NNAPI defines them otherwise or cannot say them."""
+    if operator in ("MAXIMUM", "MINIMUM"):
+        return example.kind.startswith("q-")  # LiteRT compares stored numbers, and NNAPI real ones.
+    if operator == "CAST" and example.kind == "int32" and example.expected[0][0].dtype == "uint8":
+        values = example.calls[0][0]
+        return np.any((values < 0) | (values > 255))  # LiteRT wraps these around, and NNAPI clamps them.
+    if operator == "DEQUANTIZE" and example.kind.startswith("q-"):
+        quant = example.model.main.inputs[0].quant  # NNAPI's per-channel type is signed, and has no zero points.
+        return np.size(quant.scale) > 1 and (example.kind == "q-uint8" or np.any(quant.zero_point))
+    return False
+
+
+def steps_lost_by_the_client(operator, graph):
+    """It spells two 8-bit operators as two operations each. This is what rounding between them can cost."""
+    source, result = graph.inputs[0].quant, graph.outputs[0].quant
+    if operator == "MEAN":  # The mean is first rounded to the input's steps.
+        return int(source.scale / result.scale / 2)
+    if operator == "SQUARED_DIFFERENCE":  # The largest difference that the output can hold is 127 steps.
+        return (np.iinfo(graph.outputs[0].dtype).max - result.zero_point) // 127
+    return 0
+
+
 def check_if_taken(client, operator, example):
     """Whether the client handed the whole example to our library, whose answers must then be right."""
-    if operator in ("MAXIMUM", "MINIMUM") and example.kind.startswith("q-"):
-        return False  # LiteRT compares stored numbers and NNAPI real ones, and the client overlooks that.
-    if operator == "CAST" and example.kind == "int32" and example.expected[0][0].dtype == "uint8":
-        return False  # It also overlooks that LiteRT wraps such integers around, where NNAPI clamps them.
+    if client_changes_meaning(operator, example):
+        return False
     if "SEQUENCE" in operator:  # The client does not carry their state to the next call.
         example.calls, example.expected = example.calls[:1], example.expected[:1]
     try:
@@ -85,6 +106,8 @@ def check_if_taken(client, operator, example):
         results = client.run(example.content, example.calls)
     except AssertionError:
         return False  # The client passes on some forms that NNAPI forbids, such as scalars and absent biases.
+    if example.kind.startswith("q-"):
+        example.tolerance["steps"] += steps_lost_by_the_client(operator, example.model.main)
     print("checking", operator, file=sys.stderr)
     example.assert_answers(results)
     return True

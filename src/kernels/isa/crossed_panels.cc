@@ -11,7 +11,7 @@ constexpr int kExponent = -2;
 
 void find_crosses(const float* panel, Index terms, float* crosses) {
   F32 sums[2][kVectors] = {};
-  for (const float* const end = panel + paired_steps(terms) * kCrossedPanel; panel != end;
+  for (const float* const end = panel + steps_in_groups(terms) * kCrossedPanel; panel != end;
        panel += kCrossedSteps * kCrossedPanel) {
     constexpr int kRows = 2;
     SLIPSTREAM_EACH_IN_TILE {

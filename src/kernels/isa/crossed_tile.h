@@ -126,7 +126,7 @@ SLIPSTREAM_INLINE I32 starts_of_pairs(Index first, Index depth) {
     for (int i = 0; i < kLanes + kCrossedSteps; ++i) pattern.lanes[i] = starts_crossed_pair(i, INT32_MAX) ? -1 : 0;
     return pattern;
   }();
-  const auto left = static_cast<int32_t>(paired_steps(depth) - first);
+  const auto left = static_cast<int32_t>(steps_in_groups(depth) - first);
   return load_ints(kPattern.lanes + static_cast<uint32_t>(first) % kCrossedSteps) & (lane_numbers() < left);
 }
 

@@ -8,7 +8,7 @@ namespace {
 template <int kRows>
 SLIPSTREAM_INLINE void cross_some_rows(const std::byte* rows, Index row_step, Index steps, int32_t* minus_crosses) {
   U32 sums[4] = {};  // Unsigned, since they are meant to wrap around.
-  for (Index i = 0; i < paired_steps(steps); i += kLanes) {
+  for (Index i = 0; i < steps_in_groups(steps); i += kLanes) {
     const I32 is_first = starts_of_pairs(i, steps);
     SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) {
       const I32 x = load_raw<I32>(rows + r * row_step + 4 * i);
