@@ -11,7 +11,10 @@
 #include <chrono>
 #include <climits>
 #include <csignal>
+#include <cstdlib>
+#include <ctime>
 #include <exception>
+#include <optional>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -29,6 +32,8 @@ namespace {
 constexpr std::chrono::microseconds kSpinTime{1000};
 // Waking a worker takes a tenth of a millisecond or more, and then its caches are empty.
 constexpr std::chrono::microseconds kLeastTimeToWake{350};
+// A longer inference would gain too little by workers that wait for it awake.
+constexpr std::chrono::milliseconds kMostTimeToExpect{20};
 // A spinning thread offers its core this often, in case the thread that it waits for needs it.
 constexpr int kSpinsPerYield = 512;
 
@@ -38,6 +43,13 @@ void relax() {
 #else
   asm volatile("isb");
 #endif
+}
+
+// May also return early, for no reason.
+void sleep_while_equal(const std::atomic<uint32_t>& word, uint32_t value, std::optional<std::chrono::nanoseconds> limit) {
+  const auto [seconds, nanoseconds] = std::lldiv(limit ? limit->count() : 0, std::nano::den);
+  const timespec timeout = {seconds, nanoseconds};
+  syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, limit ? &timeout : nullptr, nullptr, 0);
 }
 
 // One thread's part of a loop. A line can take a quarter of a microsecond to pass between cores, so all that a worker
@@ -103,6 +115,12 @@ class ThreadPool::Team {
 
   bool has_sleepers() const { return sleepers_.load(std::memory_order_relaxed) != 0; }
 
+  // Workers that go to sleep before the span wake at its start, and spin to its end.
+  void expect(Cadence::Span span) {
+    expected_until_.store(span.until, std::memory_order_relaxed);
+    expected_from_.store(span.from, std::memory_order_relaxed);
+  }
+
   void announce() {
     ++epoch_;
     for (Share& share : shares_) share.epoch.store(epoch_, std::memory_order_release);
@@ -160,18 +178,30 @@ class ThreadPool::Team {
     }
   }
 
-  void await_change(const std::atomic<uint32_t>& epoch, uint32_t seen) {
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  // Returns whether the epoch changed.
+  static bool spin_until(Clock::time_point deadline, const std::atomic<uint32_t>& epoch, uint32_t seen) {
     for (int spins = 1; epoch.load(std::memory_order_acquire) == seen; ++spins) {
       relax();
       if (spins % kSpinsPerYield != 0) continue;
-      if (std::chrono::steady_clock::now() < deadline) {
-        sched_yield();
-        continue;
-      }
+      if (Clock::now() >= deadline) return false;
+      sched_yield();
+    }
+    return true;
+  }
+
+  // A worker that wakes by itself still counts as a sleeper, which costs the caller only a needless system call.
+  void await_change(const std::atomic<uint32_t>& epoch, uint32_t seen) {
+    for (Clock::time_point deadline = Clock::now() + kSpinTime; !spin_until(deadline, epoch, seen);) {
       const uint32_t alarm = alarm_.load();
       sleepers_.fetch_add(1);
-      if (epoch.load() == seen) syscall(SYS_futex, &alarm_, FUTEX_WAIT_PRIVATE, alarm, nullptr, nullptr, 0);
+      if (epoch.load() != seen) return;
+      const Clock::duration rest = expected_from_.load(std::memory_order_relaxed) - Clock::now();
+      deadline = expected_until_.load(std::memory_order_relaxed);
+      if (rest > Clock::duration::zero()) {
+        sleep_while_equal(alarm_, alarm, rest);
+      } else if (Clock::now() >= deadline) {
+        sleep_while_equal(alarm_, alarm, std::nullopt);
+      }
     }
   }
 
@@ -195,6 +225,7 @@ class ThreadPool::Team {
   std::exception_ptr failure_;
   alignas(kCacheLine) std::vector<Share> shares_;
   std::atomic<bool> stopping_{false};
+  std::atomic<Clock::time_point> expected_from_{}, expected_until_{};
   std::vector<std::thread> workers_;
   const int forks_at_start_ = fork_count();
 };
@@ -213,7 +244,10 @@ ThreadPool::Inference::Inference(ThreadPool& pool, Clock::duration& time_after_p
   if (!pool.team_) return;
   if (pool.team_->has_sleepers() && (start_ = Clock::now()) - pool.last_end_ > kSpinTime) {
     time_after_pause_ = &time_after_pause;
-    pool.is_alone_ = time_after_pause < kLeastTimeToWake;
+    const std::optional<Cadence::Span> next = pool.cadence_.next_after(start_);
+    const bool is_expected = next && time_after_pause < kMostTimeToExpect;
+    pool.team_->expect(is_expected ? *next : Cadence::Span{});
+    pool.is_alone_ = !is_expected && time_after_pause < kLeastTimeToWake;
   }
   if (!pool.is_alone_) pool.team_->announce();
 }

@@ -3,6 +3,7 @@
 #include <chrono>
 #include <memory>
 
+#include "base/cadence.h"
 #include "base/cpu.h"
 #include "base/index.h"
 
@@ -69,6 +70,7 @@ class ThreadPool {
   std::unique_ptr<Team> team_;
   bool is_alone_ = false;
   Clock::time_point last_end_;  // Of an inference after a pause.
+  Cadence cadence_;             // Of those inferences.
 };
 
 }  // namespace slipstream
