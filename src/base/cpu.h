@@ -24,7 +24,7 @@ bool cpu_supports(Isa isa);
 
 // Whether the core is known to take 512-bit vectors in two halves, as Zen 4 does.
 bool halves_wide_vectors();
-// Whether the core is known to add floats beside multiplying them at full speed, as Zen 5 does.
+// Whether the core is known to add floats beside multiplying them at full speed, as Zen 4 and 5 do.
 bool has_spare_adders();
 // Whether the core is known to convert between types in the pipes that multiply, as Intel's do.
 bool converts_on_multipliers();

@@ -46,7 +46,8 @@ void relax() {
 }
 
 // May also return early, for no reason.
-void sleep_while_equal(const std::atomic<uint32_t>& word, uint32_t value, std::optional<std::chrono::nanoseconds> limit) {
+void sleep_while_equal(const std::atomic<uint32_t>& word, uint32_t value,
+                       std::optional<std::chrono::nanoseconds> limit) {
   const auto [seconds, nanoseconds] = std::lldiv(limit ? limit->count() : 0, std::nano::den);
   const timespec timeout = {seconds, nanoseconds};
   syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, value, limit ? &timeout : nullptr, nullptr, 0);

@@ -7,11 +7,11 @@
 namespace slipstream::cpu {
 namespace {
 
+template <class... Ops>
 Index stored_weight_bytes(const Graph& graph) {
   Index bytes = 0;
   for (const Node& node : graph.nodes) {
-    const bool has_weights =
-        node.is<ops::Conv2D>() || node.is<ops::TransposeConv2D>() || node.is<ops::FullyConnected>();
+    const bool has_weights = (node.is<Ops>() || ...);
     if (const Constant* weights = has_weights ? graph.input(node, 1).constant.get() : nullptr) {
       bytes += byte_size(weights->stored().type, weights->count());
     }
@@ -29,7 +29,8 @@ Builder::Builder(Graph simplified, const kernels::Table& table, const CpuOptions
       options(cpu_options),
       weights(context.weights),
       threads(context.threads),
-      weight_bytes(stored_weight_bytes(graph)),
+      matrix_bytes(stored_weight_bytes<ops::FullyConnected>(graph)),
+      weight_bytes(matrix_bytes + stored_weight_bytes<ops::Conv2D, ops::TransposeConv2D>(graph)),
       packings_seen_(weights.packings()),
       taken_(graph.nodes.size()),
       has_home_(uses.is_output) {

@@ -33,7 +33,8 @@ class Builder {
   const CpuOptions options;
   WeightCache& weights;
   const int threads;
-  const Index weight_bytes;  // Of all convolutions and fully connected layers, as stored.
+  const Index matrix_bytes;  // The weights of all fully connected layers, as stored.
+  const Index weight_bytes;  // With those of all convolutions.
   // Held by the last chain that was made, and filled in by the next.
   std::shared_ptr<NextWeights> next_weights;
   std::shared_ptr<NextTables> next_tables;

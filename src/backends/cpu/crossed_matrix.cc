@@ -131,9 +131,10 @@ bool gains_by_crossing(const Builder& builder, const MatrixSource& source, Weigh
   const kernels::Table& table = source.kernels != nullptr ? *source.kernels : builder.kernels;
   if (table.gemm->crossing == nullptr || !builder.options.crosses_products || kind > WeightKind::f16) return false;
   if (source.depth > kernels::kMostCrossedDepth || !saves_cycles(table, source.columns, source.depth)) return false;
-  // The deepest layers of a network have so many zeros that leaving those out gains more.
+  // The deepest layers of a network have so many zeros that leaving those out gains more. So do all layers where
+  // half-width multipliers leave time to find them.
   constexpr Index kDeep = 2048;
-  if (source.meets_zeros && source.depth >= kDeep) return false;
+  if (source.meets_zeros && (source.depth >= kDeep || halves_wide_vectors())) return false;
   return rows >= (kind == WeightKind::f16 ? 6 : 2) * kTileRows;
 }
 

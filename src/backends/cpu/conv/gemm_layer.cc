@@ -219,7 +219,7 @@ class GemmLayer : public Layer {
                            meets_zeros,
                            &table_};
     // A language model's signatures should share one packing, and its single rows wait for memory either way.
-    const bool is_shared = conv_.is_matrix && builder.weight_bytes >= kManyWeightBytes;
+    const bool is_shared = conv_.is_matrix && builder.matrix_bytes >= kManyWeightBytes;
     source.may_cross = conv_.numerics == Numerics::real && x.merged == 1 &&
                        gains_by_crossing(builder, source, kind_, is_shared ? INT64_MAX : rows);
     Pass pass{product, pack_matrix(builder, source, kind_)};
