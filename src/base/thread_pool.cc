@@ -116,7 +116,8 @@ class ThreadPool::Team {
 
   bool has_sleepers() const { return sleepers_.load(std::memory_order_relaxed) != 0; }
 
-  // Workers that go to sleep before the span wake at its start, and spin to its end.
+  // Workers that go to sleep before the span wake at its start, and spin to its end. One that sees half of a new span
+  // spins only up to the announcement, which must follow unless the span is empty.
   void expect(Cadence::Span span) {
     expected_until_.store(span.until, std::memory_order_relaxed);
     expected_from_.store(span.from, std::memory_order_relaxed);
@@ -193,16 +194,14 @@ class ThreadPool::Team {
   // A worker that wakes by itself still counts as a sleeper, which costs the caller only a needless system call.
   void await_change(const std::atomic<uint32_t>& epoch, uint32_t seen) {
     for (Clock::time_point deadline = Clock::now() + kSpinTime; !spin_until(deadline, epoch, seen);) {
+      const Clock::time_point now = Clock::now(), from = expected_from_.load(), until = expected_until_.load();
+      if (from <= now && now < until) {
+        deadline = until;
+        continue;
+      }
       const uint32_t alarm = alarm_.load();
       sleepers_.fetch_add(1);
-      if (epoch.load() != seen) return;
-      const Clock::duration rest = expected_from_.load(std::memory_order_relaxed) - Clock::now();
-      deadline = expected_until_.load(std::memory_order_relaxed);
-      if (rest > Clock::duration::zero()) {
-        sleep_while_equal(alarm_, alarm, rest);
-      } else if (Clock::now() >= deadline) {
-        sleep_while_equal(alarm_, alarm, std::nullopt);
-      }
+      if (epoch.load() == seen) sleep_while_equal(alarm_, alarm, now < from ? std::optional(from - now) : std::nullopt);
     }
   }
 

@@ -31,8 +31,9 @@ class ThreadPool {
   static constexpr Clock::duration kUnknownTime = Clock::duration::max();
 
   // Lasts as long as one inference, and wakes sleeping workers ahead of its loops. After a pause they would come too
-  // late for a short one, which the caller then runs alone. `time_after_pause` is how long the same work last took
-  // after one, and is kept up to date.
+  // late for a short one, which the caller then runs alone, unless inferences come at so even a pace that the workers
+  // can wake by themselves just before the next. `time_after_pause` is how long the same work last took after a pause,
+  // and is kept up to date.
   class Inference {
    public:
     Inference(ThreadPool& pool, Clock::duration& time_after_pause);

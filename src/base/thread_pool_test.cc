@@ -119,6 +119,19 @@ TEST(ThreadPool, AShortInferenceAfterAPauseWakesNoWorker) {
   EXPECT_TRUE(shares_an_inference(pool, time, 60s));
 }
 
+TEST(ThreadPool, EndsWhileItsWorkersWaitForTheNextInference) {
+  using namespace std::chrono_literals;
+  ThreadPool pool(4, many_cores);
+  ThreadPool::Clock::duration time = ThreadPool::kUnknownTime;
+  const auto start = ThreadPool::Clock::now();
+  for (int frame = 0; frame < 12; ++frame) {
+    std::this_thread::sleep_until(start + frame * 20ms);
+    const ThreadPool::Inference inference(pool, time);
+    EXPECT_TRUE(runs_each_task_once(pool, 2 + frame));
+  }
+  std::this_thread::sleep_for(5ms);
+}
+
 TEST(ThreadPool, SeveralTasksMayThrowAtOnce) {
   ThreadPool pool(4, many_cores);
   const auto failing = [](Index task, int) {

@@ -114,6 +114,17 @@ def activity(workers):
     ]
 
 
+def assert_come_to_rest(workers):
+    for _ in range(600):
+        settled = activity(workers)
+        time.sleep(0.1)
+        if activity(workers) == settled and settled[0].count("S") == len(workers):
+            break
+    time.sleep(0.3)
+    assert activity(workers) == settled
+    assert settled[0].count("S") == len(workers)
+
+
 @in_own_process
 def test_one_row_with_many_weights_is_shared_among_threads(rng):
     """Its sums alone would not be worth a second thread."""
@@ -140,11 +151,30 @@ def test_idle_workers_sleep_and_small_models_have_none(rng):
         large.run(floats(rng, 1, 48, 48, 16))
         workers = threads() - before
         assert len(workers) == workers_for(4)
-        for _ in range(600):
-            settled = activity(workers)
-            time.sleep(0.1)
-            if activity(workers) == settled and settled[0].count("S") == len(workers):
-                break
-        time.sleep(0.3)
-        assert activity(workers) == settled
-        assert settled[0].count("S") == len(workers)
+        assert_come_to_rest(workers)
+
+
+@in_own_process
+def test_workers_wake_once_for_the_next_of_evenly_spaced_calls(rng):
+    library, before, period = Slipstream(), threads(), 0.1
+    interpreter = Interpreter(open_host(), networks.threaded(), delegate := library.classic(), threads=2)
+    frame = floats(rng, 1, 48, 48, 16)
+    expected = interpreter.run(frame)
+    assert on_host(library.report(delegate)) == []
+    workers = threads() - before
+    if not workers:
+        pytest.skip("there is only one core")
+
+    def wakes_unasked():
+        start = time.monotonic()
+        for count in range(1, 5):
+            time.sleep(max(0, start + count * period - time.monotonic()))
+            np.testing.assert_equal(interpreter.run(frame), expected)
+        time.sleep(period / 2)
+        asleep = activity(workers)
+        time.sleep(period)
+        return asleep[0].count("S") == len(workers) and activity(workers) != asleep
+
+    # A busy machine can make a series uneven.
+    assert any(wakes_unasked() for _ in range(100))
+    assert_come_to_rest(workers)
