@@ -46,6 +46,10 @@ SLIPSTREAM_INLINE void add_nibble_blocks(F32 (&sums)[kRows][kAll], const GemmCal
     } else {
       SLIPSTREAM_EACH_IN_TILE partial[r][v] = I32{};
     }
+    if constexpr (kUnpacked && kHasByteDot && kLanes == 16) {  // These steps are so short that a loop would show.
+      SLIPSTREAM_UNROLL for (int left = kNibbleBlock - 8; left > 0; left -= 8) take_two_steps(end - left, false);
+      k = end;
+    }
     for (; k != end; k += 8) take_two_steps(k, false);
     SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
       const F32 scale = load(reinterpret_cast<const Half*>(weights.vector(kFirst + v, kVectorBytes / 2)));
