@@ -51,6 +51,8 @@ struct ConvertKernels {
   LookUp look_up_with_vbmi;  // Null without AVX-512, and needs that extension too.
   // The least and the greatest of the values and 0. NaN is passed over.
   Bounds (*bounds_of)(const float* from, Index count);
+  // The same for `count` values of each row. `step` counts floats.
+  Bounds (*bounds_of_rows)(const float* from, Index step, Index rows, Index count);
 };
 
 }  // namespace slipstream::kernels

@@ -264,3 +264,18 @@ def test_a_model_with_state_agrees_when_the_host_preserves_all_tensors(rng):
     interpreter, delegate = load(model, experimental_preserve_all_tensors=True)
     np.testing.assert_allclose([invoke(interpreter, call, allocate=False) for call in calls], expected, atol=1e-6)
     assert on_host(delegate.report()) == ["CALL_ONCE"]
+
+
+def test_dynamic_range_layers_keep_nothing_from_the_call_before(rng):
+    model = ModelBuilder()
+    g = model.main
+    x = g.input([2, 20, 20, 32])
+    for _ in range(3):
+        weights = g.constant(rng.integers(-127, 128, [32, 1, 1, 32], dtype=np.int8), Quant(0.002))
+        x = g.op("CONV_2D", [x, weights, g.constant(floats(rng, 32))], g.tensor([2, 20, 20, 32]))
+    g.output(x)
+    interpreter, delegate = load(model, num_threads=2)
+    image = floats(rng, 2, 20, 20, 32)
+    first, _, again = (invoke(interpreter, [gain * image], False) for gain in (1, 100, 1))
+    assert on_host(delegate.report()) == []
+    np.testing.assert_array_equal(again, first)

@@ -1,6 +1,7 @@
 // Turns the nodes of a simplified graph into steps.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <set>
 #include <utility>
@@ -15,6 +16,8 @@
 #include "runtime/backend.h"
 
 namespace slipstream::cpu {
+
+struct Chain;
 
 // The weights that a later layer reads first. Earlier ones fetch them into the cache as they compute.
 struct NextWeights {
@@ -38,6 +41,8 @@ class Builder {
   // Held by the last chain that was made, and filled in by the next.
   std::shared_ptr<NextWeights> next_weights;
   std::shared_ptr<NextTables> next_tables;
+  // The chains that could find the bounds of the images that they write: see conv/image_bounds.h.
+  std::map<TensorId, std::shared_ptr<Chain>> bounds_finders;
 
   // Those of AVX2 where `kernels` have 512 bits, and else the same. Half a wide vector goes as fast there, or faster.
   const kernels::Table& narrower_kernels() const;

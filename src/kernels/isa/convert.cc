@@ -303,23 +303,32 @@ void narrow(const float* from, Index count, Storage storage, void* to) {
   truncate_to(from, count, static_cast<uint8_t*>(to));
 }
 
-Bounds bounds_of(const float* from, Index count) {
+SLIPSTREAM_INLINE Bounds find_bounds(const float* first, Index step, Index rows, Index length) {
   constexpr int kWays = 4;
   F32 low[kWays] = {}, high[kWays] = {};
   const auto take = [&](int way, F32 x) {
     low[way] = at_most(low[way], x);
     high[way] = at_least(high[way], x);
   };
-  for (; count >= kWays * kLanes; count -= kWays * kLanes, from += kWays * kLanes) {
-    SLIPSTREAM_UNROLL for (int way = 0; way < kWays; ++way) take(way, load(from + way * kLanes));
+  for (Index row = 0; row < rows; ++row) {
+    const float* from = first + row * step;
+    Index count = length;
+    for (; count >= kWays * kLanes; count -= kWays * kLanes, from += kWays * kLanes) {
+      SLIPSTREAM_UNROLL for (int way = 0; way < kWays; ++way) take(way, load(from + way * kLanes));
+    }
+    for_each_vector(count, [&](Index i, auto... rest) { take(0, load(from + i, rest...)); });
   }
-  for_each_vector(count, [&](Index i, auto... rest) { take(0, load(from + i, rest...)); });
   SLIPSTREAM_UNROLL for (int way = 1; way < kWays; ++way) {
     take(0, low[way]);
     take(0, high[way]);
   }
   return {fold_lanes(low[0], [](F32 a, F32 b) { return at_most(a, b); }),
           fold_lanes(high[0], [](F32 a, F32 b) { return at_least(a, b); })};
+}
+
+Bounds bounds_of(const float* from, Index count) { return find_bounds(from, 0, 1, count); }
+Bounds bounds_of_rows(const float* from, Index step, Index rows, Index count) {
+  return find_bounds(from, step, rows, count);
 }
 
 }  // namespace
@@ -337,6 +346,7 @@ extern const ConvertKernels convert_kernels = {
     .look_up = look_up_all,
     .look_up_with_vbmi = look_up_with_vbmi,
     .bounds_of = bounds_of,
+    .bounds_of_rows = bounds_of_rows,
 };
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "backends/cpu/conv/chain_plan.h"
+#include "backends/cpu/conv/image_bounds.h"
 #include "backends/cpu/conv/layers.h"
 #include "backends/cpu/conv/lookahead.h"
 #include "base/error.h"
@@ -204,19 +205,20 @@ double overlap(const std::vector<LayerPtr>& layers) {
   return share;
 }
 
-Step make_chain_step(Builder& builder, std::vector<LayerPtr> layers, Index batch, Format source,
+Step make_chain_step(Builder& builder, std::vector<LayerPtr> layers, Index batch, TensorId source,
                      const Destination& destination) {
   const double repeated = overlap(layers);
   // Estimates count on two vector operations in each cycle, but many cores start only one of 512 bits. Those for a few
   // pixels count the time that weights take to arrive.
   for (const LayerPtr& layer : layers) layer->cycles *= builder.kernels.lanes == 16 && layer->out.pixels() > 3 ? 2 : 1;
-  auto chain = std::make_shared<Chain>(Chain{link_layers(builder.kernels, std::move(layers), source, destination),
-                                             builder.kernels.convert, batch,
-                                             destination.first_channel * size_of(destination.format.storage)});
+  auto chain = std::make_shared<Chain>(
+      Chain{link_layers(builder.kernels, std::move(layers), format_of(builder.graph[source]), destination),
+            builder.kernels.convert, batch, destination.first_channel * size_of(destination.format.storage)});
   choose_schedule(*chain, builder.threads, repeated);
   size_buffers(*chain);
   announce_weights(builder, *chain);
   announce_tables(builder, *chain);
+  if (destination.channels == chain->last().out.channels) offer_bounds(builder, destination.tensor, chain);
 
   Step step;
   Index most_macs = 0, layer_scratch = 0;
@@ -229,6 +231,7 @@ Step make_chain_step(Builder& builder, std::vector<LayerPtr> layers, Index batch
     step.weight_bytes += layer.weight_bytes;
     layer_scratch = std::max(layer_scratch, layer.scratch_bytes);
     if (layer.demand.dynamic == Dynamic::per_image) {
+      chain->input_bounds = ask_for_bounds(builder, source, *chain);
       chain->bounds_parts = task_count(builder.threads, builder.threads, layer.in.pixels() * layer.in.channels / 4);
       chain->bounds_offset = batch * Index{sizeof(kernels::RowScale)};
       step.shared_scratch_bytes =

@@ -15,6 +15,7 @@ constexpr int kMostLayers = 32;
 
 // Where a chain's pixels go: all of a tensor, or some of the channels of a concatenation.
 struct Destination {
+  TensorId tensor;
   Format format;
   Index first_channel;
   Index channels;
@@ -26,9 +27,9 @@ Index bytes_in_flight(const std::vector<LayerPtr>& layers);
 // The share of the image's height that a thread has to compute again at the edge of its own lines.
 double overlap(const std::vector<LayerPtr>& layers);
 
-// A step that lacks only its operands. It reads the image, in `source` format, from its first input.
+// A step that lacks only its operands. It reads the image, `source`, from its first input.
 // Conversions between layers are added here, at most one per layer and one at the end.
-Step make_chain_step(Builder& builder, std::vector<LayerPtr> layers, Index batch, Format source,
+Step make_chain_step(Builder& builder, std::vector<LayerPtr> layers, Index batch, TensorId source,
                      const Destination& destination);
 
 }  // namespace slipstream::cpu

@@ -29,6 +29,8 @@ struct Progress {
   Range fresh[kMostLayers];  // In the current band.
 };
 
+struct ImageBounds;
+
 struct Chain {
   std::vector<Link> links;
   const kernels::ConvertKernels* convert;
@@ -43,6 +45,8 @@ struct Chain {
   Index bounds_offset = 0;   // In the shared scratch, after one scale per image.
   Index scratch_offset = 0;  // Of the layers' own scratch, in a thread's.
   std::shared_ptr<const NextTables> next_tables = {};
+  std::shared_ptr<const ImageBounds> input_bounds = {};  // Null unless the chain that writes the input finds them.
+  std::shared_ptr<ImageBounds> output_bounds = {};       // Null unless a later chain wants them.
 
   const Layer& first() const { return *links.front().layer; }
   const Layer& last() const { return *links.back().layer; }

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "backends/cpu/conv/chain_plan.h"
+#include "backends/cpu/conv/image_bounds.h"
 #include "backends/cpu/conv/layers.h"
 #include "backends/cpu/conv/lookahead.h"
 
@@ -61,6 +62,7 @@ void run_band(const Chain& chain, const Frame& frame, Progress& progress, std::b
       link.layer->run(call);
     }
   }
+  if (chain.output_bounds) widen_bounds(chain, image, destination(chain, frame, image), chain.last().out.lines(band));
 }
 
 // Tasks count the lines of all images, in units of `line_multiple`.
@@ -104,30 +106,24 @@ void run_layer_by_layer(const Chain& chain, const Frame& frame, Index image) {
       link->layer->run(
           {frame, in, 0, out, image, link->all_lines, 0, 1, frame.thread_scratch, scale, sides, &upcoming});
     } else {
-      frame.pool->parallel_for(link->parts, [=, &frame, &sides](Index part, int thread) {
+      frame.pool->parallel_for(link->parts, [=, &chain, &frame, &sides](Index part, int thread) {
         kernels::Upcoming upcoming = weights_after(*link, part, link->parts);
         link->layer->run({frame, in, 0, out, image, link->all_lines, part, link->parts, frame.scratch(thread), scale,
                           sides, &upcoming});
+        if (link == last && chain.output_bounds)
+          widen_bounds(chain, image, out, link->layer->patch_of(part, link->parts).value());
       });
     }
     in = out;
   }
+  if (chain.output_bounds && chain.links.back().parts == 1)
+    widen_bounds(chain, image, result, chain.last().out.lines(chain.links.back().all_lines));
 }
 
 void find_scales(const Chain& chain, const Frame& frame) {
-  const Index count = chain.first().in.pixels() * chain.first().in.channels, parts = chain.bounds_parts;
-  auto* bounds = reinterpret_cast<kernels::Bounds*>(frame.shared_scratch + chain.bounds_offset);
   for (Index image = 0; image < chain.batch; ++image) {
-    const auto* values = reinterpret_cast<const float*>(source(chain, frame, image));
-    frame.pool->parallel_for(parts, [&](Index part, int) {
-      const Range range = part_of(count, part, parts, kCacheLine);
-      bounds[part] = chain.convert->bounds_of(values + range.begin, range.size());
-    });
-    kernels::Bounds all = bounds[0];
-    for (Index part = 1; part < parts; ++part)
-      all = {std::min(all.min, bounds[part].min), std::max(all.max, bounds[part].max)};
-    reinterpret_cast<kernels::RowScale*>(frame.shared_scratch)[image] =
-        dynamic_scale(all, chain.links[1].layer->demand.asymmetric);
+    reinterpret_cast<kernels::RowScale*>(frame.shared_scratch)[image] = dynamic_scale(
+        find_input_bounds(chain, frame, image, source(chain, frame, image)), chain.links[1].layer->demand.asymmetric);
   }
 }
 
@@ -163,6 +159,7 @@ void find_fresh_lines(const Chain& chain, Range band, Index* buffered_until, Ran
 void run_chain(const Chain& chain, const Frame& frame) {
   fetch_next_tables(chain);
   if (chain.bounds_parts > 0) find_scales(chain, frame);
+  if (chain.output_bounds) clear_bounds(chain);
   if (chain.divides_layers) {
     for (Index image = 0; image < chain.batch; ++image) run_layer_by_layer(chain, frame, image);
     return;

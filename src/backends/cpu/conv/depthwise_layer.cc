@@ -172,19 +172,27 @@ class DepthwiseLayer : public Layer {
   }
 
   void run(const LayerCall& call) const override {
-    const bool by_channels = call.parts > 1 && (splits_channels || call.lines.size() < 2 * call.parts) &&
-                             out.channels >= 2 * lanes_ * call.parts;
-    const Range part = by_channels ? Range{0, call.lines.size()} : part_of(call.lines.size(), call.part, call.parts);
-    Range channels = {0, out.channels};
-    if (by_channels) {  // The last part takes the odd channels, so that each has at least a vector.
-      channels = part_of(out.channels - out.channels % (2 * lanes_), call.part, call.parts, 2 * lanes_);
-      if (call.part + 1 == call.parts) channels.end = out.channels;
-    }
+    const auto [part, channels] = share_of(call.lines.size(), call.part, call.parts);
     const Range lines = {call.lines.begin + part.begin, call.lines.begin + part.end};
     three_by_three_.one_line != nullptr ? run_three_by_three(call, lines, channels) : run_any(call, lines, channels);
   }
 
+  std::optional<ImagePatch> patch_of(Index part, Index parts) const override {
+    const auto [lines, channels] = share_of(out.height, part, parts);
+    return ImagePatch{{lines.begin * out.width, lines.end * out.width}, channels, out.channels};
+  }
+
  private:
+  // The lines and the channels.
+  std::pair<Range, Range> share_of(Index lines, Index part, Index parts) const {
+    const bool by_channels = parts > 1 && (splits_channels || lines < 2 * parts) && out.channels >= 2 * lanes_ * parts;
+    if (!by_channels) return {part_of(lines, part, parts), {0, out.channels}};
+    // The last part takes the odd channels, so that each has at least a vector.
+    Range channels = part_of(out.channels - out.channels % (2 * lanes_), part, parts, 2 * lanes_);
+    if (part + 1 == parts) channels.end = out.channels;
+    return {{0, lines}, channels};
+  }
+
   void run_three_by_three(const LayerCall& call, Range lines, Range channels) const {
     const kernels::Walk residual = finishing_.residual(call, out);
     // Lines that are a dilation apart read the same lines of input.

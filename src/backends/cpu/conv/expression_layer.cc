@@ -61,6 +61,10 @@ class ExpressionLayer : public Layer {
                     reinterpret_cast<float*>(call.scratch));
   }
 
+  std::optional<ImagePatch> patch_of(Index part, Index parts) const override {
+    return ImagePatch{part_of(out.pixels(), part, parts), {0, out.channels}, out.channels};
+  }
+
  private:
   struct Operand {
     SideOperand side;  // None for the layer's own input.

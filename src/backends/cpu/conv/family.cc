@@ -63,12 +63,11 @@ class ChainBuilder {
 
   void emit() {
     const Tensor& result = graph_[result_];
-    Destination destination{format_of(result), 0, layers_.back()->out.channels};
-    const TensorId output = place_in_concatenation(destination);
-    Step step =
-        make_chain_step(builder_, std::move(layers_), batch_, format_of(graph_[members_.inputs[0]]), destination);
+    Destination destination{result_, format_of(result), 0, layers_.back()->out.channels};
+    destination.tensor = place_in_concatenation(destination);
+    Step step = make_chain_step(builder_, std::move(layers_), batch_, members_.inputs[0], destination);
     step.inputs = members_.inputs;
-    step.outputs = {output};
+    step.outputs = {destination.tensor};
     builder_.emit(members_.nodes, std::move(step));
   }
 

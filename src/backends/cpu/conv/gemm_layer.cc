@@ -153,6 +153,13 @@ class GemmLayer : public Layer {
     }
   }
 
+  std::optional<ImagePatch> patch_of(Index part, Index parts) const override {
+    const Pass& pass = passes_.front();
+    const Index rows = pass.product.y.count * pass.product.x.count;
+    if (passes_.size() > 1 || rows * pass.matrix->columns != out.pixels() * out.channels) return std::nullopt;
+    return share_of(rows, pass.matrix->columns, part, parts);
+  }
+
  private:
   struct Pass {
     Product product;
@@ -258,14 +265,16 @@ class GemmLayer : public Layer {
     passes_.push_back(std::move(pass));
   }
 
+  ImagePatch share_of(Index rows, Index columns, Index part, Index parts) const {
+    const bool by_columns =
+        parts > 1 && columns >= parts * gemm_.panel_columns && (splits_channels || rows < 6 * parts);
+    if (by_columns) return {{0, rows}, part_of(columns, part, parts, gemm_.panel_columns), columns};
+    return {part_of(rows, part, parts, 2), {0, columns}, columns};
+  }
+
   void run_pass(const Pass& pass, const LayerCall& call, std::byte* image, Range lines, Index part, Index parts) const {
     const auto& [y, x, group] = pass.product;
-    Range rows = {0, lines.size() * x.count}, columns = {0, pass.matrix->columns};
-    if (parts > 1) {
-      const bool by_columns = columns.end >= parts * gemm_.panel_columns && (splits_channels || rows.end < 6 * parts);
-      if (by_columns) columns = part_of(columns.end, part, parts, gemm_.panel_columns);
-      if (!by_columns) rows = part_of(rows.end, part, parts, 2);
-    }
+    const auto [rows, columns, all_columns] = share_of(lines.size() * x.count, pass.matrix->columns, part, parts);
     if (rows.size() == 0 || columns.size() == 0) return;
 
     kernels::GemmCall gemm = pass.call;
@@ -282,8 +291,8 @@ class GemmLayer : public Layer {
                        x.out_step * residual.step, y.out_step * residual.line_step};
     }
     if (demand.dynamic == Dynamic::per_image) {
-      fold_image_scale(*table_.convert, call.image_scale, input.format.storage, pass.matrix->sums, pass.matrix->columns,
-                       columns, call.scratch + pass.kernel_scratch, gemm);
+      fold_image_scale(*table_.convert, call.image_scale, input.format.storage, pass.matrix->sums, all_columns, columns,
+                       call.scratch + pass.kernel_scratch, gemm);
     }
     if (demand.dynamic == Dynamic::per_row) {
       gemm.row_scales = reinterpret_cast<const kernels::RowScale*>(gemm.activations.first + gemm.first_x * input.step +

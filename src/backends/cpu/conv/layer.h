@@ -3,6 +3,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,10 +15,17 @@
 
 namespace slipstream::cpu {
 
+// Part of a dense image, whose values are taken as rows of any one length.
+struct ImagePatch {
+  Range rows, columns;
+  Index row_length;
+};
+
 struct Extent {
   Index height = 1, width = 1, channels = 1;
 
   Index pixels() const { return height * width; }
+  ImagePatch lines(Range range) const { return {range, {0, width * channels}, width * channels}; }
   friend bool operator==(const Extent&, const Extent&) = default;
 };
 
@@ -77,6 +85,8 @@ class Layer {
   // Called once, when `input` and `output` have been set.
   virtual void prepare() {}
   virtual void run(const LayerCall& call) const = 0;
+  // What that share of a call for all lines writes, if the layer can tell.
+  virtual std::optional<ImagePatch> patch_of(Index /*part*/, Index /*parts*/) const { return std::nullopt; }
 
   std::string name;  // Empty for one that only converts.
   Extent in, out;
