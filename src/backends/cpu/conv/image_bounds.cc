@@ -1,11 +1,16 @@
 #include "backends/cpu/conv/image_bounds.h"
 
 #include <algorithm>
+#include <functional>
 
 namespace slipstream::cpu {
 namespace {
 
-kernels::Bounds hull(kernels::Bounds a, kernels::Bounds b) { return {std::min(a.min, b.min), std::max(a.max, b.max)}; }
+void replace_if(std::atomic<float>& extreme, float value, auto is_beyond) {
+  float seen = extreme.load(std::memory_order_relaxed);
+  while (is_beyond(value, seen) && !extreme.compare_exchange_weak(seen, value, std::memory_order_relaxed)) {
+  }
+}
 
 Index value_count(const Extent& extent) { return extent.pixels() * extent.channels; }
 
@@ -27,7 +32,10 @@ std::shared_ptr<const ImageBounds> ask_for_bounds(Builder& builder, TensorId inp
 }
 
 void clear_bounds(const Chain& chain) {
-  for (auto& bounds : chain.output_bounds->images) bounds.store({0, 0}, std::memory_order_relaxed);
+  for (ImageBounds::Extremes& all : chain.output_bounds->images) {
+    all.min.store(0, std::memory_order_relaxed);
+    all.max.store(0, std::memory_order_relaxed);
+  }
 }
 
 void widen_bounds(const Chain& chain, Index image, const std::byte* pixels, const ImagePatch& patch) {
@@ -37,15 +45,16 @@ void widen_bounds(const Chain& chain, Index image, const std::byte* pixels, cons
   const kernels::Bounds own = columns.size() == row_length
                                   ? chain.convert->bounds_of(first, rows.size() * row_length)
                                   : chain.convert->bounds_of_rows(first, row_length, rows.size(), columns.size());
-  std::atomic<kernels::Bounds>& all = chain.output_bounds->images[image];
-  kernels::Bounds seen = all.load(std::memory_order_relaxed);
-  while ((own.min < seen.min || own.max > seen.max) &&
-         !all.compare_exchange_weak(seen, hull(seen, own), std::memory_order_relaxed)) {
-  }
+  ImageBounds::Extremes& all = chain.output_bounds->images[image];
+  replace_if(all.min, own.min, std::less());
+  replace_if(all.max, own.max, std::greater());
 }
 
 kernels::Bounds find_input_bounds(const Chain& chain, const Frame& frame, Index image, const std::byte* pixels) {
-  if (chain.input_bounds) return chain.input_bounds->images[image].load(std::memory_order_relaxed);
+  if (chain.input_bounds) {
+    const ImageBounds::Extremes& all = chain.input_bounds->images[image];
+    return {all.min.load(std::memory_order_relaxed), all.max.load(std::memory_order_relaxed)};
+  }
   const Index count = value_count(chain.first().in), parts = chain.bounds_parts;
   auto* bounds = reinterpret_cast<kernels::Bounds*>(frame.shared_scratch + chain.bounds_offset);
   frame.pool->parallel_for(parts, [&](Index part, int) {
@@ -53,7 +62,8 @@ kernels::Bounds find_input_bounds(const Chain& chain, const Frame& frame, Index 
     bounds[part] = chain.convert->bounds_of(reinterpret_cast<const float*>(pixels) + range.begin, range.size());
   });
   kernels::Bounds all = bounds[0];
-  for (Index part = 1; part < parts; ++part) all = hull(all, bounds[part]);
+  for (Index part = 1; part < parts; ++part)
+    all = {std::min(all.min, bounds[part].min), std::max(all.max, bounds[part].max)};
   return all;
 }
 

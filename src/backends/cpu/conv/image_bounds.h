@@ -11,9 +11,13 @@ namespace slipstream::cpu {
 
 // Filled in each call by the chain that writes the images, for those that read them.
 struct ImageBounds {
+  struct Extremes {
+    std::atomic<float> min, max;
+  };
+
   explicit ImageBounds(Index batch) : images(batch) {}
 
-  std::vector<std::atomic<kernels::Bounds>> images;
+  std::vector<Extremes> images;
 };
 
 // Lets later chains ask this one, which writes all of `output`, for its bounds.
