@@ -18,7 +18,7 @@ def random_boxes(rng, count):
 
 @pytest.mark.parametrize("sigma", [None, 0.0, 0.4])
 @pytest.mark.parametrize("most", [1, 8, 60])
-def test_non_max_suppression(ref_target, rng, sigma, most):
+def test_non_max_suppression(target, rng, sigma, most):
     model = ModelBuilder()
     g = model.main
     operands = [g.input([40, 4]), g.input([40]), g.constant(most), g.input([]), g.constant(0.2)]
@@ -28,25 +28,25 @@ def test_non_max_suppression(ref_target, rng, sigma, most):
     else:
         g.output(*g.op("NON_MAX_SUPPRESSION_V5", [*operands, g.constant(sigma)], [indices, g.tensor(), count]))
     calls = [[random_boxes(rng, 40), rng.random(40, np.float32), np.array(t, np.float32)] for t in (0.3, 0.6)]
-    check_calls(model, calls, ref_target, rtol=1e-6)
+    check_calls(model, calls, target, rtol=1e-6)
 
 
-def test_non_max_suppression_takes_equal_scores_in_the_order_that_litert_does(ref_target, rng):
+def test_non_max_suppression_takes_equal_scores_in_the_order_that_litert_does(target, rng):
     model = ModelBuilder()
     g = model.main
     operands = [g.input([60, 4]), g.input([60]), g.constant(25), g.constant(0.6), g.constant(0.1)]
     g.output(*g.op("NON_MAX_SUPPRESSION_V4", operands, [g.tensor(None, "int32"), g.tensor(None, "int32")]))
     calls = [[random_boxes(rng, 60), rng.integers(1, 4, 60).astype(np.float32) / 4] for _ in range(3)]
-    check_calls(model, calls, ref_target)
+    check_calls(model, calls, target)
 
 
-def test_non_max_suppression_with_a_limit_that_arrives_at_run_time(ref_target, rng):
+def test_non_max_suppression_with_a_limit_that_arrives_at_run_time(target, rng):
     model = ModelBuilder()
     g = model.main
     operands = [g.input([20, 4]), g.input([20]), g.input([], "int32"), g.constant(0.5), g.constant(0.1)]
     g.output(*g.op("NON_MAX_SUPPRESSION_V4", operands, [g.tensor(None, "int32"), g.tensor(None, "int32")]))
     calls = [[random_boxes(rng, 20), rng.random(20, np.float32), np.array(n, np.int32)] for n in (3, 30, 3)]
-    check_calls(model, calls, ref_target)
+    check_calls(model, calls, target)
 
 
 def detection_model(rng, dtype, boxes=150, classes=21, background=1, encoding=4, **options):

@@ -1,4 +1,4 @@
-// Finding the largest values. NaN counts as less than any number.
+// Finding the largest values, among which NaN counts as less than any number, and the boxes that overlap.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +10,10 @@ namespace slipstream::kernels {
 // Arrays of keys are read and written in whole vectors, so they carry this many spare entries.
 constexpr Index kKeySlack = 16;
 
+struct Box {
+  float top, left, bottom, right;
+};
+
 struct SelectionKernels {
   // The largest stored number among the first `columns` of each row, from f32 or u8. `step` counts elements.
   void (*row_maxima)(const void* x, Storage storage, Index step, Index rows, Index columns, float* maxima);
@@ -19,6 +23,9 @@ struct SelectionKernels {
                      int32_t* scratch);
   // For each key, how many come before it when the largest is first and equal ones keep their order. Quadratic.
   void (*rank)(const int32_t* keys, Index count, int32_t* ranks);
+  // The last of `count` boxes whose intersection over the union with `box` is not below `least`, or else -1. Their
+  // sides lie in four arrays with the keys' slack, `step` floats apart, in the order of a Box.
+  Index (*last_overlapping)(const Box& box, const float* sides, Index step, Index count, float least);
 };
 
 }  // namespace slipstream::kernels

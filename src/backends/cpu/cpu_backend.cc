@@ -23,6 +23,7 @@ constexpr const cpu::Family* kFamilies[] = {
     &cpu::kRecurrentFamily,
     &cpu::kSignalFamily,
     &cpu::kDetectionFamily,
+    &cpu::kSuppressionFamily,
     &cpu::kTopKFamily,
     &cpu::kUpdateSliceFamily,
     &cpu::kScatterFamily,

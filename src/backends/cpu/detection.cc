@@ -4,15 +4,11 @@
 #include <cmath>
 #include <span>
 
+#include "backends/cpu/boxes.h"
 #include "backends/cpu/families.h"
-#include "kernels/selection.h"
 
 namespace slipstream::cpu {
 namespace {
-
-struct Box {
-  float top, left, bottom, right;
-};
 
 struct Scored {
   float score;
@@ -28,15 +24,6 @@ struct Detection {
 // Higher scores first, then lower indices.
 bool ranks_lower(const Scored& a, const Scored& b) {
   return a.score < b.score || (a.score == b.score && a.index > b.index);
-}
-
-float overlap(const Box& a, const Box& b) {
-  const auto area = [](const Box& box) { return (box.bottom - box.top) * (box.right - box.left); };
-  if (area(a) <= 0 || area(b) <= 0) return 0;
-  const float height = std::min(a.bottom, b.bottom) - std::max(a.top, b.top);
-  const float width = std::min(a.right, b.right) - std::max(a.left, b.left);
-  const float shared = std::max(height, 0.0F) * std::max(width, 0.0F);
-  return shared / (area(a) + area(b) - shared);
 }
 
 // An operand of float32 or uint8, as rows.

@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "testing/test_graph.h"
 
 namespace slipstream::testing {
@@ -32,6 +34,30 @@ TEST(Detection, MatchesTheReference) {
     const TensorId scores = test.input(type, {1, boxes, op.classes + test.pick(0, 1)}, unit, positive);
     test.add_many(op, {encodings, scores, test.constant(type, {boxes, 4}, unit, positive)}, std::vector<Tensor>(4));
     expect_matches_reference(test, {});
+  }
+}
+
+TEST(Suppression, MatchesTheReference) {
+  for (unsigned seed = 0; seed < 120; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph test(seed);
+    const auto number = [&](double value) { return test.constant(DType::f32, {}, {}, {value, value + 1e-9}); };
+    const Index count = test.pick(1, 150);
+    TensorId boxes = test.input(DType::f32, {count, 4}, {}, {0, 6}),
+             scores = test.input(DType::f32, {count}, {}, {0, 6});
+    if (seed % 4 == 0) test.set(boxes, test.pick(0, 4 * count - 1), test.one_of({NAN, INFINITY}));
+    // Whole numbers make empty boxes, and ties among overlaps and among scores.
+    if (seed % 3 == 0) boxes = test.add(ops::Unary{ops::Unary::round}, {boxes});
+    if (seed % 2 == 0) scores = test.add(ops::Unary{ops::Unary::round}, {scores});
+    const bool has_sigma = test.pick(0, 2) > 0;
+    std::vector<Tensor> results = {{DType::i32}, {DType::i32}};
+    if (has_sigma) results.insert(results.begin() + 1, {DType::f32});
+    test.add_many(ops::NonMaxSuppression{},
+                  {boxes, scores, number(test.one_of({-0.1, 0.25, 0.5, 0.9, 1.5})), number(test.one_of({-1, 1, 5, 7})),
+                   has_sigma ? number(test.one_of({0.0, 0.1, 2.0})) : kNoTensor,
+                   test.integers({static_cast<int32_t>(test.pick(0, 70))}, {})},
+                  results);
+    EXPECT_TRUE(expect_matches_reference(test, {}).ends_with("non_max_suppression\n"));
   }
 }
 

@@ -19,6 +19,7 @@ extern const Family kGatherFamily;
 extern const Family kRecurrentFamily;
 extern const Family kSignalFamily;
 extern const Family kDetectionFamily;
+extern const Family kSuppressionFamily;
 extern const Family kTopKFamily;
 extern const Family kUpdateSliceFamily;
 extern const Family kScatterFamily;

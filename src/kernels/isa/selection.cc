@@ -113,8 +113,25 @@ void rank(const int32_t* keys, Index count, int32_t* ranks) {
   }
 }
 
+Index last_overlapping(const Box& box, const float* sides, Index step, Index count, float least_overlap) {
+  const F32 area = splat((box.bottom - box.top) * (box.right - box.left));
+  for (Index first = round_up(count, kLanes) - kLanes; first >= 0; first -= kLanes) {
+    const F32 top = load(sides + first), left = load(sides + step + first);
+    const F32 bottom = load(sides + 2 * step + first), right = load(sides + 3 * step + first);
+    const F32 height = at_most(splat(box.bottom), bottom) - at_least(splat(box.top), top);
+    const F32 width = at_most(splat(box.right), right) - at_least(splat(box.left), left);
+    const F32 shared = at_least(height, F32{}) * at_least(width, F32{}), other_area = (bottom - top) * (right - left);
+    const F32 overlap = ((area <= 0) | (other_area <= 0)) ? F32{} : shared / (area + other_area - shared);
+    const I32 places = lane_numbers() + static_cast<int32_t>(first);
+    const I32 found = places | (overlap < least_overlap) | (places >= static_cast<int32_t>(count));
+    const int32_t last = fold_lanes(found, [](I32 a, I32 b) { return greatest(a, b); });
+    if (last >= 0) return last;
+  }
+  return -1;
+}
+
 }  // namespace
 
-extern const SelectionKernels selection_kernels = {row_maxima, shortlist, rank};
+extern const SelectionKernels selection_kernels = {row_maxima, shortlist, rank, last_overlapping};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA
