@@ -22,6 +22,7 @@ struct Table {
   const struct WinogradKernels* winograd = nullptr;
   const struct LineWinogradKernels* line_winograd = nullptr;
   const struct NarrowKernels* narrow = nullptr;
+  const struct SmallProductKernels* small_products = nullptr;
   const struct SparseKernels* sparse = nullptr;
   const struct PoolKernels* pool = nullptr;
   const struct ConvertKernels* convert = nullptr;

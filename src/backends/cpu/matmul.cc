@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "backends/cpu/families.h"
-#include "backends/cpu/matmul_operand.h"
+#include "backends/cpu/matmul_product.h"
 #include "base/cpu.h"
 #include "base/error.h"
 #include "kernels/gemm.h"
@@ -18,28 +18,7 @@ constexpr Index kRowsAtOnce = 96;
 constexpr Index kFirstSegment = 0;
 constexpr Index kMostByteProduct = Index{255} * 255;
 
-struct Product {
-  const kernels::Table* kernels;
-  Dims batch;
-  MatMulOperand left, right;
-  bool has_bias = false;
-  std::vector<float> scale = {};
-  kernels::Epilogue epilogue = {};
-  std::shared_ptr<const Buffer> packed = nullptr;  // The right side, if it is constant.
-  Index block_columns = 0, row_parts = 1;
-
-  Index packed_bytes() const { return 4 * round_up(right.lines, kernels->lanes) * right.steps(); }
-};
-
-Index offset_in(const Product& product, const MatMulOperand& side, Index matrix) {
-  Index offset = 0;
-  for (int axis = product.batch.size() - 1; matrix > 0; matrix /= product.batch[axis--]) {
-    offset += matrix % product.batch[axis] * side.batch_steps[axis];
-  }
-  return offset;
-}
-
-void multiply_block(const Product& product, const Frame& frame, Index matrix, Range rows, Range columns,
+void multiply_block(const MatMulProduct& product, const Frame& frame, Index matrix, Range rows, Range columns,
                     std::byte* scratch) {
   const MatMulOperand &left = product.left, &right = product.right;
   const Index line_bytes = 4 * left.steps(), out_size = size_of(product.epilogue.storage);
@@ -102,7 +81,7 @@ Tensor as_multiplied(const Builder& builder, const Tensor& left, const Tensor& r
   return {DType::f32, right.shape, {}, *builder.weights.get<ConstantPtr>(right.constant, key, widen)};
 }
 
-Product describe(const Builder& builder, const Node& node, const Tensor& right) {
+MatMulProduct describe(const Builder& builder, const Node& node, const Tensor& right) {
   const Tensor &left = builder.graph.input(node), &output = builder.graph.output(node);
   const auto* matmul = node.as<ops::MatMul>();
   const bool right_depth_is_last = matmul == nullptr || matmul->transpose_b;
@@ -117,9 +96,10 @@ Product describe(const Builder& builder, const Node& node, const Tensor& right) 
     return MatMulOperand{format_of(tensor),           lines,    depth,
                          depth_is_last || lines == 1, in_pairs, batch_steps_of(tensor, batch)};
   };
-  Product product{&builder.kernels, batch,
-                  operand(left, output.count() / elements(batch) / columns, matmul == nullptr || !matmul->transpose_a),
-                  operand(right, columns, right_depth_is_last), node.has_input(2)};
+  MatMulProduct product{
+      &builder.kernels, batch,
+      operand(left, output.count() / elements(batch) / columns, matmul == nullptr || !matmul->transpose_a),
+      operand(right, columns, right_depth_is_last), node.has_input(2)};
   const kernels::Bounds bounds =
       bounds_of(output, matmul != nullptr ? ops::Clamp{} : node.as<ops::FullyConnected>()->activation);
   product.epilogue = {
@@ -133,7 +113,7 @@ Product describe(const Builder& builder, const Node& node, const Tensor& right) 
   return product;
 }
 
-void pack_constant(const Builder& builder, const Tensor& right, Product& product) {
+void pack_constant(const Builder& builder, const Tensor& right, MatMulProduct& product) {
   const MatMulOperand& operand = product.right;
   const Index count = operand.depth * operand.lines, matrices = right.count() / count;
   const std::string layout = text("batch ", builder.kernels.isa, ' ', operand.depth, 'x', operand.lines, ' ',
@@ -156,7 +136,7 @@ void pack_constant(const Builder& builder, const Tensor& right, Product& product
   });
 }
 
-void run_in_tiles(const Builder& builder, Product product, Step& step) {
+void run_in_tiles(const Builder& builder, MatMulProduct product, Step& step) {
   const Index panel = builder.kernels.gemm->panel_columns, matrices = elements(product.batch);
   const Index rows = product.left.lines, columns = product.right.lines, steps = product.left.steps();
   const Index wanted =
@@ -180,19 +160,19 @@ void run_in_tiles(const Builder& builder, Product product, Step& step) {
   };
 }
 
-bool is_plain_float(const Product& product) {
+bool is_plain_float(const MatMulProduct& product) {
   return product.left.format.storage == Storage::f32 && product.right.format.storage == Storage::f32 &&
          !product.has_bias && product.epilogue.min == -INFINITY && product.epilogue.max == INFINITY;
 }
 
 // A tile would leave most lanes empty, or take longer to pack than to multiply.
-bool suits_dots(const Product& product) {
+bool suits_dots(const MatMulProduct& product) {
   return product.left.has_float_lines() && product.right.has_float_lines() && is_plain_float(product) &&
          std::min(product.left.lines, product.right.lines) <= 2;
 }
 
 // Each line of the side that has few meets all lines of the other, with the lanes along the depth.
-void run_as_dots(const Builder& builder, Product product, Step& step) {
+void run_as_dots(const Builder& builder, MatMulProduct product, Step& step) {
   const Index rows = product.left.lines, columns = product.right.lines, depth = product.left.depth;
   const bool has_few_rows = rows < columns;
   const Index few = std::min(rows, columns), many = std::max(rows, columns),
@@ -223,42 +203,34 @@ void run_as_dots(const Builder& builder, Product product, Step& step) {
   };
 }
 
-// Geometry has thousands of products of 3x3 or 4x4 matrices, which end before a kernel has started.
-bool suits_scalars(const Product& product) {
-  return is_plain_float(product) && std::max({product.left.lines, product.right.lines, product.left.depth}) <= 4;
+// Geometry has thousands of products of 3x3 or 4x4 matrices, and windows of an image have some that are little larger.
+// They end sooner than their packing would.
+bool is_small(const MatMulProduct& product) {
+  constexpr Index kMostProducts = 1 << 16, kLeastDotDepth = 8;
+  return is_plain_float(product) && product.left.lines * product.left.depth * product.right.lines <= kMostProducts &&
+         (product.left.depth < kLeastDotDepth || !suits_dots(product));
 }
 
-void run_in_scalars(const Builder& builder, Product product, Step& step) {
-  const Index rows = product.left.lines, columns = product.right.lines, depth = product.left.depth;
-  const Index matrices = elements(product.batch), tasks = task_count(builder.threads, matrices, 2 * step.macs);
-  const Index row_step = product.left.depth_is_last ? depth : 1, left_step = product.left.depth_is_last ? 1 : rows;
-  const Index column_step = product.right.depth_is_last ? depth : 1,
-              right_step = product.right.depth_is_last ? 1 : columns;
-  step.kernel = "matmul tiny";
-  step.run = [=, product = std::move(product)](const Frame& frame) {
-    frame.pool->parallel_for(tasks, [&](Index task, int /*thread*/) {
-      const Range part = part_of(matrices, task, tasks);
-      float* out = frame.out<float>() + part.begin * rows * columns;
-      for (Index matrix = part.begin; matrix < part.end; ++matrix) {
-        const float* left = frame.in<float>(0) + offset_in(product, product.left, matrix) / 4;
-        const float* right = frame.in<float>(1) + offset_in(product, product.right, matrix) / 4;
-        for (Index row = 0; row < rows; ++row, left += row_step) {
-          for (Index column = 0; column < columns; ++column) {
-            float sum = 0;
-            for (Index k = 0; k < depth; ++k) sum += left[k * left_step] * right[column * column_step + k * right_step];
-            *out++ = sum;
-          }
-        }
-      }
-    });
-  };
+// Neighbouring axes of the batch that both sides step along evenly become one.
+void merge_batch_axes(MatMulProduct& product) {
+  for (int axis = product.batch.size() - 1; axis > 0; --axis) {
+    const auto steps_evenly = [&](const MatMulOperand& side) {
+      return side.batch_steps[axis - 1] == side.batch_steps[axis] * product.batch[axis];
+    };
+    const bool is_single = product.batch[axis] == 1;
+    if (!is_single && !(steps_evenly(product.left) && steps_evenly(product.right))) continue;
+    product.batch[axis - 1] *= product.batch[axis];
+    product.batch.erase(axis);
+    for (MatMulOperand* side : {&product.left, &product.right}) side->batch_steps.erase(is_single ? axis : axis - 1);
+  }
 }
 
 void build(Builder& builder, NodeId id) {
   const Node& node = builder.node(id);
   if (!accepts(builder.graph, node)) return;
   const Tensor right = as_multiplied(builder, builder.graph.input(node), builder.graph.input(node, 1));
-  Product product = describe(builder, node, right);
+  MatMulProduct product = describe(builder, node, right);
+  merge_batch_axes(product);
   Step step{
       .kernel = product.left.in_pairs ? "matmul i16x2" : "matmul", .inputs = node.inputs, .outputs = node.outputs};
   step.macs = builder.graph.output(node).count() * product.left.depth;
@@ -269,7 +241,7 @@ void build(Builder& builder, NodeId id) {
   }
   auto run = run_in_tiles;
   if (!right.constant && suits_dots(product)) run = run_as_dots;
-  if (!right.constant && suits_scalars(product)) run = run_in_scalars;
+  if (!right.constant && is_small(product)) run = run_unpacked;
   run(builder, std::move(product), step);
   builder.emit({id}, std::move(step));
 }

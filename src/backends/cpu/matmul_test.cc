@@ -13,7 +13,7 @@ TEST(MatMul, BatchesAndTransposes) {
     TestGraph test(seed);
     const DType type = test.one_of({DType::f32, DType::i8, DType::i16});
     const ops::MatMul op{test.pick(0, 1) == 1, test.pick(0, 1) == 1};
-    const Index rows = test.one_of<Index>({1, 7, 100}), depth = test.pick(1, 60), columns = test.pick(1, 90);
+    const Index rows = test.one_of<Index>({1, 7, 100, 100}), depth = test.pick(1, 60), columns = test.pick(1, 90);
     const Dims left = {2, test.one_of<Index>({1, 3}), op.transpose_a ? depth : rows, op.transpose_a ? rows : depth};
     const Dims right = {test.one_of<Index>({1, 3}), op.transpose_b ? columns : depth, op.transpose_b ? depth : columns};
     const Quantization scales = test.quantization(type, 1);
@@ -39,17 +39,20 @@ TEST(MatMul, DeepProductsOfBytesAreExact) {
   }
 }
 
-TEST(MatMul, TinyMatrices) {
-  for (unsigned seed = 0; seed < 24; ++seed) {
+TEST(MatMul, SmallMatrices) {
+  for (unsigned seed = 0; seed < 160; seed += case_stride()) {
     SCOPED_TRACE(seed);
     TestGraph test(seed);
     const ops::MatMul op{seed % 2 == 0, seed % 4 < 2};
-    const Index rows = test.pick(1, 4), depth = test.pick(1, 4), columns = test.pick(1, 4);
-    const Dims left = {2, 300, op.transpose_a ? depth : rows, op.transpose_a ? rows : depth};
-    const Dims right = {test.one_of<Index>({1, 300}), op.transpose_b ? columns : depth,
-                        op.transpose_b ? depth : columns};
-    test.add(op, {test.input(DType::f32, left), test.input(DType::f32, right)});
-    EXPECT_EQ(expect_matches_reference(test, {0x1p-24 * 8 * static_cast<double>(depth)}), "matmul tiny\n");
+    const Index rows = test.pick(1, test.one_of({4, 13})), columns = test.pick(1, test.one_of({4, 17, 40}));
+    const Index depth = test.pick(1, std::min(rows, columns) <= 2 ? 7 : 40);
+    const Index outer = test.pick(1, 3), inner = test.one_of<Index>({1, 2, 3, 150});
+    const auto side = [&](Index lines, bool depth_is_last) {
+      return test.input(DType::f32, {test.one_of({Index{1}, outer, outer}), test.one_of({Index{1}, inner, inner}),
+                                     depth_is_last ? lines : depth, depth_is_last ? depth : lines});
+    };
+    test.add(op, {side(rows, !op.transpose_a), side(columns, op.transpose_b)});
+    EXPECT_EQ(expect_matches_reference(test, {0x1p-24 * 8 * static_cast<double>(depth)}), "matmul small\n");
   }
 }
 
@@ -61,7 +64,7 @@ TEST(MatMul, OneOrTwoLinesAreDotProducts) {
     const TensorId a = test.input(DType::f32, {3, 1, few, depth}), b = test.input(DType::f32, {2, many, depth});
     test.add(ops::MatMul{.transpose_b = true}, seed % 2 == 0 ? std::vector{a, b} : std::vector{b, a});
     EXPECT_EQ(expect_matches_reference(test, {0x1p-24 * 8 * static_cast<double>(depth)}),
-              many <= 4 && depth <= 4 ? "matmul tiny\n" : "matmul narrow\n");
+              depth < 8 ? "matmul small\n" : "matmul narrow\n");
   }
 }
 

@@ -8,6 +8,7 @@ extern const DepthwiseKernels depthwise_kernels;
 extern const WinogradKernels winograd_kernels;
 extern const LineWinogradKernels line_winograd_kernels;
 extern const NarrowKernels narrow_kernels;
+extern const SmallProductKernels small_product_kernels;
 extern const SparseKernels sparse_kernels;
 extern const PoolKernels pool_kernels;
 extern const ConvertKernels convert_kernels;
@@ -58,6 +59,7 @@ extern const Table table = {
     .winograd = &base::winograd_kernels,
     .line_winograd = &base::line_winograd_kernels,
     .narrow = &base::narrow_kernels,
+    .small_products = &base::small_product_kernels,
     .sparse = &base::sparse_kernels,
     .pool = &base::pool_kernels,
     .convert = &base::convert_kernels,
