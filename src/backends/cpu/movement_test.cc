@@ -30,12 +30,14 @@ TEST(Movement, RandomChains) {
 TEST(Movement, TransposesAroundTheTileSizes) {
   for (const DType type : {u8, i16, f32}) {
     TestGraph t(1);
-    for (const Index rows : {2, 3, 4, 5, 16, 17, 70}) {
-      for (const Index columns : {2, 3, 4, 8, 19, 67}) {
+    for (const Index rows : {2, 3, 4, 5, 7, 15, 16, 17, 70}) {
+      for (const Index columns : {2, 3, 4, 5, 8, 12, 18, 19, 67}) {
         t.add(ops::Transpose{}, {t.input(type, {2, rows, columns}), t.integers({0, 2, 1})});
       }
     }
-    t.add(ops::Transpose{}, {t.input(type, {301, 443}), t.integers({1, 0})});
+    for (const Dims& shape : {Dims{301, 443}, Dims{6, 30'001}, Dims{30'001, 6}}) {
+      t.add(ops::Transpose{}, {t.input(type, shape), t.integers({1, 0})});
+    }
     expect_matches_reference(t, {});
   }
 }

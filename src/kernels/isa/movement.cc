@@ -152,11 +152,9 @@ struct Transposer {
   }
 
   // Zipping line i with line i + kSide / 2 rotates the bits of each element's index by one.
-  template <int kTiles>
-  SLIPSTREAM_INLINE static void tile(const byte* from, Index from_stride, byte* to, Index to_stride) {
-    decltype(load_lines<kTiles>(from, 0)) lines[kSide], zipped[kSide];
-    SLIPSTREAM_UNROLL for (int i = 0; i < kSide; ++i) lines[i] =
-        load_lines<kTiles>(from + i * from_stride, from_stride);
+  template <int kTiles, class Lines>
+  SLIPSTREAM_INLINE static void turn(Lines (&lines)[kSide]) {
+    Lines zipped[kSide];
     SLIPSTREAM_UNROLL for (int round = 0; round < __builtin_ctz(kSide); ++round) {
       SLIPSTREAM_UNROLL for (int i = 0; i < kSide / 2; ++i) {
         zipped[2 * i] = shuffle<Zip<0, kTiles * kSide>>(lines[i], lines[i + kSide / 2]);
@@ -164,6 +162,14 @@ struct Transposer {
       }
       SLIPSTREAM_UNROLL for (int i = 0; i < kSide; ++i) lines[i] = zipped[i];
     }
+  }
+
+  template <int kTiles>
+  SLIPSTREAM_INLINE static void tile(const byte* from, Index from_stride, byte* to, Index to_stride) {
+    decltype(load_lines<kTiles>(from, 0)) lines[kSide];
+    SLIPSTREAM_UNROLL for (int i = 0; i < kSide; ++i) lines[i] =
+        load_lines<kTiles>(from + i * from_stride, from_stride);
+    turn<kTiles>(lines);
     SLIPSTREAM_UNROLL for (int i = 0; i < kSide; ++i) store_raw(to + i * to_stride, lines[i]);
   }
 
@@ -225,10 +231,37 @@ struct Transposer {
     }
   }
 
+  // The same for more planes, but fewer than a tile has. A line then runs on into the next pixels, which are written
+  // after it. The last pixels have nothing to run into, and go one element at a time.
+  template <bool kInterleave>
+  static void regroup_by_tiles(CopyBlock block, const byte* from, byte* to) {
+    Index& pixels = kInterleave ? block.rows : block.columns;
+    const Index planes = kInterleave ? block.columns : block.rows;
+    const Index from_pixel = kInterleave ? kUnit : block.from_column, to_pixel = kInterleave ? block.to_row : kUnit;
+    for (; pixels * planes >= (kSide - 1) * planes + kSide; pixels -= kSide) {
+      Line lines[kSide];
+      SLIPSTREAM_UNROLL for (int i = 0; i < kSide; ++i) lines[i] =
+          load_raw<Line>(from + (kInterleave ? least<Index>(i, planes - 1) : i) * block.from_column);
+      turn<1>(lines);
+      SLIPSTREAM_UNROLL for (int i = 0; i < kSide; ++i) {
+        if (kInterleave || i < planes) store_raw(to + i * block.to_row, lines[i]);
+      }
+      from += kSide * from_pixel;
+      to += kSide * to_pixel;
+    }
+    copy(block, from, to);
+  }
+
+  static void run_thin(const CopyBlock& block, const byte* from, byte* to) {
+    if (block.columns < kSide && block.to_row == block.columns * kUnit) return regroup_by_tiles<true>(block, from, to);
+    if (block.rows < kSide && block.from_column == block.rows * kUnit) return regroup_by_tiles<false>(block, from, to);
+    copy(block, from, to);
+  }
+
   template <int kPlanes = 2>
   static void run(const CopyBlock& block, const byte* from, byte* to) {
     if constexpr (kPlanes > 4 || kPlanes >= kSide) {
-      if (block.rows < kSide || block.columns < kSide) return copy(block, from, to);
+      if (block.rows < kSide || block.columns < kSide) return run_thin(block, from, to);
       block.to_row > block.from_column ? tiles<false>(block, from, to) : tiles<true>(block, from, to);
     } else if (block.columns == kPlanes && block.to_row == kPlanes * kUnit && block.rows >= kSide) {
       regroup<kPlanes, true>(block.rows, block.from_column, from, to);
