@@ -77,9 +77,6 @@ void reorder_averages(Graph& graph);
 // neighbouring rows count as one long one. It is no part of `simplify`, since only vectors gain by it.
 void widen_short_broadcasts(Graph& graph);
 
-// Elementwise operators on float16 run in float32, between Casts. It is no part of `simplify` either.
-void widen_halves(Graph& graph);
-
 // The next three make new weights, so they are no part of `simplify`. The back end keeps those from plan to plan: given
 // a constant and a key, it returns what `make` made of them the first time.
 using Remember = std::function<ConstantPtr(const ConstantPtr& source, const std::string& key,

@@ -26,7 +26,7 @@ struct ConvertKernels {
   void (*decode_repeated)(const void* from, Index from_step, const Encoding& encoding, Index rows, Index columns,
                           float* to);
   // Rounds from x `multiplier` to nearest, keeps it within `bounds`, and adds `zero`, all in stored units. With f32
-  // storage and no `rounds`, just copies.
+  // storage and no `rounds`, just copies, and with f16 only rounds to that.
   void (*encode)(const float* from, float multiplier, Bounds bounds, int32_t zero, bool rounds, Index rows,
                  Index columns, Storage storage, void* to, Index to_step);
   // Scales each row so that it has about the length 2^15, and rounds it to shorts: the product of two such rows fits 32

@@ -30,6 +30,7 @@ SLIPSTREAM_FUNCTION(is_nonzero, 1, 2, truth(x.a != 0))
 SLIPSTREAM_FUNCTION(leaky_relu, 1, 2, prelu(x.a, x.alpha))
 // Rounds a x alpha to a whole number within the bounds, and multiplies that by beta.
 SLIPSTREAM_FUNCTION(requantize, 1, 2, round_even(x.bounded(x.a * x.alpha)) * x.beta)
+SLIPSTREAM_FUNCTION(round_to_half, 1, 2, nearest_half(x.a))
 // Rounds to the nearest of the steps of beta that lead up from the lower bound, a tie upwards. Alpha is 1 / beta.
 SLIPSTREAM_FUNCTION(fake_quant, 1, 5, round_up_from_half((x.bounded(x.a) - x.min) * x.alpha) * x.beta + x.min)
 

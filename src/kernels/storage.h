@@ -7,7 +7,7 @@
 
 namespace slipstream::kernels {
 
-// How a kernel finds or leaves numbers in memory. f16 is only read.
+// How a kernel finds or leaves numbers in memory. No epilogue writes f16.
 enum class Storage : uint8_t { f32, i32, i16, i8, u8, f16 };
 
 [[gnu::always_inline]] constexpr Index size_of(Storage storage) {

@@ -52,7 +52,6 @@ class CpuBackend : public Backend {
 
   Program compile(Graph share, const CompileContext& context) const override {
     simplify(share);
-    passes::widen_halves(share);
     passes::widen_short_broadcasts(share);
     const passes::Remember remember = [&](const ConstantPtr& source, const std::string& key, const auto& make) {
       return *context.weights.get<ConstantPtr>(source, key, make);

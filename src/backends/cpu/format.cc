@@ -61,7 +61,7 @@ uint64_t fingerprint(const Quantization& quantization) {
 }
 
 kernels::Bounds bounds_of(const Tensor& tensor, ops::Clamp activation) {
-  if (tensor.type == DType::f32) return {activation.min, activation.max};
+  if (is_floating(tensor.type)) return {activation.min, activation.max};
   const kernels::Encoding encoding = encoding_of(tensor);
   const IntegerRange range = integer_range(tensor.type);
   const auto centred = [&](float real) {

@@ -104,6 +104,10 @@ SLIPSTREAM_INLINE Index encode_saturating([[maybe_unused]] const float* in, [[ma
   return i;
 }
 
+void round_to_halves(const float* from, Index count, Half* to) {
+  for_each_vector(count, [=](Index i, auto... rest) { store(to + i, load(from + i, rest...), rest...); });
+}
+
 void encode(const float* from, float multiplier, Bounds bounds, int32_t zero, bool rounds, Index rows, Index columns,
             Storage storage, void* to, Index to_step) {
   if (storage == Storage::f32 && !rounds) return copy(from, 4 * columns, rows, 4 * columns, to, to_step);
@@ -113,7 +117,9 @@ void encode(const float* from, float multiplier, Bounds bounds, int32_t zero, bo
       if constexpr (std::is_same_v<T, float>) {
         for_each_vector(
             count, [=](Index i, auto... rest) { store(out + i, round_even(scaled(load(in + i, rest...))), rest...); });
-      } else if constexpr (std::is_integral_v<T> && sizeof(T) < 4) {
+      } else if constexpr (std::is_same_v<T, Half>) {
+        round_to_halves(in, count, out);
+      } else if constexpr (sizeof(T) < 4) {
         const auto whole = [=](F32 x) { return round_to_int(scaled(x)) + zero; };
         Index done = encode_saturating(in, multiplier, bounds, zero, count, out);
         for (; done + 2 * kLanes <= count; done += 2 * kLanes) {
@@ -283,20 +289,8 @@ void truncate_to(const float* from, Index count, T* to) {
   });
 }
 
-void round_to_halves(const float* from, Index count, int16_t* to) {
-  for_each_vector(count, [=](Index i, auto... rest) {
-    const F32 x = load(from + i, rest...), size = at_most(abs(x), splat(65536.0F));  // Which becomes infinity.
-    const U32 bits = as<U32>(size);
-    const I32 normal = as<I32>(bits + 0xFFFU + (bits >> 13 & 1U) - (112U << 23)) >> 13;
-    // Beside a half, a float's last place is that of a subnormal float16, so the sum does the rounding.
-    const I32 subnormal = as<I32>(size + 0.5F) - as<I32>(splat(0.5F));
-    const I32 magnitude = is_nan(x) ? splat(0x7E00) : (size < 0x1p-14F ? subnormal : normal);
-    store_ints(to + i, magnitude | (as<I32>(x) >> 31 << 15), rest...);
-  });
-}
-
 void narrow(const float* from, Index count, Storage storage, void* to) {
-  if (storage == Storage::f16) return round_to_halves(from, count, static_cast<int16_t*>(to));
+  if (storage == Storage::f16) return round_to_halves(from, count, static_cast<Half*>(to));
   if (storage == Storage::i32) return truncate_to(from, count, static_cast<int32_t*>(to));
   if (storage == Storage::i16) return truncate_to(from, count, static_cast<int16_t*>(to));
   if (storage == Storage::i8) return truncate_to(from, count, static_cast<int8_t*>(to));

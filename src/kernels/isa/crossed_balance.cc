@@ -5,9 +5,6 @@
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 namespace {
 
-SLIPSTREAM_INLINE void store_weights(float* to, F32 x) { store(to, x); }
-SLIPSTREAM_INLINE void store_weights(Half* to, F32 x) { store_halves(to, x); }
-
 // A vector of columns in a panel.
 template <class T>
 struct Strip {
@@ -102,7 +99,7 @@ bool balance_as(const Packed<T>& packed, const Balance& balance) {
         normalizer_for<kCrossedExponent>(as<I32>(load(balance.column_scales + strip.column) * spread));
     F32 crosses = {}, before = {};
     for (Index step = 0; step < depth; ++step) {
-      store_weights(strip[step], load(strip[step]) * inverses[step] * factor);
+      store(strip[step], load(strip[step]) * inverses[step] * factor);
       const F32 stored = load(strip[step]);
       if (step > 0 && starts_crossed_pair(step - 1, depth)) crosses = fma(before, stored, crosses);
       before = stored;

@@ -90,6 +90,12 @@ SLIPSTREAM_INLINE F32 round_up_from_half(F32 x) {
   return x - nearest == 0.5F ? nearest + 1.0F : nearest;
 }
 
+SLIPSTREAM_INLINE F32 nearest_half(F32 x) {
+  Half halves[kLanes];
+  store(halves, x);
+  return load(halves);
+}
+
 // A quotient that only rounds up to a whole number must not count as that, so it takes doubles.
 SLIPSTREAM_INLINE double whole_quotient(float a, float b) { return __builtin_floor(double{a} / b); }
 

@@ -17,6 +17,7 @@ SLIPSTREAM_INLINE F32 round_even(F32 x) { return _mm256_round_ps(x, _MM_FROUND_T
 SLIPSTREAM_INLINE I32 round_to_int(F32 x) { return as<I32>(_mm256_cvtps_epi32(x)); }
 
 SLIPSTREAM_INLINE F32 load_halves(const Half* from) { return _mm256_cvtph_ps(load_raw<__m128i>(from)); }
+SLIPSTREAM_INLINE void store_halves(Half* to, F32 x) { store_raw(to, _mm256_cvtps_ph(x, _MM_FROUND_TO_NEAREST_INT)); }
 
 template <class T>
 SLIPSTREAM_INLINE I32 load_widened(const T* from) {

@@ -45,7 +45,7 @@ inline F32 pick_of_32(const float* table, I32 numbers) {
 inline F32 load_halves(const Half* from) {
   return each_lane<F32>([&](int i) { return slipstream::to_float(from[i]); });
 }
-// Only for 16 lanes.
+// Rounds to nearest, ties to even.
 inline void store_halves(Half* to, F32 x) {
   for (int i = 0; i < kLanes; ++i) to[i] = to_half(x[i]);
 }

@@ -18,6 +18,7 @@ SLIPSTREAM_INLINE F32 round_even(F32 x) { return vrndnq_f32(x); }
 SLIPSTREAM_INLINE I32 round_to_int(F32 x) { return vcvtnq_s32_f32(x); }
 
 SLIPSTREAM_INLINE F32 load_halves(const Half* from) { return vcvt_f32_f16(load_raw<float16x4_t>(from)); }
+SLIPSTREAM_INLINE void store_halves(Half* to, F32 x) { store_raw(to, vcvt_f16_f32(x)); }
 
 template <class T>
 SLIPSTREAM_INLINE I16 widen_bytes(uint8x8_t bytes) {

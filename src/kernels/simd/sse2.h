@@ -69,6 +69,16 @@ SLIPSTREAM_INLINE void store_narrowed(T* to, I32 low, I32 high) {
   __builtin_memcpy(to, &narrowed, 2 * sizeof(T) * kLanes);
 }
 
+SLIPSTREAM_INLINE void store_halves(Half* to, F32 x) {
+  const F32 size = at_most(as<F32>(as<I32>(x) & INT32_MAX), F32{} + 65536.0F);  // Which becomes infinity.
+  const U32 bits = as<U32>(size);
+  const I32 normal = as<I32>(bits + 0xFFFU + (bits >> 13 & 1U) - (112U << 23)) >> 13;
+  // Beside a half, a float's last place is that of a subnormal float16, so the sum does the rounding.
+  const I32 subnormal = as<I32>(size + 0.5F) - as<I32>(F32{} + 0.5F);
+  const I32 magnitude = size < 0x1p-14F ? subnormal : (size <= 65536.0F ? normal : I32{} + 0x7E00);
+  store_narrowed(reinterpret_cast<int16_t*>(to), magnitude | (as<I32>(x) >> 31 << 15));
+}
+
 SLIPSTREAM_INLINE U8 load_bytes(const void* from, Index bytes) {
   U8 result = {};
   copy_few<8>(&result, from, bytes);

@@ -81,11 +81,13 @@ SLIPSTREAM_INLINE F32 load(const T* from) {
   }
 }
 
-// Integers are rounded to nearest, ties to even, and must fit.
+// Halves and integers are rounded to nearest, ties to even. Integers must fit.
 template <class T>
 SLIPSTREAM_INLINE void store(T* to, F32 x) {
   if constexpr (std::is_same_v<T, float>) {
     store_raw(to, x);
+  } else if constexpr (std::is_same_v<T, Half>) {
+    store_halves(to, x);
   } else {
     store_ints(to, round_to_int(x));
   }
@@ -143,6 +145,10 @@ template <class T>
 SLIPSTREAM_INLINE void store(T* to, F32 x, Index count) {
   if constexpr (std::is_same_v<T, float>) {
     store_bytes(to, as<U8>(x), 4 * count);
+  } else if constexpr (std::is_same_v<T, Half>) {
+    Half lanes[kLanes];
+    store_halves(lanes, x);
+    copy_few<kLanes>(to, lanes, 2 * count);
   } else {
     store_ints(to, round_to_int(x), count);
   }

@@ -183,6 +183,8 @@ Expression compile_expression(const Builder& builder, const std::vector<NodeId>&
       expression.bounds = bounds;
     } else if (is_affine(output)) {
       value = compiler.add({Function::requantize, {1 / scale, scale, bounds.min, bounds.max}}, value);
+    } else if (output.type == DType::f16) {
+      value = compiler.add({Function::round_to_half}, value);
     }
     compiler.results[node.outputs[0]] = value;
   }

@@ -120,6 +120,17 @@ TEST(Elementwise, FloatsRoundToTheNearestHalf) {
   EXPECT_EQ(expect_matches_reference(test, {}), "cast\n");
 }
 
+TEST(Elementwise, HalvesAreRoundedInsideAGroup) {
+  for (const Index columns : {1, 7, 16, 700}) {
+    TestGraph test(1);
+    const auto halves = [&](const Dims& shape) { return test.input(DType::f16, shape, {}, {-200, 200}); };
+    const TensorId product = test.add(Binary{Binary::mul}, {halves({9, columns}), halves({columns})});
+    const TensorId sum = test.add(Binary{Binary::add, {-30'000, 30'000}}, {product, halves({9, 1})});
+    test.add(Binary{Binary::sub}, {sum, product});  // What is left of the second operand shows each rounding.
+    EXPECT_EQ(expect_matches_reference(test, {}), "elementwise\n");
+  }
+}
+
 Dims with_some_axes_of_one(TestGraph& test, Dims shape) {
   for (Index& extent : shape) extent = test.pick(0, 2) == 0 ? 1 : extent;
   while (!shape.empty() && shape[0] == 1) shape.erase(0);

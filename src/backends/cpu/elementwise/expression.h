@@ -1,5 +1,5 @@
 // A group of elementwise nodes as a short program, which runs on blocks of floats that stay in the first-level cache.
-// Every quantised tensor inside the group is still rounded, so fusing changes no result.
+// Every quantised or float16 tensor inside the group is still rounded, so fusing changes no result.
 #pragma once
 
 #include <string>

@@ -98,12 +98,6 @@ void run_part(const Expression& expression, const Nest& nest, const Frame& frame
   }
 }
 
-// Those on float16 are first put between Casts.
-bool accepts_elementwise(const Graph& graph, const Node& node) {
-  const bool is_half = node.has_input(0) && graph.input(node).type == DType::f16;
-  return is_elementwise(graph, node) || (is_half && function_of(node));
-}
-
 void build(Builder& builder, NodeId id) {
   if (!is_elementwise(builder.graph, builder.node(id))) return;
   std::vector<NodeId> group = group_around(builder, id);
@@ -130,6 +124,6 @@ void build(Builder& builder, NodeId id) {
 
 }  // namespace
 
-const Family kElementwiseFamily = {accepts_elementwise, build};
+const Family kElementwiseFamily = {is_elementwise, build};
 
 }  // namespace slipstream::cpu

@@ -85,18 +85,19 @@ bool is_elementwise(const Graph& graph, const Node& node) {
     return std::all_of(node.inputs.begin(), node.inputs.end(), [&](TensorId id) { return predicate(graph[id]); });
   };
   const auto is_float = [](const Tensor& tensor) { return tensor.type == DType::f32; };
+  const auto is_half = [](const Tensor& tensor) { return tensor.type == DType::f16; };
   const auto is_byte_affine = [](const Tensor& tensor) { return is_affine(tensor) && byte_size(tensor.type) == 1; };
   const auto is_bool = [](const Tensor& tensor) { return tensor.type == DType::boolean; };
   const Tensor &input = graph.input(node), &output = graph.output(node);
 
-  if (node.is<ops::Convert>())
-    return (is_float_or_affine(input) || input.type == DType::f16) && is_float_or_affine(output);
+  if (node.is<ops::Convert>()) return (is_float_or_affine(input) || is_half(input)) && is_float_or_affine(output);
   if (node.is<ops::Cast>()) {
     const std::set<DType> readable = {DType::f32, DType::f16, DType::i32,    DType::i16,
                                       DType::i8,  DType::u8,  DType::boolean};
     return readable.contains(input.type) && (is_float(output) || is_bool(output));
   }
-  if (node.is<ops::Compare>()) return all_inputs(is_float) || all_inputs(is_byte_affine) || all_inputs(is_bool);
+  if (node.is<ops::Compare>())
+    return all_inputs(is_float) || all_inputs(is_half) || all_inputs(is_byte_affine) || all_inputs(is_bool);
   if (node.is<ops::Select>()) {
     // It copies stored values, which real ones can stand for only if they mean the same throughout.
     const auto is_like_result = [&](const Tensor& side) {
@@ -108,6 +109,7 @@ bool is_elementwise(const Graph& graph, const Node& node) {
   }
   if (!function_of(node)) return false;
   if (is_logical(node)) return all_inputs(is_bool);
+  if (is_half(output)) return all_inputs(is_half);
   return all_inputs(is_float_or_affine) && is_float_or_affine(output);
 }
 
