@@ -22,6 +22,7 @@ void simplify(Graph& graph) {
   // Channels are now the last axis in more places.
   fuse_normalization(graph);
   fuse_softmax(graph);
+  if (fuse_attention(graph)) defer_rearrangements(graph);  // Its weights may have been transposed until now.
   merge_movement(graph);
   fold_padding(graph);
   fold_clamps(graph);

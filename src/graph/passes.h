@@ -45,7 +45,7 @@ void fuse_means(Graph& graph);
 // Layer and RMS normalisation over the last axis, however they are spelled, become Normalize.
 void fuse_normalization(Graph& graph);
 
-// exp(x - max x) / sum becomes Softmax.
+// exp(x - max x) / sum becomes Softmax, and so does Softmax(x - max x).
 void fuse_softmax(Graph& graph);
 
 // GELU's approximation by a hyperbolic tangent, spelled out, becomes one operator.
@@ -54,8 +54,8 @@ void fuse_gelu(Graph& graph);
 // A parametric ReLU as PyTorch spells it, from two rectifiers, becomes one operator.
 void fuse_prelu(Graph& graph);
 
-// MatMul, scale, mask, Softmax, MatMul: Attention.
-void fuse_attention(Graph& graph);
+// MatMul, scale, mask, Softmax, MatMul: Attention. Returns whether it made any.
+bool fuse_attention(Graph& graph);
 
 // Moves Transposes and Reshapes later, until they cancel or a MatMul or Attention absorbs them. A channels-first
 // export then runs channels-last, and nothing stands between a convolution and the elementwise nodes after it.

@@ -419,6 +419,24 @@ TEST_F(Passes, SpelledOutSoftmax) {
   EXPECT_EQ(steps(simplified(t, {.absolute = 1e-6})), "softmax");
 }
 
+TEST_F(Passes, SoftmaxKeepsAShiftByOtherRows) {
+  const TensorId x = t.input(f32, {4, 4});
+  t.add(ops::Softmax{}, {binary(Binary::sub, x, reshape(reduce(Reduce::max, x, {1}), {1, 4}))});
+  t.add(ops::Softmax{}, {binary(Binary::sub, x, reshape(reduce(Reduce::max, x, {0}), {4, 1}))});
+  EXPECT_EQ(count<Binary>(simplified(t, {.absolute = 1e-6})), 2);
+}
+
+TEST_F(Passes, AttentionWithShiftedAndTransposedWeights) {
+  const auto heads = [&](const std::vector<int32_t>& order) { return transpose(t.input(f32, {1, 5, 3, 4}), order); };
+  TensorId x = reshape(t.add(ops::MatMul{}, {heads({0, 2, 1, 3}), heads({0, 2, 3, 1})}), {1, 3, 5, 1, 5});
+  x = binary(Binary::mul, x, number(0.5F));
+  const TensorId most = binary(Binary::max, reduce(Reduce::max, x, {4}), number(std::numeric_limits<float>::lowest()));
+  x = t.add(ops::Softmax{}, {binary(Binary::sub, reshape(x, {1, 1, 3, 5, 5}), reshape(most, {1, 1, 3, 5, 1}))});
+  x = t.add(ops::MatMul{}, {heads({0, 2, 3, 1}), reshape(transpose(x, {1, 2, 4, 0, 3}), {1, 3, 5, 5})});
+  reshape(transpose(reshape(x, {1, 3, 4, 1, 5}), {0, 4, 1, 3, 2}), {1, 5, 12});
+  EXPECT_EQ(steps(simplified(t, {.absolute = 1e-6})), "attention reshape");
+}
+
 TEST_F(Passes, AttentionAbsorbsItsTransposes) {
   const auto heads = [&](const std::vector<int32_t>& order, const Dims& flat) {
     return reshape(transpose(reshape(t.input(f32, {2, 5, 12}), {2, 5, 3, 4}), order), flat);

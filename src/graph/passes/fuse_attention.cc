@@ -206,6 +206,14 @@ bool fuse_products(Rewriter& graph, const Node& node) {
 
 }  // namespace
 
-void fuse_attention(Graph& graph) { rewrite_if_any<ops::MatMul>(graph, fuse_products); }
+bool fuse_attention(Graph& graph) {
+  bool made_any = false;
+  rewrite_if_any<ops::MatMul>(graph, [&](Rewriter& rewriter, const Node& node) {
+    const bool fused = fuse_products(rewriter, node);
+    made_any |= fused;
+    return fused;
+  });
+  return made_any;
+}
 
 }  // namespace slipstream::passes
