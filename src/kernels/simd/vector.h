@@ -94,10 +94,27 @@ SLIPSTREAM_INLINE void store(T* to, F32 x) {
 }
 
 #ifndef SLIPSTREAM_HAS_PARTIAL_NARROWING
+// Up to eight bytes, from pieces that may overlap. They meet in a register: read back from memory, they would stall.
+SLIPSTREAM_INLINE uint64_t load_word(const uint8_t* from, Index bytes) {
+  if (bytes >= 4) return load_raw<uint32_t>(from) | uint64_t{load_raw<uint32_t>(from + bytes - 4)} << 8 * (bytes - 4);
+  if (bytes >= 2) return load_raw<uint16_t>(from) | uint64_t{from[bytes - 1]} << 8 * (bytes - 1);
+  return bytes == 1 ? from[0] : 0;
+}
+
 template <class T>
 SLIPSTREAM_INLINE I32 load_widened(const T* from, Index count) {
   T lanes[kVectorBytes / sizeof(T)];
-  store_raw(lanes, load_bytes(from, count * Index{sizeof(T)}));
+  const auto* first = reinterpret_cast<const uint8_t*>(from);
+  const Index bytes = count * Index{sizeof(T)};
+  if constexpr (kLanes * sizeof(T) <= 8) {
+    store_raw(lanes, load_word(first, bytes));
+  } else if constexpr (kLanes * sizeof(T) == 16) {
+    typedef uint64_t Words __attribute__((vector_size(16)));  // NOLINT(modernize-use-using)
+    store_raw(lanes, bytes <= 8 ? Words{load_word(first, bytes)}
+                                : Words{load_raw<uint64_t>(first), load_word(first + 8, bytes - 8)});
+  } else {
+    store_raw(lanes, load_bytes(from, bytes));
+  }
   return load_widened(lanes);
 }
 
