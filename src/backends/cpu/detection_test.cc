@@ -42,7 +42,7 @@ TEST(Suppression, MatchesTheReference) {
     SCOPED_TRACE(seed);
     TestGraph test(seed);
     const auto number = [&](double value) { return test.constant(DType::f32, {}, {}, {value, value + 1e-9}); };
-    const Index count = test.pick(1, 150);
+    const Index count = seed == 1 ? 0 : test.pick(1, 150);
     TensorId boxes = test.input(DType::f32, {count, 4}, {}, {0, 6}),
              scores = test.input(DType::f32, {count}, {}, {0, 6});
     if (seed % 4 == 0) test.set(boxes, test.pick(0, 4 * count - 1), test.one_of({NAN, INFINITY}));
