@@ -15,12 +15,13 @@ bool widens(const PackedMatrix& matrix, Index rows) {
   return matrix.kind == WeightKind::f16 && rows >= kLeastRowsToWiden;
 }
 
-// Staging a tile's rows and scaling its sums take part of what is saved. A little is not worth the larger error.
+// Staging a tile's rows and scaling its sums take part of what is saved. Under a tenth is not worth the larger error,
+// or the loss on a core that also runs another thread.
 bool saves_cycles(const kernels::Table& table, Index columns, Index depth) {
   const Index vectors = ceil_div(columns, table.lanes);
   const bool ends_narrow = vectors % (table.gemm->panel_columns / table.lanes) == 1;  // Such a tile waits for loads.
   const Index saved = (vectors - (ends_narrow ? 1 : 0)) * (depth * 18 / 25 - 12) - (2 * depth + 40);
-  return 20 * saved >= vectors * depth * kTileRows / 2;
+  return 10 * saved >= vectors * depth * kTileRows / 2;
 }
 
 // So many rows are staged at once. They then pass the weights, a block of so many columns and steps at a time.
@@ -135,7 +136,7 @@ bool gains_by_crossing(const Builder& builder, const MatrixSource& source, Weigh
   // half-width multipliers leave time to find them.
   constexpr Index kDeep = 2048;
   if (source.meets_zeros && (source.depth >= kDeep || halves_wide_vectors())) return false;
-  return rows >= (kind == WeightKind::f16 ? 6 : 2) * kTileRows;
+  return rows >= 6 * kTileRows;  // Fewer wait for their weights.
 }
 
 void balance(const kernels::CrossingKernels& crossing, PackedMatrix& matrix) {

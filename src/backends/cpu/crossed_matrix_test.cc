@@ -31,7 +31,7 @@ void expect_crossed_and_close(const Net& net) {
 
 // A fully connected layer without a bias, whose numbers are given by their places.
 struct Dense : TestGraph {
-  static constexpr Index kRows = 14, kDepth = 200, kColumns = 190;
+  static constexpr Index kRows = 38, kDepth = 200, kColumns = 190;
 
   Dense(auto activation, auto weight) : TestGraph(1) {
     const TensorId rows = input(DType::f32, {kRows, kDepth});
@@ -81,7 +81,7 @@ TEST_F(Crossing, MatchesTheReference) {
   for (unsigned seed = 0; seed < 24; seed += case_stride()) {
     SCOPED_TRACE(seed);
     Net net(seed, {DType::f32, seed % 2 == 0 ? DType::f32 : DType::f16});
-    const Index outputs = net.pick(145, 260);
+    const Index outputs = net.pick(225, 340);
     if (seed % 3 == 0) {
       const Index inputs = net.pick(64, 300);
       net.convolve(net.image({net.pick(36, 80), inputs}), ops::FullyConnected{net.activation()}, {outputs, inputs});
@@ -110,7 +110,7 @@ TEST_F(Crossing, DeepAndWideMatricesGoInBlocks) {
 TEST_F(Crossing, ADeepMatrixOfManyColumnsKeepsFewOfTheirSums) {
   const Index inputs = cache_sizes().level2 / 1024 + 7;
   Net net(1, {DType::f32, DType::f32});
-  net.convolve(net.image({13, inputs}), ops::FullyConnected{}, {1100, inputs});
+  net.convolve(net.image({37, inputs}), ops::FullyConnected{}, {1100, inputs});
   expect_crossed_and_close(net);
 }
 

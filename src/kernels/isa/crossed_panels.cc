@@ -41,7 +41,7 @@ SLIPSTREAM_INLINE void multiply_panel_tile(const PanelProduct& p, Index first, a
   F32 sums[kRows][kVectors];
   SLIPSTREAM_EACH_IN_TILE sums[r][v] = load_splat(a[r] + tail + 4 * kRowCrosses) - load(p.crosses + v * kLanes);
   const auto* const panel = reinterpret_cast<const std::byte*>(p.panel);
-  add_crossed_slice<4 * kCrossedPanel>(sums, a, {0, p.terms}, panel, panel, [](const std::byte* term, int v) {
+  add_crossed_slice<4 * kCrossedPanel>(sums, a, {0, p.terms}, panel, [](const std::byte* term, int v) {
     return load_raw<F32>(term + v * kVectorBytes);
   });
   float* const y = p.y + first * kCrossedPanel;

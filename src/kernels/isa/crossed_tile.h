@@ -89,11 +89,18 @@ struct Steps {
   Index first, count;
 };
 
+// A group takes its steps out of order, so the processor does not foresee them.
+template <int kStepBytes>
+SLIPSTREAM_INLINE void fetch_later_steps(const std::byte* group, Steps steps) {
+  const std::byte* const first = group + (3 * kCrossedSteps + steps.first) * kStepBytes;
+  SLIPSTREAM_UNROLL for (Index byte = 0; byte < steps.count * kStepBytes; byte += 64) __builtin_prefetch(first + byte);
+}
+
 // Some steps of the rows at `a`, times the weights from `weights` on, of which `load_weights(step, vector)` reads one.
-// It fetches what is `ahead`, as a Fetcher shares it out.
+// Unless those stay in the first-level cache, `ahead` is given: a Fetcher's share, which is fetched along with them.
 template <int kStepBytes, class Sum, int kRows, int kVectors>
 SLIPSTREAM_INLINE void add_crossed_slice(Sum (&sums)[kRows][kVectors], const std::byte* const (&a)[kRows], Steps steps,
-                                         const std::byte* weights, const std::byte* ahead, auto load_weights) {
+                                         const std::byte* weights, auto load_weights, auto... ahead) {
   Index k = 4 * steps.first;
   const Index end = k + 4 * steps.count;
   const auto weight = [&](int v, int step)
@@ -102,16 +109,23 @@ SLIPSTREAM_INLINE void add_crossed_slice(Sum (&sums)[kRows][kVectors], const std
     asm("" : "+r"(k));  // Or each address that is used twice would be kept on the stack.
     return as<decltype(weight(0, 0))>(load_splat(a[r] + k + 4 * step));
   };
+  const auto fetch = [&](Steps some) SLIPSTREAM_INLINE_LAMBDA {
+    if (sizeof...(ahead) > 0) fetch_later_steps<kStepBytes>(weights, some);
+  };
   for (const Index last = end - 4 * kCrossedSteps; k <= last; k += 4 * kCrossedSteps) {
     // This order keeps both adders and multipliers busy.
     add_pair_of_steps(sums, activation, weight, 0);
+    fetch({0, 2});
     add_plain_step(sums, activation, weight, 4);
+    fetch({2, 1});
     add_pair_of_steps(sums, activation, weight, 2);
+    fetch({3, 2});
     add_plain_step(sums, activation, weight, 5);
+    fetch({5, 1});
     weights += kCrossedSteps * kStepBytes;
-    __builtin_prefetch(ahead, 0, 2);
-    __builtin_prefetch(ahead + 64, 0, 2);
-    ahead += kCrossedSteps * Fetcher::kBytesPerStep;
+    (__builtin_prefetch(ahead, 0, 2), ...);
+    (__builtin_prefetch(ahead + 64, 0, 2), ...);
+    ((ahead += kCrossedSteps * Fetcher::kBytesPerStep), ...);
   }
   for (; k != end; k += 4, weights += kStepBytes) add_plain_step(sums, activation, weight, 0);
 }

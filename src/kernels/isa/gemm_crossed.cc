@@ -28,9 +28,10 @@ struct CrossedWeights : Stored {
     const std::byte* weights = call.weights + column * call.column_bytes + slice.first_weights * kStepBytes;
     const std::byte* ahead = kRows > 2 ? fetcher.take_share() : nullptr;
     add_crossed_slice<kStepBytes>(
-        sums, a, {slice.first_step, call.segment_steps}, weights, ahead != nullptr ? ahead : weights,
+        sums, a, {slice.first_step, call.segment_steps}, weights,
         [](const std::byte* step, int v)
-            SLIPSTREAM_INLINE_LAMBDA { return Stored::load_step(step + v * Stored::kBytes, I16{}); });
+            SLIPSTREAM_INLINE_LAMBDA { return Stored::load_step(step + v * Stored::kBytes, I16{}); },
+        ahead != nullptr ? ahead : weights);
     if (slice.first_step + call.segment_steps != slice.depth) return;
 
     const auto* initial = static_cast<const float*>(call.initial);

@@ -53,8 +53,10 @@ template <int kRows, int kVectors>
       as<I32>(load_raw<U32>(of_columns + v * kLanes) + as<U32>(load_splat(of_rows + row + r)));
   const std::byte* const weights = call.weights + column * call.column_bytes;
   const std::byte* const ahead = fetcher.take_share();
-  add_crossed_slice<kStepBytes>(sums, a, {0, call.segment_steps}, weights, ahead != nullptr ? ahead : weights,
-                                [](const std::byte* step, int v) { return load_raw<I16>(step + v * kVectorBytes); });
+  add_crossed_slice<kStepBytes>(
+      sums, a, {0, call.segment_steps}, weights,
+      [](const std::byte* step, int v) { return load_raw<I16>(step + v * kVectorBytes); },
+      ahead != nullptr ? ahead : weights);
   const EvenAddresses out = {call.out.first + row * call.out.step + 4 * column, call.out.step};
   SLIPSTREAM_EACH_IN_TILE store_raw(out[r] + v * kVectorBytes, sums[r][v]);
 }
