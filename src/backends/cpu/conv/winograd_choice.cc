@@ -33,7 +33,7 @@ std::pair<Index, Index> weight_totals(const T* weights, Index count, int zero) {
 // Whether no input can take a sum out of the range that the integer transforms recover.
 bool sums_are_recoverable(const Graph& graph, const Convolution& conv) {
   const Tensor& filter = graph[conv.filter];
-  const Index depth = conv.y.size * conv.x.size * conv.in.channels;
+  const Index depth = conv.y.size * conv.x.size * conv.group_inputs();
   if (depth * 255 * 255 <= kernels::kWinogradLargestSum) return true;
   if (filter.type == DType::i4 || depth > (1 << 20)) return depth * 8 * 255 <= kernels::kWinogradLargestSum;
   for (Index channel = 0; channel < conv.out.channels; ++channel) {
@@ -51,7 +51,7 @@ struct Costs {
   double direct, winograd;
 };
 
-// In cycles, for a core that starts two vector multiplications in each.
+// In cycles for each group, on a core that starts two vector multiplications in each.
 Costs estimate(const Builder& builder, const Convolution& conv) {
   const kernels::Table& table = builder.kernels;
   const bool integers = conv.numerics != Numerics::real;
@@ -71,9 +71,10 @@ Costs estimate(const Builder& builder, const Convolution& conv) {
                    integers ? (quads ? (in_tiles ? 24 : quad_rate) : (guarded ? guarded_rate : pair_rate)) : float_rate,
                winograd_rate = is_crossed ? 5.3 : (integers ? pair_rate : 2);
   const auto phases = static_cast<double>(phase_count(conv)), passes = conv.transposed ? phases : 1;
-  const double inputs = phases * static_cast<double>(conv.in.channels), tiles = static_cast<double>(tile_count(conv));
-  const auto in_vectors = static_cast<double>(ceil_div(conv.in.channels, integers ? 2 * table.lanes : table.lanes));
-  const auto out_vectors = static_cast<double>(ceil_div(conv.out.channels, table.lanes));
+  const double inputs = phases * static_cast<double>(conv.group_inputs()),
+               tiles = static_cast<double>(tile_count(conv));
+  const auto in_vectors = static_cast<double>(ceil_div(conv.group_inputs(), integers ? 2 * table.lanes : table.lanes));
+  const auto out_vectors = static_cast<double>(ceil_div(conv.group_outputs(), table.lanes));
   const auto factor = static_cast<double>(tile_factor(conv)), positions = static_cast<double>(position_count(conv));
   const double weights = transforms_once(conv)
                              ? 0
@@ -91,28 +92,31 @@ Costs estimate(const Builder& builder, const Convolution& conv) {
 Index tile_factor(const Convolution& conv) { return has_one_axis(conv) ? 4 : 1; }
 
 Index transformed_bytes(const Convolution& conv) {
-  return position_count(conv) * phase_count(conv) * conv.in.channels * conv.out.channels *
+  return position_count(conv) * phase_count(conv) * conv.group_inputs() * conv.out.channels *
          (conv.numerics == Numerics::real ? 4 : 2);
 }
 
 bool transforms_once(const Convolution& conv) { return transformed_bytes(conv) <= kMostTransformedBytes; }
 
 bool crosses_tiles(const Builder& builder, const Convolution& conv) {
-  if (conv.in.channels % 2 != 0) return false;  // Whatever fills the last pair could overflow.
-  const Index depth = conv.in.channels * (conv.transposed ? 1 : phase_count(conv));
+  if (conv.group_inputs() % 2 != 0) return false;  // Whatever fills the last pair could overflow.
+  const Index depth = conv.group_inputs() * (conv.transposed ? 1 : phase_count(conv));
   return builder.options.crosses_products && builder.kernels.gemm->short_crossing != nullptr &&
-         conv.numerics != Numerics::real && depth >= 32 && conv.out.channels > builder.kernels.lanes;
+         conv.numerics != Numerics::real && depth >= 32 && conv.group_outputs() > builder.kernels.lanes;
 }
 
 Index winograd_cycles(const Builder& builder, const Convolution& conv) {
-  return static_cast<Index>(estimate(builder, conv).winograd);
+  return conv.groups * static_cast<Index>(estimate(builder, conv).winograd);
 }
 
 bool suits_winograd(const Builder& builder, const Convolution& conv) {
   if (!can_be_tiled(conv)) return false;
   // With few channels, the other methods merge pixels, which the estimate does not know.
   const bool is_plain = conv.y.size == 3 && conv.x.size == 3 && phase_count(conv) == 1 && !conv.transposed;
-  if (!is_plain && std::min(conv.in.channels, conv.out.channels) < std::max(8, builder.kernels.lanes)) return false;
+  const Index narrowest = std::min(conv.group_inputs(), conv.group_outputs());
+  if (!is_plain && narrowest < std::max(8, builder.kernels.lanes)) return false;
+  constexpr Index kNarrowestGroup = 16;  // Narrower ones have a layer of their own.
+  if (conv.groups > 1 && narrowest < kNarrowestGroup) return false;
   // A small layer has nothing to gain that is worth the larger rounding error of floats.
   constexpr double kLeastCycles = 20'000;
   const Costs costs = estimate(builder, conv);

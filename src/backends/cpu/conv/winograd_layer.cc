@@ -3,6 +3,7 @@
 // Transformed weights are several times as many and often twice as wide. Few are transformed once; many are transformed
 // as they are used, a panel at a time, which costs less than fetching them from memory and keeps start-up short.
 #include <algorithm>
+#include <span>
 
 #include "backends/cpu/conv/layers.h"
 #include "backends/cpu/conv/winograd_choice.h"
@@ -50,7 +51,9 @@ class WinogradLayer : public Layer {
         y_(conv.y, conv.transposed, conv.out.height),
         x_(conv.x, conv.transposed, conv.out.width),
         positions_(position_count(conv)),
-        phase_steps_(integers_ ? ceil_div(conv.in.channels, 2) : conv.in.channels),
+        inputs_(conv.group_inputs()),
+        outputs_(conv.group_outputs()),
+        phase_steps_(integers_ ? ceil_div(inputs_, 2) : inputs_),
         steps_(phase_steps_ * (conv.transposed ? 1 : phase_count(conv))),
         finishing_(std::move(finishing)),
         initial_(first_sums(finishing_.initial, conv.out.channels, integers_ ? WeightKind::i16_pairs : WeightKind::f32,
@@ -64,7 +67,7 @@ class WinogradLayer : public Layer {
               .dynamic = conv.numerics == Numerics::dynamic ? Dynamic::per_image : Dynamic::no,
               .asymmetric = conv.asymmetric};
     const bool once = transforms_once(conv);
-    block_columns_ = once ? round_up(out.channels, lanes_) : gemm_.panel_columns;
+    block_columns_ = once ? round_up(outputs_, lanes_) : gemm_.panel_columns;
     weights_step_ = spread(4 * steps_ * block_columns_);
     for (const WinogradPhase& y : y_.phases) {
       for (const WinogradPhase& x : x_.phases) {
@@ -72,6 +75,7 @@ class WinogradLayer : public Layer {
         passes_.back().phases.push_back({y, x});
       }
     }
+    for (Index group = 1; group < conv.groups; ++group) passes_.push_back({passes_.front().phases, group});
     // The last positions along the outer axis have only its last taps, which some phases lack.
     const WinogradAxis& outer = y_.side > 1 ? y_ : x_;
     const Index size = (y_.side > 1 ? conv.y : conv.x).size;
@@ -87,7 +91,7 @@ class WinogradLayer : public Layer {
     // Weights that stay in the cache need only a few tiles at a time, which then stay there too.
     block_tiles_ = !once ? kMostTilesPerBlock : (transformed_bytes(conv) <= cache_sizes().level2 / 2 ? 12 : 24);
     // With few channels the products are so short that starting them counts.
-    if (in.channels * out.channels <= 256 && steps_ == phase_steps_) block_tiles_ = 48;
+    if (inputs_ * outputs_ <= 256 && steps_ == phase_steps_) block_tiles_ = 48;
     block_tiles_ *= tile_factor(conv);
     const Index tiles = std::min(block_tiles_, y_.tiles * x_.tiles);
     tile_step_ = round_up(4 * (steps_ - phase_steps_) + round_up(4 * phase_steps_, 4 * lanes_), 4 * lanes_);
@@ -104,13 +108,13 @@ class WinogradLayer : public Layer {
     splits_channels = !once;
     if (!once)
       band_cycles =
-          kWeightTransformCycles / tile_factor(conv) * std::ssize(passes_) * steps_ * ceil_div(out.channels, lanes_);
+          kWeightTransformCycles / tile_factor(conv) * std::ssize(passes_) * steps_ * ceil_div(outputs_, lanes_);
     macs = conv.macs();
     cycles = winograd_cycles(builder, conv);
     arithmetic = integers_ ? Arithmetic::int8 : Arithmetic::f32;
     first_weights =
         once ? kernels::Upcoming{first.transformed.get(), first.transformed.get() + positions_ * weights_step_}
-             : first.matrix->memory_of({0, std::min(out.channels, block_columns_)});
+             : first.matrix->memory_of({0, std::min(outputs_, block_columns_)});
     tables.add(this);
     tables.add_arrays(passes_, first.phases, initial_, zeros_, finishing_.scale, finishing_.bias, finishing_.slope);
   }
@@ -120,20 +124,23 @@ class WinogradLayer : public Layer {
   void run(const LayerCall& call) const override {
     const Index first = y_.tiles_before(call.lines.begin) * x_.tiles;
     const Index all = y_.tiles_before(call.lines.end) * x_.tiles - first;
-    const bool by_columns = splits_channels && out.channels >= call.parts * gemm_.panel_columns;
-    const Range tiles = by_columns ? Range{0, all} : part_of(all, call.part, call.parts);
+    const Index groups = out.channels / outputs_, count = std::ssize(passes_);
+    const bool by_groups = splits_channels && (groups % call.parts == 0 || groups >= 2 * call.parts);
+    const bool by_columns = splits_channels && !by_groups && outputs_ >= call.parts * gemm_.panel_columns;
+    const Range passes = by_groups ? part_of(count, call.part, call.parts) : Range{0, count};
+    const Range tiles = by_groups || by_columns ? Range{0, all} : part_of(all, call.part, call.parts);
     const Range columns =
-        by_columns ? part_of(out.channels, call.part, call.parts, gemm_.panel_columns) : Range{0, out.channels};
+        by_columns ? part_of(outputs_, call.part, call.parts, gemm_.panel_columns) : Range{0, outputs_};
     const Index blocks = ceil_div(tiles.size(), block_tiles_);
     for (Index block = 0; block < blocks; ++block) {
       const Range part = part_of(tiles.size(), block, blocks, 6);
       const Range these = {first + tiles.begin + part.begin, first + tiles.begin + part.end};
-      for (const Pass& pass : passes_) {
+      for (const Pass& pass : std::span(passes_).subspan(passes.begin, passes.size())) {
         transform_inputs(call, pass, these);
         for (Index column = columns.begin; column < columns.end; column += block_columns_) {
           const Range some = {column, std::min(columns.end, column + block_columns_)};
           multiply_positions(call, pass, these.size(), some, column == columns.begin);
-          transform_outputs(call, pass.phases.front(), these, some);
+          transform_outputs(call, pass, these, some);
         }
       }
     }
@@ -143,34 +150,35 @@ class WinogradLayer : public Layer {
   struct Phase {
     WinogradPhase y, x;
   };
-  // Phases that make the same pixels. Their channels lie side by side, as those of one deeper image would.
+  // Phases that make the same pixels of a group. Their channels lie side by side, as those of one deeper image would.
   struct Pass {
     std::vector<Phase> phases;
-    std::shared_ptr<const PackedMatrix> matrix;
-    std::shared_ptr<std::byte> transformed;
-    std::shared_ptr<const std::vector<int32_t>> column_crosses;  // [position][whole vectors of columns]
+    Index group = 0;
+    std::shared_ptr<const PackedMatrix> matrix = {};
+    std::shared_ptr<std::byte> transformed = {};
+    std::shared_ptr<const std::vector<int32_t>> column_crosses = {};  // [position][whole vectors of columns]
   };
 
   void pack(const Builder& builder, const Convolution& conv, Pass& pass) const {
     const Tensor& filter = builder.graph[conv.filter];
     const Index taps = y_.taps * x_.taps, padded = phase_steps_ * (integers_ ? 2 : 1);
     const auto runs = [&](Index column, std::vector<WeightRun>& list) {
+      column += pass.group * outputs_;
       for (Index tap = 0, depth = 0; tap < taps; ++tap) {
         for (const Phase& phase : pass.phases) {
           const Index y = phase.y.filter_first + tap / x_.taps * y_.filter_step;
           const Index x = phase.x.filter_first + tap % x_.taps * x_.filter_step;
           if (y < conv.y.size && x < conv.x.size)
-            list.push_back(
-                {depth, column * conv.strides.output + y * conv.strides.y + x * conv.strides.x, in.channels});
+            list.push_back({depth, column * conv.strides.output + y * conv.strides.y + x * conv.strides.x, inputs_});
           depth += padded;
         }
       }
       return column;
     };
-    const std::string layout =
-        text("taps of ", filter.shape, " from ", pass.phases[0].y.filter_first, ' ', pass.phases[0].x.filter_first,
-             " by ", y_.filter_step, ' ', x_.filter_step, conv.turned ? " turned" : "");
-    pass.matrix = pack_matrix(builder, {filter, out.channels, taps * std::ssize(pass.phases) * padded, runs, layout},
+    const std::string layout = text("taps of ", filter.shape, " from ", pass.phases[0].y.filter_first, ' ',
+                                    pass.phases[0].x.filter_first, " by ", y_.filter_step, ' ', x_.filter_step,
+                                    conv.turned ? " turned" : "", " of group ", pass.group, '/', conv.groups);
+    pass.matrix = pack_matrix(builder, {filter, outputs_, taps * std::ssize(pass.phases) * padded, runs, layout},
                               stored_kind(builder, conv));
     const std::string key = text("winograd ", builder.kernels.isa, ' ', name_of(pass.matrix->kind), ' ', layout, ' ',
                                  fingerprint(filter.quantization));
@@ -181,7 +189,7 @@ class WinogradLayer : public Layer {
     if (!transforms_once(conv)) return;
     pass.transformed = *builder.weights.get<std::shared_ptr<std::byte>>(filter.constant, key, [&] {
       std::shared_ptr<std::byte> memory = builder.weights.allocate(positions_ * weights_step_);
-      for (Index column = 0; column < out.channels; column += gemm_.panel_columns) {
+      for (Index column = 0; column < outputs_; column += gemm_.panel_columns) {
         for (int row = 0; row < positions_ / kSide; ++row)
           transform_panel(*pass.matrix, column, row, memory.get() + row * kSide * weights_step_ + column * 4 * steps_);
       }
@@ -190,16 +198,16 @@ class WinogradLayer : public Layer {
   }
 
   Index steps_at(Index position) const { return position < positions_ - positions_ / kSide ? steps_ : last_steps_; }
-  Index padded_columns() const { return round_up(out.channels, lanes_); }
+  Index padded_columns() const { return round_up(outputs_, lanes_); }
 
   std::vector<int32_t> cross_columns(const PackedMatrix& matrix) const {
     std::vector<int32_t> crosses(positions_ * padded_columns());
     const Buffer transformed(kSide * weights_step_);
-    for (Index column = 0; column < out.channels; column += gemm_.panel_columns) {
+    for (Index column = 0; column < outputs_; column += gemm_.panel_columns) {
       for (Index position = 0; position < positions_; ++position) {
         if (position % kSide == 0)
           transform_panel(matrix, column, static_cast<int>(position / kSide), transformed.data());
-        crossing_->cross_columns({.columns = std::min(gemm_.panel_columns, out.channels - column),
+        crossing_->cross_columns({.columns = std::min(gemm_.panel_columns, outputs_ - column),
                                   .segment_steps = steps_at(position),
                                   .weights = transformed.data() + position % kSide * weights_step_},
                                  &crosses[position * padded_columns() + column]);
@@ -209,7 +217,7 @@ class WinogradLayer : public Layer {
   }
 
   void transform_panel(const PackedMatrix& matrix, Index column, int row, std::byte* to) const {
-    const Index vectors = ceil_div(std::min(gemm_.panel_columns, out.channels - column), lanes_);
+    const Index vectors = ceil_div(std::min(gemm_.panel_columns, outputs_ - column), lanes_);
     transforms_.weights(matrix.kind, matrix.weight_zero, matrix.data.get() + column * matrix.column_bytes,
                         vectors * steps_, row, to, weights_step_);
   }
@@ -221,14 +229,15 @@ class WinogradLayer : public Layer {
         y_.side == 1
             ? &WinogradLayer::list_pixels<1, kSide>
             : (x_.side == 1 ? &WinogradLayer::list_pixels<kSide, 1> : &WinogradLayer::list_pixels<kSide, kSide>);
+    const std::byte* const image = call.in + pass.group * inputs_ * size_of(demand.format.storage);
     for (Index tile = tiles.begin; tile < tiles.end; ++tile) {
       const Index top = y_.first_position(tile / x_.tiles) * y_.in_step;
       const Index left = x_.first_position(tile % x_.tiles) * x_.in_step;
       std::byte* to = call.scratch + (tile - tiles.begin) * tile_step_;
       for (const Phase& phase : pass.phases) {
         const std::byte* pixels[kSide * kSide];
-        (this->*list)(call.in, height, top + phase.y.in_first, left + phase.x.in_first, pixels);
-        transforms_.input[integers_](pixels, in.channels, to, inputs_step_);
+        (this->*list)(image, height, top + phase.y.in_first, left + phase.x.in_first, pixels);
+        transforms_.input[integers_](pixels, inputs_, to, inputs_step_);
         to += 4 * phase_steps_;
       }
     }
@@ -256,8 +265,11 @@ class WinogradLayer : public Layer {
     constexpr Index kSegment = 0;
     const std::byte* const transformed = pass.transformed.get();
     std::byte* fresh_weights = sums(call) + positions_ * sums_step_;
+    const bool ends_pass = columns.end == outputs_;
+    const Pass& next_pass = ends_pass && &pass != &passes_.back() ? *(&pass + 1) : pass;
+    const Index next_column = &next_pass == &pass ? columns.end : 0;
     kernels::Upcoming next_panel =
-        pass.matrix->memory_of({columns.end, std::min(out.channels, columns.end + block_columns_)});
+        next_pass.matrix->memory_of({next_column, std::min(outputs_, next_column + block_columns_)});
     kernels::GemmCall product{
         .rows = tiles,
         .columns = columns.size(),
@@ -265,7 +277,7 @@ class WinogradLayer : public Layer {
         .segment_count = 1,
         .column_bytes = 4 * steps_,
         .epilogue = {.storage = Storage::i32},
-        .upcoming = transformed != nullptr || columns.end == out.channels ? call.upcoming : &next_panel};
+        .upcoming = transformed != nullptr || next_column == outputs_ ? call.upcoming : &next_panel};
     for (Index position = 0; position < positions_; ++position) {
       if (transformed == nullptr && position % kSide == 0)
         transform_panel(*pass.matrix, columns.begin, static_cast<int>(position / kSide), fresh_weights);
@@ -285,8 +297,10 @@ class WinogradLayer : public Layer {
     }
   }
 
-  void transform_outputs(const LayerCall& call, const Phase& phase, Range tiles, Range columns) const {
-    const kernels::Epilogue epilogue = finishing_.epilogue(output.format, columns.begin);
+  void transform_outputs(const LayerCall& call, const Pass& pass, Range tiles, Range columns) const {
+    const Phase& phase = pass.phases.front();
+    const Index channel = pass.group * outputs_ + columns.begin;
+    const kernels::Epilogue epilogue = finishing_.epilogue(output.format, channel);
     const kernels::Walk residual = finishing_.residual(call, out);
     const Index down = y_.dilation * y_.out_step, across = x_.dilation * x_.out_step;
     const bool runs_down = x_.side == 1;  // The kernels' single row is then a column.
@@ -294,19 +308,18 @@ class WinogradLayer : public Layer {
       const Index y = y_.first_position(tile / x_.tiles) * y_.out_step + phase.y.out_first;
       const Index x = x_.first_position(tile % x_.tiles) * x_.out_step + phase.x.out_first;
       if (y >= out.height || x >= out.width) continue;
-      const Index skipped =
-          residual.first != nullptr ? y * residual.line_step + x * residual.step + 4 * columns.begin : 0;
+      const Index skipped = residual.first != nullptr ? y * residual.line_step + x * residual.step + 4 * channel : 0;
       transforms_.output[integers_]({
           .sums = sums(call) + (tile - tiles.begin) * 4 * block_columns_,
           .position_step = sums_step_,
           .channels = columns.size(),
           .height = runs_down ? 1 : y_.outputs_from(y),
           .width = runs_down ? y_.outputs_from(y) : x_.outputs_from(x),
-          .out = {call.out + y * output.line_step + x * output.step + columns.begin * size_of(output.format.storage),
+          .out = {call.out + y * output.line_step + x * output.step + channel * size_of(output.format.storage),
                   runs_down ? down * output.line_step : across * output.step, down * output.line_step},
           .residual = {residual.first + skipped, runs_down ? down * residual.line_step : across * residual.step,
                        down * residual.line_step},
-          .initial = initial_.data() + columns.begin,
+          .initial = initial_.data() + channel,
           .factor = demand.dynamic == Dynamic::no ? 1 : call.image_scale.scale,
           .epilogue = &epilogue,
       });
@@ -320,6 +333,7 @@ class WinogradLayer : public Layer {
   bool integers_;
   WinogradAxis y_, x_;
   Index positions_;
+  Index inputs_, outputs_;  // The channels of a group.
   Index phase_steps_, steps_, last_steps_;
   Finishing finishing_;
   std::vector<int32_t> initial_;  // Floats' bits, if the sums are float.

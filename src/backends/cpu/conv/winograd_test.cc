@@ -66,6 +66,24 @@ TEST(Convolution, Winograd) {
   });
 }
 
+TEST(Convolution, WinogradInGroups) {
+  for_each_case(6, [](Net& net) {
+    if (net.types.activations == DType::i16) return;
+    const bool many_weights = net.pick(0, 1) == 1;
+    const Index groups = net.pick(2, 4), side = many_weights ? 16 : net.pick(19, 24);
+    const Index inputs = many_weights ? net.pick(70, 80) : net.pick(33, 40),
+                outputs = many_weights ? net.pick(60, 80) : net.pick(40, 48);
+    const TensorId y = net.convolve(net.image({1, side, side - net.pick(0, 1), groups * inputs}),
+                                    ops::Conv2D{Net::same(1), net.activation()}, {groups * outputs, 3, 3, inputs});
+    if (net.types.is_float() && net.pick(0, 1) == 1)
+      net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    const std::string kernels = expect_matches_reference(net, net.tolerance(kWinogradGrowth));
+    if (is_floating(net.types.weights)) {
+      EXPECT_TRUE(mentions(kernels, "winograd")) << kernels;
+    }
+  });
+}
+
 TEST(Convolution, WinogradWithDilation) {
   for_each_case(4, [](Net& net) {
     if (net.types.activations == DType::i16) return;

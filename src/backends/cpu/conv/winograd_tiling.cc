@@ -43,7 +43,7 @@ bool can_be_tiled(const Convolution& conv) {
   };
   constexpr Index kMostPhases = 16;
   return (taps == 2 || taps == 3) && fits(conv.y) && fits(conv.x) &&
-         phase_count(conv.y) <= kMostPhases / phase_count(conv.x) && conv.groups == 1 &&
+         phase_count(conv.y) <= kMostPhases / phase_count(conv.x) && (conv.groups == 1 || !conv.transposed) &&
          conv.numerics != Numerics::shorts && conv.strides.input == 1;
 }
 
