@@ -132,10 +132,9 @@ struct TileWeights {
   SLIPSTREAM_INLINE const std::byte* vector(int v, int bytes) const {
     return first + v / kPerPanel * panel_bytes + v % kPerPanel * bytes;
   }
-  SLIPSTREAM_INLINE void fetch_ahead(int bytes) const {
-    constexpr int kStepsAhead = 8;
+  SLIPSTREAM_INLINE void fetch_ahead(int bytes, int steps = 8) const {
     const int step = kPerPanel * bytes;
-    SLIPSTREAM_UNROLL for (int byte = 0; byte < step; byte += 64) __builtin_prefetch(first + kStepsAhead * step + byte);
+    SLIPSTREAM_UNROLL for (int byte = 0; byte < step; byte += 64) __builtin_prefetch(first + steps * step + byte);
   }
   SLIPSTREAM_INLINE void fetch_next_tile(int bytes) const {
     SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; v += kPerPanel) {
@@ -227,7 +226,9 @@ SLIPSTREAM_INLINE void accumulate(Weights, typename Weights::Sum (&sums)[kRows][
         SLIPSTREAM_UNROLL for (int r = kHeld; r < kRows; ++r) add_to_row<Weights>(sums[r], a[r - kHeld] + lower, w);
       }
     }
-    if (kStreamsWeights<Weights, kRows, kVectors> && place >= 0) weights.fetch_ahead(Weights::kBytes);
+    // Float weights are the largest, so with few rows they come from beyond the core's caches.
+    if (kStreamsWeights<Weights, kRows, kVectors> && place >= 0)
+      weights.fetch_ahead(Weights::kBytes, std::is_base_of_v<FloatWeights, Weights> ? 32 : 8);
     if constexpr (lags_memory(kRows) && std::is_same_v<Weights, ByteFloatWeights>)
       weights.fetch_next_tile(Weights::kBytes);
     weights.advance(Weights::kBytes);
