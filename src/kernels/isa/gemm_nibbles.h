@@ -22,12 +22,15 @@ SLIPSTREAM_INLINE void add_nibble_blocks(F32 (&sums)[kRows][kAll], const GemmCal
   for (Index k = 0; k < 4 * call.segment_steps;) {
     I32 partial[kRows][kVectors];
     const auto take_two_steps = [&](Index first, bool starts) SLIPSTREAM_INLINE_LAMBDA {
-      if constexpr (outruns_weights(kRows, kAll) && kFirst == 0) weights.fetch_ahead(kVectorBytes);
+      if constexpr (outruns_weights(kRows, kAll) && kFirst == 0 && !kUnpacked) weights.fetch_ahead(kVectorBytes);
       if constexpr (lags_memory(kRows)) weights.fetch_next_tile(kVectorBytes);
       SLIPSTREAM_UNROLL for (int shift = 0; shift < 8; shift += 4) {
         U8 w[kVectors];
         SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
           const std::byte* from = weights.vector(kFirst + v, kVectorBytes);
+          // Whole blocks ahead, since each half of a tile reads its own lines.
+          if constexpr (outruns_weights(kRows, kAll) && kUnpacked)
+            __builtin_prefetch(from + 2 * kAll * kLanes * kUnpackedBlockBytes);
           w[v] = kUnpacked ? load_raw<U8>(from) : unpack_nibbles(from, shift);
         }
         if (kUnpacked || shift > 0) weights.advance(kVectorBytes);
