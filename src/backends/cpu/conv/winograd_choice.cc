@@ -51,7 +51,7 @@ struct Costs {
   double direct, winograd;
 };
 
-// In cycles for each group, on a core that starts two vector multiplications in each.
+// For one group, in cycles of a core that starts two vector multiplications in each.
 Costs estimate(const Builder& builder, const Convolution& conv) {
   const kernels::Table& table = builder.kernels;
   const bool integers = conv.numerics != Numerics::real;

@@ -1,5 +1,7 @@
 #include <gtest/gtest.h>
 
+#include <array>
+
 #include "kernels/gemm.h"
 #include "testing/test_net.h"
 
@@ -82,6 +84,21 @@ TEST(Convolution, WinogradInGroups) {
       EXPECT_TRUE(mentions(kernels, "winograd")) << kernels;
     }
   });
+}
+
+TEST(Convolution, WinogradInGroupsWithPhasesOrDilation) {
+  int tiled = 0;
+  for_each_case(3, [&](Net& net) {
+    if (net.types.activations == DType::i16) return;
+    const auto [size, stride, dilation] = net.one_of<std::array<Index, 3>>({{5, 1, 1}, {5, 2, 1}, {3, 1, 2}});
+    const ops::Window window{
+        .stride = {stride, stride, 1}, .dilation = {dilation, dilation, 1}, .padding = Padding::same};
+    const Index groups = net.pick(2, 3), inputs = net.pick(30, 34);
+    net.convolve(net.image({1, 24 * stride, 24 * stride - net.pick(0, 1), groups * inputs}),
+                 ops::Conv2D{window, net.activation()}, {groups * net.pick(44, 48), size, size, inputs});
+    if (mentions(expect_matches_reference(net, net.tolerance(kWinogradGrowth)), "winograd")) ++tiled;
+  });
+  EXPECT_GT(tiled, 0);
 }
 
 TEST(Convolution, WinogradWithDilation) {
