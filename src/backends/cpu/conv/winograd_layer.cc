@@ -51,6 +51,7 @@ class WinogradLayer : public Layer {
         y_(conv.y, conv.transposed, conv.out.height),
         x_(conv.x, conv.transposed, conv.out.width),
         positions_(position_count(conv)),
+        groups_(conv.groups),
         inputs_(conv.group_inputs()),
         outputs_(conv.group_outputs()),
         phase_steps_(integers_ ? ceil_div(inputs_, 2) : inputs_),
@@ -75,7 +76,7 @@ class WinogradLayer : public Layer {
         passes_.back().phases.push_back({y, x});
       }
     }
-    for (Index group = 1; group < conv.groups; ++group) passes_.push_back({passes_.front().phases, group});
+    for (Index group = 1; group < groups_; ++group) passes_.push_back({passes_.front().phases, group});
     // The last positions along the outer axis have only its last taps, which some phases lack.
     const WinogradAxis& outer = y_.side > 1 ? y_ : x_;
     const Index size = (y_.side > 1 ? conv.y : conv.x).size;
@@ -114,7 +115,7 @@ class WinogradLayer : public Layer {
     arithmetic = integers_ ? Arithmetic::int8 : Arithmetic::f32;
     first_weights =
         once ? kernels::Upcoming{first.transformed.get(), first.transformed.get() + positions_ * weights_step_}
-             : first.matrix->memory_of({0, std::min(outputs_, block_columns_)});
+             : panel_at(first, 0);
     tables.add(this);
     tables.add_arrays(passes_, first.phases, initial_, zeros_, finishing_.scale, finishing_.bias, finishing_.slope);
   }
@@ -124,8 +125,8 @@ class WinogradLayer : public Layer {
   void run(const LayerCall& call) const override {
     const Index first = y_.tiles_before(call.lines.begin) * x_.tiles;
     const Index all = y_.tiles_before(call.lines.end) * x_.tiles - first;
-    const Index groups = out.channels / outputs_, count = std::ssize(passes_);
-    const bool by_groups = splits_channels && (groups % call.parts == 0 || groups >= 2 * call.parts);
+    const Index count = std::ssize(passes_);
+    const bool by_groups = splits_channels && (groups_ % call.parts == 0 || groups_ >= 2 * call.parts);
     const bool by_columns = splits_channels && !by_groups && outputs_ >= call.parts * gemm_.panel_columns;
     const Range passes = by_groups ? part_of(count, call.part, call.parts) : Range{0, count};
     const Range tiles = by_groups || by_columns ? Range{0, all} : part_of(all, call.part, call.parts);
@@ -259,17 +260,23 @@ class WinogradLayer : public Layer {
     for (Index x = kWidth - 1; x >= 0 && left + x * across >= in.width; --x) clear_column(x);
   }
 
+  kernels::Upcoming panel_at(const Pass& pass, Index column) const {
+    return pass.matrix->memory_of({column, std::min(outputs_, column + block_columns_)});
+  }
+
+  // Nothing after the last of all.
+  kernels::Upcoming panel_after(const Pass& pass, Range columns) const {
+    if (columns.end < outputs_) return panel_at(pass, columns.end);
+    return &pass != &passes_.back() ? panel_at(*(&pass + 1), 0) : kernels::Upcoming{};
+  }
+
   std::byte* sums(const LayerCall& call) const { return call.scratch + positions_ * inputs_step_; }
 
   void multiply_positions(const LayerCall& call, const Pass& pass, Index tiles, Range columns, bool are_first) const {
     constexpr Index kSegment = 0;
     const std::byte* const transformed = pass.transformed.get();
     std::byte* fresh_weights = sums(call) + positions_ * sums_step_;
-    const bool ends_pass = columns.end == outputs_;
-    const Pass& next_pass = ends_pass && &pass != &passes_.back() ? *(&pass + 1) : pass;
-    const Index next_column = &next_pass == &pass ? columns.end : 0;
-    kernels::Upcoming next_panel =
-        next_pass.matrix->memory_of({next_column, std::min(outputs_, next_column + block_columns_)});
+    kernels::Upcoming next_panel = panel_after(pass, columns);
     kernels::GemmCall product{
         .rows = tiles,
         .columns = columns.size(),
@@ -277,7 +284,7 @@ class WinogradLayer : public Layer {
         .segment_count = 1,
         .column_bytes = 4 * steps_,
         .epilogue = {.storage = Storage::i32},
-        .upcoming = transformed != nullptr || next_column == outputs_ ? call.upcoming : &next_panel};
+        .upcoming = transformed != nullptr || next_panel.next == nullptr ? call.upcoming : &next_panel};
     for (Index position = 0; position < positions_; ++position) {
       if (transformed == nullptr && position % kSide == 0)
         transform_panel(*pass.matrix, columns.begin, static_cast<int>(position / kSide), fresh_weights);
@@ -333,6 +340,7 @@ class WinogradLayer : public Layer {
   bool integers_;
   WinogradAxis y_, x_;
   Index positions_;
+  Index groups_;
   Index inputs_, outputs_;  // The channels of a group.
   Index phase_steps_, steps_, last_steps_;
   Finishing finishing_;
