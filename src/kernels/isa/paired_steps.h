@@ -76,13 +76,19 @@ SLIPSTREAM_INLINE void sum_in_pairs(typename Weights::Sum (&sums)[kRows][1], con
         neighbours[r] = add_products(neighbours[r], pair, crossed);
       });
     }
-    if (call.segment_steps % 2 == 0) continue;
-    const Step last = next_step();
-    for_each_row(
-        k, [&](int r, const std::byte* from) SLIPSTREAM_INLINE_LAMBDA { own[r] = Weights::add(own[r], from, last); });
+    weights += call.segment_steps % 2 * Weights::kBytes;
   } while (++segment != call.segments + call.segment_count);
   SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) sums[r][0] =
       own[r] + shuffle<SwapLanes<1>>(neighbours[r], neighbours[r]);
+
+  // Odd steps come last. Inside the loop above, they would make the compiler spill sums.
+  if (call.segment_steps % 2 == 0) return;
+  for (Index i = call.segment_count - 1; i >= 0; --i, weights -= call.segment_steps * Weights::kBytes) {
+    const Step last = Weights::load_step(weights - Weights::kBytes, I16{});
+    for_each_row(call.segments[i] + 4 * (call.segment_steps - 1),
+                 [&](int r, const std::byte* from)
+                     SLIPSTREAM_INLINE_LAMBDA { sums[r][0] = Weights::add(sums[r][0], from, last); });
+  }
 }
 
 template <class Weights>
