@@ -16,6 +16,8 @@ namespace {
 
 using kernels::Fold;
 
+constexpr Index kWidth = 64;  // The columns that fill the widest vector of bytes.
+
 struct Stage {
   Index outer, extent, inner;
   // A stage may stop short of the end. It then reads `group` narrow rows as one wide row, to fill the vectors, and cuts
@@ -58,10 +60,11 @@ std::vector<Stage> with_short_rows_last(std::vector<Stage> stages) {
 
 // The cuts depend on the shape alone, since they decide the order of a sum.
 std::vector<Stage> with_long_stages_cut(const std::vector<Stage>& stages) {
-  constexpr Index kWidth = 32, kLongRow = 4096, kChunkElements = 64 << 10, kChunkRows = 64;
+  constexpr Index kLongRow = 4096, kChunkElements = 64 << 10, kChunkRows = 64;
   std::vector<Stage> result;
   for (Stage stage : stages) {
-    const Index group = stage.inner < 2 * kWidth ? kWidth / std::gcd(kWidth, stage.inner) : 1;
+    Index group = stage.inner < kWidth ? kWidth / std::gcd(kWidth, stage.inner) : 1;
+    while (group > 1 && stage.extent < 4 * group && group * stage.inner >= 2 * kWidth) group /= 2;
     if (stage.inner > 1 ? stage.extent >= 4 * group : stage.extent >= kLongRow) {
       stage.group = group;
       const Index rows = stage.extent / group;
@@ -76,9 +79,8 @@ std::vector<Stage> with_long_stages_cut(const std::vector<Stage>& stages) {
 // Runs a task's share of a stage by `columns(x, rows, first column, columns, resume, y)`.
 template <class Columns>
 void fold_columns(const Stage& stage, const std::byte* x, Index bytes, Index task, float* y, const Columns& columns) {
-  constexpr Index kColumnStep = 32;
   const Index width = stage.width(), rows = stage.extent / stage.group, rest = stage.extent % stage.group * stage.inner;
-  const Range range = part_of(stage.results(), task, stage.tasks, stage.group > 1 ? width : kColumnStep);
+  const Range range = part_of(stage.results(), task, stage.tasks, stage.group > 1 ? width : kWidth);
   for (Index first = range.begin, count = 0; first < range.end; first += count) {
     const Index column = first % width, chunk = first / width % stage.chunks, outer = first / width / stage.chunks;
     const Range part = part_of(rows, chunk, stage.chunks);

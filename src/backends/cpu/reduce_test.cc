@@ -55,6 +55,25 @@ TEST(Reduce, ExtremeBytesDoNotOverflowShorts) {
   }
 }
 
+// With a scale of 1, every result is exact.
+TEST(Reduce, ShapesAroundTheVectorsAndBands) {
+  for (const DType type : {f32, i8, u8, i16}) {
+    for (const Index rows : {2, 3, 17, 49, 131}) {
+      TestGraph t(rows);
+      const Quantization unit = type == f32 ? Quantization{} : Quantization{1, 0};
+      const Spread small = type == u8 ? Spread{0, 1.6} : Spread{-3, 3};
+      for (const Index columns : {2, 3, 8, 16, 17, 24, 40, 64, 91, 128, 200}) {
+        const TensorId x = t.input(type, {rows, columns}, unit), few = t.input(type, {rows, columns}, unit, small);
+        for (const int32_t axis : {0, 1}) {
+          for (const auto kind : {Reduce::min, Reduce::max}) t.add(Reduce{kind}, {x, t.integers({axis})}, type, unit);
+          if (type != f32) t.add(Reduce{Reduce::sum}, {few, t.integers({axis})}, type, unit);
+        }
+      }
+      expect_matches_reference(t, {});
+    }
+  }
+}
+
 TEST(Reduce, GroupsOfFewChannels) {
   for (const DType type : {f32, i8}) {
     TestGraph t(2);
@@ -108,7 +127,7 @@ TEST(Rows, SoftmaxAndNorms) {
   for (unsigned seed = 0; seed < 60; ++seed) {
     SCOPED_TRACE(seed);
     TestGraph t(seed);
-    const Dims shape = {t.pick(1, 11), t.one_of<Index>({1, 2, 7, 16, 45, 130, 1001})};
+    const Dims shape = {t.pick(1, 40), t.one_of<Index>({1, 2, 7, 16, 45, 130, 1001})};
     const DType type = t.one_of({f32, f32, i8, u8, i16});
     const TensorId x = t.input(type, shape, t.quantization(type, 8), type == f32 ? Spread{-10, 20} : Spread{});
     t.add(ops::Softmax{static_cast<float>(t.real(0.2, 2))}, {x}, type, t.quantization(type, 1));

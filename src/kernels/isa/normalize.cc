@@ -1,13 +1,14 @@
 #include "kernels/normalize.h"
 
+#include "kernels/isa/row_folds.h"
 #include "kernels/simd/math.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 namespace {
 
-// Folds `term(position, rest...)` over a row, in four chains so that none waits for another.
+// Folds `term(position, rest...)` over a row down to one vector, in four chains so that none waits for another.
 template <class Term, class Combine>
-SLIPSTREAM_INLINE float fold_row(Index count, float neutral, Term term, Combine combine) {
+SLIPSTREAM_INLINE F32 fold_terms(Index count, float neutral, Term term, Combine combine) {
   F32 chains[4] = {splat(neutral), splat(neutral), splat(neutral), splat(neutral)};
   Index i = 0;
   for (; i + 4 * kLanes <= count; i += 4 * kLanes) {
@@ -18,12 +19,15 @@ SLIPSTREAM_INLINE float fold_row(Index count, float neutral, Term term, Combine 
     const I32 inside = lane_numbers() < static_cast<int32_t>(count - i);
     chains[1] = combine(chains[1], inside ? term(i, count - i) : splat(neutral));
   }
-  return fold_lanes(combine(combine(chains[0], chains[1]), combine(chains[2], chains[3])), combine);
+  return combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
 }
+
+constexpr auto kSum = [](F32 a, F32 b) { return a + b; };
+constexpr auto kLarger = [](F32 a, F32 b) { return at_least(a, b); };
 
 template <class Term>
 SLIPSTREAM_INLINE float sum_row(Index count, Term term) {
-  return fold_row(count, 0, term, [](F32 a, F32 b) { return a + b; });
+  return sum_lanes(fold_terms(count, 0, term, kSum));
 }
 
 // y = e^exponent(x), perhaps in place, for exponents up to 0. Returns the sum of the results.
@@ -57,10 +61,13 @@ SLIPSTREAM_INLINE void map_row(const float* x, Index columns, float* y, auto map
   store(y + columns - kLanes, last);
 }
 
+SLIPSTREAM_INLINE F32 largest_by_lane(const float* x, Index columns, float beta) {
+  return fold_terms(
+      columns, -kInfinity, [=](Index i, auto... rest) { return load(x + i, rest...) * beta; }, kLarger);
+}
+
 SLIPSTREAM_INLINE float largest_of(const float* x, Index columns, float beta) {
-  return fold_row(
-      columns, -kInfinity, [=](Index i, auto... rest) { return load(x + i, rest...) * beta; },
-      [](F32 a, F32 b) { return at_least(a, b); });
+  return fold_lanes(largest_by_lane(x, columns, beta), kLarger);
 }
 
 // The sums of `term(row, position, rest...)` over each of four rows, which share their sums across lanes.
@@ -132,12 +139,29 @@ void softmax_of_long_rows(const float* x, Index rows, Index columns, float beta,
   }
 }
 
+// Rows share the logarithms' vector, as far as they stay in the first-level cache together.
 void log_softmax(const float* x, Index rows, Index columns, float beta, float* y) {
-  for (Index row = 0; row < rows; ++row, x += columns, y += columns) {
-    const float largest = largest_of(x, columns, beta);
-    const auto shifted = [=](Index i, auto... rest) { return load(x + i, rest...) * beta - largest; };
-    const F32 offset = log(splat(sum_row(columns, [=](Index i, auto... rest) { return exp(shifted(i, rest...)); })));
-    for_each_vector(columns, [=](Index i, auto... rest) { store(y + i, shifted(i, rest...) - offset, rest...); });
+  const Index group = columns > 512 ? 1 : kLanes;
+  for (Index first = 0; first < rows; first += group, x += group * columns, y += group * columns) {
+    const Index count = least(group, rows - first);
+    const F32 largest = fold_each(
+        count, [=](Index row) { return largest_by_lane(x + row * columns, columns, beta); }, kLarger);
+    const auto shifted = [&](Index row, Index i, auto... rest) {
+      return load(x + row * columns + i, rest...) * beta - largest[row];
+    };
+    const auto powers = [&](Index row) {
+      return fold_terms(
+          columns, 0, [&](Index i, auto... rest) { return exp(shifted(row, i, rest...)); }, kSum);
+    };
+    const F32 offsets = log(fold_each(count, powers, kSum));
+    // A row's end is read before the row before it is written: in place, a load that overlaps a store would wait.
+    const Index whole = (columns - 1) / kLanes * kLanes, rest = columns - whole;
+    F32 ends[kLanes];
+    for (Index row = 0; row < count; ++row) ends[row] = shifted(row, whole, rest) - offsets[row];
+    for (Index row = 0; row < count; ++row) {
+      for (Index i = 0; i < whole; i += kLanes) store(y + row * columns + i, shifted(row, i) - offsets[row]);
+      store(y + row * columns + whole, ends[row], rest);
+    }
   }
 }
 

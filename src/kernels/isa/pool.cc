@@ -5,14 +5,12 @@
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 namespace {
 
-using I8 = int8_t __attribute__((vector_size(kVectorBytes)));
-
 // Each fold reads vectors of `In`, and makes vectors of `Out`.
 template <class T>
 struct ByteMaximum {
   using In = T;
   using Out = T;
-  using Vector = std::conditional_t<std::is_signed_v<T>, I8, U8>;
+  using Vector = Bytes<T>;
 
   SLIPSTREAM_INLINE static Vector neutral() { return Vector{} + T{std::is_signed_v<T> ? -128 : 0}; }
   SLIPSTREAM_INLINE static Vector read(const T* from) { return load_raw<Vector>(from); }

@@ -1,5 +1,6 @@
 #include "kernels/reduce.h"
 
+#include "kernels/isa/row_folds.h"
 #include "kernels/simd/stored.h"
 #include "kernels/simd/vector.h"
 
@@ -30,85 +31,141 @@ SLIPSTREAM_INLINE void with_fold_and_type(Fold fold, Storage type, Body body) {
   });
 }
 
-// Bytes are folded as shorts, which hold the sum of a band.
+// The rows of a band stay in cache across its strips of columns, and keep a long sum's rounding errors small. Shorts
+// hold the sums of twice as many bytes.
 constexpr Index kBand = 64;
+constexpr int kStrip = 4;  // Vectors of floats, which makes one of bytes.
 
-template <Fold kFold>
-SLIPSTREAM_INLINE I16 combine(I16 a, I16 b) {
-  if constexpr (kFold == Fold::sum) return a + b;
-  return kFold == Fold::min ? least(a, b) : greatest(a, b);
+template <int kHalf>
+struct Interleave {
+  static constexpr int lane(int i) { return i % 2 * kLanes + kHalf * kLanes / 2 + i / 2; }
+};
+
+// Not by way of an array, for which GCC would keep the shorts in memory while they are summed.
+SLIPSTREAM_INLINE void widen_shorts(I16 shorts, F32* two) {
+  const F32 even = to_float(as<I32>(as<U32>(shorts) << 16) >> 16), odd = to_float(as<I32>(shorts) >> 16);
+  two[0] = shuffle<Interleave<0>>(even, odd);
+  two[1] = shuffle<Interleave<1>>(even, odd);
 }
 
-template <Fold kFold, int kVectors, class T>
-SLIPSTREAM_INLINE void fold_bytes(const T* x, Index count, Index stride, I16 (&folded)[kVectors]) {
-  SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) folded[v] = load_as_shorts(x + 2 * v * kLanes);
-  _Pragma("GCC unroll 4") for (Index i = 1; i < count; ++i) {
-    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) folded[v] =
-        combine<kFold>(folded[v], load_as_shorts(x + i * stride + 2 * v * kLanes));
+struct ShortSums {
+  I16 low, high;
+};
+
+// Of `count` vectors of bytes that lie `stride` apart.
+template <class T>
+SLIPSTREAM_INLINE ShortSums sum_bytes(const T* x, Index count, Index stride) {
+  const auto low_of = [=](Index i) { return load_as_shorts(x + i * stride); };
+  const auto high_of = [=](Index i) { return load_as_shorts(x + i * stride + 2 * kLanes); };
+  I16 low = count % 2 != 0 ? low_of(0) : I16{}, high = count % 2 != 0 ? high_of(0) : I16{};
+  for (Index i = count % 2; i < count; i += 2) {
+    low += low_of(i) + low_of(i + 1);
+    high += high_of(i) + high_of(i + 1);
   }
+  return {low, high};
+}
+
+template <Fold kFold, class T>
+SLIPSTREAM_INLINE void fold_bytes(const T* x, Index count, Index stride, F32 (&folded)[kStrip]) {
+  if constexpr (kFold == Fold::sum) {
+    const auto [low, high] = sum_bytes(x, count, stride);
+    widen_shorts(low, folded);
+    widen_shorts(high, folded + 2);
+  } else {
+    const auto at = [=](Index i) { return load_raw<Bytes<T>>(x + i * stride); };
+    const auto extreme = [](Bytes<T> a, Bytes<T> b) { return kFold == Fold::min ? least(a, b) : greatest(a, b); };
+    Bytes<T> best = at(0);
+    for (Index i = count % 2; i < count; i += 2) best = extreme(best, extreme(at(i), at(i + 1)));
+    T bytes[kVectorBytes];
+    store_raw(bytes, best);
+    SLIPSTREAM_UNROLL for (int i = 0; i < kStrip; ++i) folded[i] = load(bytes + i * kLanes);
+  }
+}
+
+// Folds one strip, or `count` strips of bytes, down to one vector.
+template <Fold kFold, class T>
+SLIPSTREAM_INLINE F32 fold_strips(const T* x, Index count) {
+  F32 four[kStrip];
+  if constexpr (sizeof(T) > 1) {
+    SLIPSTREAM_UNROLL for (int v = 0; v < kStrip; ++v) four[v] = load(x + v * kLanes);
+  } else if constexpr (kFold == Fold::sum) {
+    const auto [low, high] = sum_bytes(x, count, kVectorBytes);
+    return to_float(dot_pairs(I32{}, low + high, I16{} + 1));
+  } else {
+    fold_bytes<kFold>(x, count, kVectorBytes, four);
+  }
+  return combine<kFold>(combine<kFold>(four[0], four[1]), combine<kFold>(four[2], four[3]));
+}
+
+// Down to one vector. A whole vector may be read at any place that lies that far before `end`.
+template <Fold kFold, class T>
+SLIPSTREAM_INLINE F32 fold_row(const T* x, Index columns, const T* end) {
+  const F32 neutral = splat(kNeutral<kFold>);
+  F32 folded = neutral;
+  Index i = 0;
+  while (columns - i >= kStrip * kLanes) {
+    const Index count = sizeof(T) == 1 ? least(kBand, (columns - i) / kVectorBytes) : 1;
+    folded = combine<kFold>(folded, fold_strips<kFold>(x + i, count));
+    i += count * kStrip * kLanes;
+  }
+  for (; i + kLanes <= columns; i += kLanes) folded = combine<kFold>(folded, load(x + i));
+  if (i == columns) return folded;
+  const F32 values = end - (x + i) >= kLanes ? load(x + i) : load(x + i, columns - i);
+  return combine<kFold>(folded, lane_numbers() < static_cast<int32_t>(columns % kLanes) ? values : neutral);
 }
 
 template <Fold kFold, class T>
 void fold_rows(const T* x, Index rows, Index columns, float* y) {
-  const F32 neutral = splat(kNeutral<kFold>);
-  const Index rest = columns % kLanes;
-  const I32 in_rest = lane_numbers() < static_cast<int32_t>(rest);
   const T* const end = x + rows * columns;
-  for (Index row = 0; row < rows; ++row, x += columns) {
-    F32 even = neutral, odd = neutral;
-    Index i = 0;
-    if constexpr (sizeof(T) == 1) {
-      while (columns - i >= 8 * kLanes) {
-        const Index count = least(kBand, (columns - i) / (2 * kLanes));
-        I16 folded[1];
-        fold_bytes<kFold>(x + i, count, 2 * kLanes, folded);
-        even = combine<kFold>(even, to_float(as<I32>(as<U32>(folded[0]) << 16) >> 16));
-        odd = combine<kFold>(odd, to_float(as<I32>(folded[0]) >> 16));
-        i += count * 2 * kLanes;
-      }
+  const I32 inside = lane_numbers() < static_cast<int32_t>(least<Index>(columns, kLanes));
+  const auto both = [](F32 a, F32 b) { return combine<kFold>(a, b); };
+  for (Index first = 0; first < rows; first += kLanes, x += kLanes * columns) {
+    const Index count = least<Index>(kLanes, rows - first);
+    if (columns <= kLanes && end - x >= kLanes * (columns + 1)) {
+      F32 vectors[kLanes];
+      SLIPSTREAM_UNROLL for (int row = 0; row < kLanes; ++row) vectors[row] =
+          inside ? load(x + row * columns) : splat(kNeutral<kFold>);
+      store(y + first, both(splat(kNeutral<kFold>), fold_each(vectors, both)));
+      continue;
     }
-    for (; i + 2 * kLanes <= columns; i += 2 * kLanes) {
-      even = combine<kFold>(even, load(x + i));
-      odd = combine<kFold>(odd, load(x + i + kLanes));
-    }
-    if (i + kLanes <= columns) even = combine<kFold>(even, load(x + i));
-    if (rest > 0) {
-      const T* last = x + columns - rest;
-      const F32 values = end - last >= kLanes ? load(last) : load(last, rest);
-      odd = combine<kFold>(odd, in_rest ? values : neutral);
-    }
-    y[row] = fold_lanes(combine<kFold>(even, odd), [](F32 a, F32 b) { return combine<kFold>(a, b); });
+    const F32 folded = fold_each(
+        count, [=](Index row) SLIPSTREAM_INLINE_LAMBDA { return fold_row<kFold>(x + row * columns, columns, end); },
+        both);
+    count == kLanes ? store(y + first, folded) : store(y + first, folded, count);
   }
 }
 
-struct Unchanged {
-  SLIPSTREAM_INLINE F32 operator()(F32 values, auto... /*where*/) const { return values; }
-};
+// For at least a strip of columns. The last strip overlaps the one before it.
+template <Fold kFold, class T>
+void fold_byte_columns(const T* x, Index rows, Index columns, Index stride, bool resume, float* y) {
+  for (Index first = 0; first < rows; first += kBand, resume = true) {
+    for (Index done = 0; done < columns; done += kVectorBytes) {
+      const Index column = least(done, columns - kVectorBytes);
+      F32 folded[kStrip];
+      fold_bytes<kFold>(x + first * stride + column, least(kBand, rows - first), stride, folded);
+      SLIPSTREAM_UNROLL for (int i = 0; i < kStrip; ++i) {
+        float* const to = y + column + i * kLanes;
+        const I32 is_new = lane_numbers() + i * kLanes >= static_cast<int32_t>(done - column);
+        store(to, resume ? combine<kFold>(load(to), is_new ? folded[i] : splat(kNeutral<kFold>)) : folded[i]);
+      }
+    }
+  }
+}
 
-// `term(values, column, rest...)` is what the values of some columns contribute. Bands of rows stay in cache across
-// the strips of columns, and keep a long sum's rounding errors small.
+// `term(values, column, rest...)` is what the values of some columns contribute.
 template <Fold kFold, class T, class Term>
 SLIPSTREAM_INLINE void fold_columns(const T* x, Index rows, Index columns, Index stride, bool resume, float* y,
                                     Term term) {
-  constexpr int kStrip = 4;
   const F32 neutral = splat(kNeutral<kFold>);
   for (Index first = 0; first < rows; first += kBand, resume = true) {
     const Index end = least(rows, first + kBand);
     Index column = 0;
     for (; column + kStrip * kLanes <= columns; column += kStrip * kLanes) {
       F32 folded[kStrip] = {neutral, neutral, neutral, neutral};
-      if constexpr (sizeof(T) == 1 && std::is_same_v<Term, Unchanged>) {
-        I16 halves[kStrip / 2];
-        fold_bytes<kFold>(x + first * stride + column, end - first, stride, halves);
-        int16_t shorts[kStrip * kLanes];
-        __builtin_memcpy(shorts, halves, sizeof shorts);
-        SLIPSTREAM_UNROLL for (int i = 0; i < kStrip; ++i) folded[i] = load(shorts + i * kLanes);
-      } else {
-        for (Index row = first; row < end; ++row) {
-          SLIPSTREAM_UNROLL for (int i = 0; i < kStrip; ++i) {
-            const Index at = column + i * kLanes;
-            folded[i] = combine<kFold>(folded[i], term(load(x + row * stride + at), at));
-          }
+      for (Index row = first; row < end; ++row) {
+        SLIPSTREAM_UNROLL for (int i = 0; i < kStrip; ++i) {
+          const Index at = column + i * kLanes;
+          folded[i] = combine<kFold>(folded[i], term(load(x + row * stride + at), at));
         }
       }
       SLIPSTREAM_UNROLL for (int i = 0; i < kStrip; ++i) {
@@ -135,7 +192,12 @@ void rows(Fold fold, Storage type, const void* x, Index rows, Index columns, flo
 
 void columns(Fold fold, Storage type, const void* x, Index rows, Index columns, Index stride, bool resume, float* y) {
   with_fold_and_type(fold, type, [=]<class Kind, class T>(Kind /*fold*/, T /*element*/) {
-    fold_columns<Kind::value>(static_cast<const T*>(x), rows, columns, stride, resume, y, Unchanged{});
+    const T* values = static_cast<const T*>(x);
+    if constexpr (sizeof(T) == 1) {
+      if (columns >= kVectorBytes) return fold_byte_columns<Kind::value>(values, rows, columns, stride, resume, y);
+    }
+    fold_columns<Kind::value>(values, rows, columns, stride, resume, y,
+                              [](F32 value, auto... /*where*/) { return value; });
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "base/half.h"
 #include "base/index.h"
@@ -60,6 +61,9 @@ using I32 = int32_t __attribute__((vector_size(kVectorBytes)));
 using U32 = uint32_t __attribute__((vector_size(kVectorBytes)));
 using I16 = int16_t __attribute__((vector_size(kVectorBytes)));
 using U8 = uint8_t __attribute__((vector_size(kVectorBytes)));
+using I8 = int8_t __attribute__((vector_size(kVectorBytes)));
+template <class T>
+using Bytes = std::conditional_t<std::is_signed_v<T>, I8, U8>;
 
 template <class To, class From>
 SLIPSTREAM_INLINE To as(From bits) {
