@@ -43,6 +43,8 @@ struct Pipeline {
 struct ByteArithmeticKernels {
   void (*combine)(const Combination& how, const void* first, const void* second, Index count, void* to);
   void (*pass_through)(const Pipeline& how, const void* x, Index count, void* to);
+  // The greater or the lesser of each two bytes.
+  void (*pick)(bool wants_greater, Storage storage, const void* first, const void* second, Index count, void* to);
 };
 
 }  // namespace slipstream::kernels

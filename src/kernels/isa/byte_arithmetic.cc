@@ -126,8 +126,27 @@ void pass_through(const Pipeline& how, const void* x, Index count, void* to) {
   with_bytes(how.storage, x, [&](const auto* bytes) { pass_through_as(how, bytes, count, static_cast<uint8_t*>(to)); });
 }
 
+template <class T>
+SLIPSTREAM_INLINE void pick_by(auto pick, const T* first, const T* second, Index count, T* to) {
+  Index i = 0;
+  for (; i + kVectorBytes <= count; i += kVectorBytes)
+    store_raw(to + i, pick(load_raw<Bytes<T>>(first + i), load_raw<Bytes<T>>(second + i)));
+  if (i == count) return;
+  const auto rest_of = [=](const T* from) { return as<Bytes<T>>(load_bytes(from + i, count - i)); };
+  store_bytes(to + i, as<U8>(pick(rest_of(first), rest_of(second))), count - i);
+}
+
+void pick(bool wants_greater, Storage storage, const void* first, const void* second, Index count, void* to) {
+  with_bytes(storage, first, [=]<class T>(const T* bytes) {
+    const auto* others = static_cast<const T*>(second);
+    if (wants_greater)
+      return pick_by([](auto a, auto b) { return greatest(a, b); }, bytes, others, count, static_cast<T*>(to));
+    pick_by([](auto a, auto b) { return least(a, b); }, bytes, others, count, static_cast<T*>(to));
+  });
+}
+
 }  // namespace
 
-extern const ByteArithmeticKernels byte_arithmetic_kernels = {combine, pass_through};
+extern const ByteArithmeticKernels byte_arithmetic_kernels = {combine, pass_through, pick};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -118,6 +118,28 @@ void combine(const Expression& expression, const Operand& first, Operand second,
   }
 }
 
+// A minimum or a maximum whose operands are both stored as its result is needs no arithmetic.
+bool pick_bytes(const Expression& expression, const Stream* streams, const Target& target) {
+  constexpr Index kShortRow = 32;
+  if (expression.instructions.size() != 1 || target.columns < kShortRow) return false;
+  const Expression::Instruction& only = expression.instructions[0];
+  const auto is_like_result = [&](int slot) {
+    const kernels::Encoding& encoding = expression.inputs[slot].encoding;
+    return !streams[slot].repeated && Format{encoding.storage, encoding.zero} == expression.format &&
+           1 / encoding.scale == expression.multiplier;
+  };
+  if ((only.function != Function::min && only.function != Function::max) || !is_like_result(only.a) ||
+      !is_like_result(only.b))
+    return false;
+  const Stream &first = streams[only.a], &second = streams[only.b];
+  for (Index row = 0; row < target.rows; ++row) {
+    expression.byte_arithmetic->pick(only.function == Function::max, expression.format.storage,
+                                     first.data + row * first.step, second.data + row * second.step, target.columns,
+                                     target.out + row * target.step);
+  }
+  return true;
+}
+
 }  // namespace
 
 bool has_byte_form(const Expression& expression) {
@@ -140,8 +162,8 @@ bool has_byte_form(const Expression& expression) {
 
 bool run_on_bytes(const Expression& expression, const Stream* streams, Index rows, Index columns, std::byte* out,
                   Index out_step, float* scratch) {
-  if (!has_byte_form(expression)) return false;
   const Target target{rows, columns, out, out_step};
+  if (!has_byte_form(expression)) return pick_bytes(expression, streams, target);
   const Expression::Instruction& start = expression.instructions.front();
   Operand first = {expression.inputs[start.a].encoding, streams[start.a]};
   Operand second = {expression.inputs[start.b].encoding, streams[start.b]};

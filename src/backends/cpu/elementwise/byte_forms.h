@@ -1,5 +1,6 @@
 // Expressions that make bytes and keep their floats in registers: a sum, product, difference, its square or a PReLU,
-// and several in a row that each take in one more input, as quantised normalisations do.
+// and several in a row that each take in one more input, as quantised normalisations do. Also minima and maxima that
+// need no floats at all.
 #pragma once
 
 #include "backends/cpu/elementwise/expression.h"

@@ -154,6 +154,30 @@ TEST(Elementwise, BroadcastsEitherSideInEveryType) {
   }
 }
 
+TEST(Elementwise, ExtremesOfBytesWithEqualOrUnequalScales) {
+  for (unsigned seed = 0; seed < 80; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    TestGraph test(seed);
+    const DType type = test.one_of({DType::i8, DType::u8});
+    const Dims shape = {test.pick(1, 9), test.one_of<Index>({5, 32, 77, 1000})};
+    const Quantization usual = test.quantization(type, 1);
+    const Quantization odd = test.one_of({usual, usual, Quantization{usual.scale * 2, usual.zero_point},
+                                          Quantization{usual.scale, usual.zero_point ^ 1}});
+    test.add(Binary{test.one_of({Binary::min, Binary::max})},
+             {test.input(type, shape, usual), test.input(type, with_some_axes_of_one(test, shape), odd)}, type, usual);
+    EXPECT_EQ(expect_matches_reference(test, {}), "elementwise\n");
+  }
+}
+
+TEST(Elementwise, LongConversionsEitherWay) {
+  for (const DType type : {DType::i8, DType::u8, DType::i16}) {
+    TestGraph test(1);
+    test.add(ops::Convert{}, {test.input(type, {3, 1001}, test.quantization(type, 1))}, DType::f32);
+    test.add(ops::Convert{}, {test.input(DType::f32, {3, 1001}, {}, {-300, 300})}, type, {0.25F, 0});
+    EXPECT_EQ(expect_matches_reference(test, {0, 0x1p-24}), "convert\nconvert\n");
+  }
+}
+
 TEST(Elementwise, CombinesBytesOfEitherSignUnderAnyBroadcasting) {
   for (unsigned seed = 0; seed < 240; seed += case_stride()) {
     SCOPED_TRACE(seed);

@@ -27,6 +27,33 @@ void look_up_rows(const Expression& expression, const Stream& in, Index rows, In
   }
 }
 
+bool holds_reals(const kernels::Encoding& encoding) { return encoding.storage == Storage::f32 && encoding.scale == 1; }
+
+// One conversion, or one function of floats, leaves nothing between passes, and so needs no blocks.
+bool run_in_one_pass(const Expression& expression, const Stream* streams, Index count, std::byte* out) {
+  bool reads_reals = true;
+  for (size_t i = 0; i < expression.inputs.size(); ++i) {
+    if (streams[i].repeated) return false;
+    reads_reals = reads_reals && holds_reals(expression.inputs[i].encoding);
+  }
+  const Format& format = expression.format;
+  const bool writes_reals = format.storage == Storage::f32 && !expression.rounds;
+  const auto reals = [&](int slot) { return reinterpret_cast<const float*>(streams[slot].data); };
+  if (expression.instructions.size() == 1 && reads_reals && writes_reals) {
+    const Expression::Instruction& only = expression.instructions[0];
+    only.kernel(reals(only.a), reals(only.b), reals(only.c), only.arguments, count, reinterpret_cast<float*>(out));
+  } else if (expression.instructions.empty() && reads_reals) {
+    expression.convert->encode(reals(0), expression.multiplier, expression.bounds, format.zero, expression.rounds, 1,
+                               count, format.storage, out, 0);
+  } else if (expression.instructions.empty() && writes_reals) {
+    expression.convert->decode(streams[0].data, 0, expression.inputs[0].encoding, 1, count,
+                               reinterpret_cast<float*>(out));
+  } else {
+    return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 void Expression::run(const Stream* streams, Index rows, Index columns, std::byte* out, Index out_step,
@@ -43,6 +70,8 @@ void Expression::run(const Stream* streams, Index rows, Index columns, std::byte
   if (!table.empty()) return look_up_rows(*this, streams[0], rows, columns, out, out_step);
   if (rows == 0 || columns == 0) return;
   if (out_size == 1 && run_on_bytes(*this, streams, rows, columns, out, out_step, scratch)) return;
+
+  if (rows == 1 && columns > kBlock && run_in_one_pass(*this, streams, columns, out)) return;
 
   const Index block_rows = rows == 1 ? 1 : std::max<Index>(1, kBlock / columns);
   const bool stores_itself = format.storage == Storage::f32 && !rounds && (block_rows == 1 || out_step == 4 * columns);
@@ -66,7 +95,7 @@ void Expression::run(const Stream* streams, Index rows, Index columns, std::byte
           continue;
         }
         from += column * size_of(encoding.storage);
-        if (encoding.storage == Storage::f32 && encoding.scale == 1 && (height == 1 || stream.step == 4 * width)) {
+        if (holds_reals(encoding) && (height == 1 || stream.step == 4 * width)) {
           values[i] = reinterpret_cast<const float*>(from);
         } else {
           convert->decode(from, stream.step, encoding, height, width, slot);
