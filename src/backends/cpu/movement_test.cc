@@ -42,6 +42,19 @@ TEST(Movement, TransposesAroundTheTileSizes) {
   }
 }
 
+TEST(Movement, PixelShufflesOfFewChannels) {
+  for (const DType type : {u8, i16, f32}) {
+    TestGraph t(1);
+    for (const Dims& shape : {Dims{3, 17, 3, 2, 2}, Dims{40, 300, 2, 3, 3}, Dims{33, 2, 5, 2, 2}}) {
+      const TensorId x = t.input(type, shape);
+      t.add(ops::Transpose{}, {x, t.integers({0, 3, 1, 4, 2})});
+      t.add(ops::Transpose{}, {x, t.integers({0, 1, 4, 3, 2})});
+      t.add(ops::Transpose{}, {x, t.integers({1, 0, 3, 2, 4})});
+    }
+    expect_matches_reference(t, {});
+  }
+}
+
 TEST(Movement, ContiguousPartsShareMemory) {
   TestGraph t(1);
   const TensorId x = t.add(ops::Reshape{{6, 5}}, {t.input(f32, {30})});

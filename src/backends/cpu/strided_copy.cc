@@ -29,6 +29,19 @@ std::vector<CopyAxis> merged(std::vector<CopyAxis> axes, Index element_bytes) {
   return result;
 }
 
+// A call costs more than a few units do, as in a pixel shuffle. A long axis then becomes the block's rows.
+bool lengthen_small_block(std::vector<CopyAxis>& axes, Index unit) {
+  constexpr Index kLongAxis = 16, kSmallBlockBytes = 64;
+  const auto rows = axes.rbegin() + 1;
+  if (rows->extent >= kLongAxis || axes.back().extent >= kLongAxis ||
+      rows->extent * axes.back().extent * unit >= kSmallBlockBytes)
+    return false;
+  const auto found = std::find_if(rows, axes.rend(), [](const CopyAxis& axis) { return axis.extent >= kLongAxis; });
+  if (found == axes.rend()) return false;
+  std::rotate(rows, found, found + 1);
+  return true;
+}
+
 }  // namespace
 
 std::vector<CopyAxis> copy_axes(const Dims& extents, const Dims& from_strides, const Dims& to_strides) {
@@ -57,8 +70,9 @@ StridedCopy::StridedCopy(const kernels::MovementKernels& kernels, std::vector<Co
       std::rotate(along, along + 1, last);
       kernel_ = kernels.transpose;
     }
-    is_vectorized_ = kernel_ != kernels.copy;
   }
+  if (lengthen_small_block(axes_, unit)) kernel_ = kernels.copy;
+  is_vectorized_ = kernel_ != kernels.copy;
   const CopyAxis &rows = axes_[axes_.size() - 2], &columns = axes_.back();
   block_ = {rows.extent,    columns.extent,   unit, rows.from_stride, columns.from_stride,
             rows.to_stride, columns.to_stride};
