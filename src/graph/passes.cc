@@ -24,6 +24,11 @@ void simplify(Graph& graph) {
   fuse_softmax(graph);
   if (fuse_attention(graph)) defer_rearrangements(graph);  // Its weights may have been transposed until now.
   merge_movement(graph);
+  if (compose_transposes(graph)) {
+    defer_rearrangements(graph);
+    merge_movement(graph);
+    compose_transposes(graph);
+  }
   fold_padding(graph);
   fold_clamps(graph);
   delay_upsampling(graph);

@@ -33,7 +33,8 @@ void fuse_patch_merging(Graph& graph);
 // Two Tiles that repeat lines and then pixels, as Keras enlarges an image, become a Resize.
 void fuse_upsampling(Graph& graph);
 
-// Dequantise, move, quantise: moves the integers instead. The parts of a Concat are quantised before it.
+// Dequantise, move, quantise: moves the integers instead. The parts of a Concat are quantised before it, and the
+// extremes of bytes are found before they are dequantised.
 void move_integers(Graph& graph);
 
 // SpaceToBatch, convolution, BatchToSpace: a dilated convolution.
@@ -61,6 +62,10 @@ bool fuse_attention(Graph& graph);
 // export then runs channels-last, and nothing stands between a convolution and the elementwise nodes after it.
 void defer_rearrangements(Graph& graph);
 
+// Two Transposes with a Reshape between them become one of a higher rank, as converters spell a pixel shuffle in
+// several. Returns whether any did.
+bool compose_transposes(Graph& graph);
+
 // A Pad joins the window of the convolution or pooling after it, and a crop that of the transposed convolution before.
 void fold_padding(Graph& graph);
 
@@ -77,7 +82,7 @@ void reorder_averages(Graph& graph);
 // neighbouring rows count as one long one. It is no part of `simplify`, since only vectors gain by it.
 void widen_short_broadcasts(Graph& graph);
 
-// The next three make new weights, so they are no part of `simplify`. The back end keeps those from plan to plan: given
+// The next four make new weights, so they are no part of `simplify`. The back end keeps those from plan to plan: given
 // a constant and a key, it returns what `make` made of them the first time.
 using Remember = std::function<ConstantPtr(const ConstantPtr& source, const std::string& key,
                                            const std::function<ConstantPtr()>& make)>;
@@ -93,6 +98,10 @@ void fold_doubling(Graph& graph, const Remember& remember);
 // Channels to which a convolution gives only zero weights, as training leaves many, are not computed by the convolution
 // and the depthwise one before it.
 void drop_ignored_channels(Graph& graph, const Remember& remember);
+
+// A convolution next to a Transpose that takes channels apart or joins them, as a pixel shuffle does, gets its channels
+// in the order in which the Transpose can copy them in runs.
+void reorder_channels(Graph& graph, const Remember& remember);
 
 }  // namespace passes
 }  // namespace slipstream

@@ -183,6 +183,13 @@ TEST_F(Passes, IntegersMoveWithoutBecomingFloats) {
   EXPECT_EQ(steps(simplified(t)), "resize pad pad");
 }
 
+TEST_F(Passes, ExtremesAreFoundBeforeBytesAreDequantized) {
+  const TensorId x = t.add(ops::Convert{}, {t.input(i8, {2, 3, 4, 5}, t.quantization(i8, 2))}, f32);
+  reduce(Reduce::max, x, {1, 2});
+  reduce(Reduce::min, x, {3}, false);
+  EXPECT_EQ(steps(simplified(t)), "reduce convert reduce convert");
+}
+
 TEST_F(Passes, PartsAreQuantizedBeforeTheyAreJoined) {
   const Quantization quantization = t.quantization(i8, 2);
   const TensorId same = t.add(ops::Convert{}, {t.input(i8, {1, 2, 5}, quantization)}, f32);

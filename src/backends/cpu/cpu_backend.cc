@@ -59,6 +59,7 @@ class CpuBackend : public Backend {
     passes::split_enlarged_channels(share, remember);
     passes::fold_doubling(share, remember);
     passes::drop_ignored_channels(share, remember);
+    passes::reorder_channels(share, remember);
     cpu::Builder builder(std::move(share), kernels_, options_, context);
     context.weights.expect(builder.weight_bytes);  // Packed weights take about as much room as stored ones.
     for (const cpu::Family* family : kFamilies) {

@@ -50,18 +50,21 @@ bool same_sequence(const Dims& shape, const Dims& a, const Dims& b) {
   return without_unit_axes(shape, a) == without_unit_axes(shape, b);
 }
 
-std::optional<Dims> order_after_reshape(const Dims& from, const Dims& order, const Dims& to) {
-  auto strides = strides_after_reshape(from, permuted(dense_strides(permuted(from, order)), inverse(order)), to);
-  if (!strides) return std::nullopt;
-  // An axis of extent 1 stays behind its predecessor.
+Dims order_by_strides(const Dims& shape, Dims strides) {
   Dims result;
-  for (int axis = 0; axis < to.size(); ++axis) {
-    if (to[axis] == 1) (*strides)[axis] = axis == 0 ? elements(to) : (*strides)[axis - 1];
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) strides[axis] = axis == 0 ? elements(shape) : strides[axis - 1];
     int place = result.size();
-    while (place > 0 && (*strides)[result[place - 1]] < (*strides)[axis]) --place;
+    while (place > 0 && strides[result[place - 1]] < strides[axis]) --place;
     result.insert(place, axis);
   }
   return result;
+}
+
+std::optional<Dims> order_after_reshape(const Dims& from, const Dims& order, const Dims& to) {
+  const auto strides = strides_after_reshape(from, permuted(dense_strides(permuted(from, order)), inverse(order)), to);
+  if (!strides) return std::nullopt;
+  return order_by_strides(to, *strides);
 }
 
 std::optional<Dims> operand_after_reshape(const Dims& operand, const Dims& full, const Dims& to) {

@@ -13,6 +13,9 @@ Dims inverse(const Dims& permutation);
 // Whether the two orders put the elements of a tensor in the same sequence: they differ only in axes of extent 1.
 bool same_sequence(const Dims& shape, const Dims& a, const Dims& b);
 
+// The axes from the largest stride to the smallest. One of extent 1 stays behind its predecessor.
+Dims order_by_strides(const Dims& shape, Dims strides);
+
 // A tensor of shape `from` lies in `order`. The order in which its reshape to `to` then lies, if there is one.
 std::optional<Dims> order_after_reshape(const Dims& from, const Dims& order, const Dims& to);
 

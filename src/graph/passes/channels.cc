@@ -36,7 +36,20 @@ Quantization take_scales(const Quantization& whole, int axis, const std::vector<
           std::make_shared<VaryingScales>(std::move(taken))};
 }
 
+bool is_plain_constant(const Tensor& tensor) {
+  const VaryingScales* varying = tensor.quantization.varying.get();
+  return tensor.constant && tensor.count() > 0 && tensor.type != DType::i4 &&
+         (varying == nullptr || (varying->block_size == 0 && varying->zero_points.empty()));
+}
+
 }  // namespace
+
+bool has_plain_weights(const Rewriter& graph, const Node& node) {
+  const Tensor &input = graph[node.inputs[0]], &filter = graph[node.inputs[1]];
+  if (node.has_input(2) && (!is_plain_constant(graph[node.inputs[2]]) || graph.shape(node.inputs[2]).size() != 1))
+    return false;
+  return is_plain_constant(filter) && input.shape.size() == 4 && filter.shape[3] == input.shape[3];
+}
 
 TensorId take_channels(Rewriter& graph, TensorId constant, int axis, const std::vector<Index>& positions,
                        const Remember& remember) {

@@ -7,6 +7,7 @@
 
 #include "graph/passes.h"
 #include "graph/passes/axes.h"
+#include "graph/passes/digits.h"
 #include "graph/passes/rewriter.h"
 
 namespace slipstream::passes {
@@ -147,20 +148,24 @@ class Deferrer {
       return true;
     }
     const auto order = order_after_reshape(shape(input), form.order, shape(output));
-    if (!order && shuffles_channels(input, form, output)) return true;
+    if (!order && shuffles(input, form, output)) return true;
     return define(output, order ? Form{form.stored, *order} : Form{input, identity_order(shape(output).size())},
                   shape(output));
   }
 
-  // A reshape that joins the two innermost axes the other way round needs only those swapped, and stays deferred.
-  bool shuffles_channels(TensorId input, const Form& form, TensorId output) {
-    const int rank = form.order.size();
-    if (rank < 4) return false;
-    const Dims swap = swapping(rank, rank - 2, rank - 1);
-    const auto order = order_after_reshape(shape(input), permuted(form.order, swap), shape(output));
-    if (!order) return false;
-    const TensorId stored = graph_->reshape(form.stored, permuted(shape(input), form.order));
-    return define(output, {graph_->transpose(stored, swap), *order}, shape(output));
+  // A reshape that joins axes which lie apart, as shuffles of channels or pixels do, has to move elements. Each new
+  // axis goes where its slowest part lay, so an image whose channels were last keeps them there, and stays deferred.
+  bool shuffles(TensorId input, const Form& form, TensorId output) {
+    if (form.order.size() < 4) return false;
+    const Dims result = shape(output);
+    const auto axes = digits_by_axis(digits_of(permuted(shape(input), form.order), inverse(form.order)), result);
+    if (!axes) return false;
+    Dims strides;
+    for (const Digits& axis : *axes) strides.push_back(axis.empty() ? 0 : axis.front().stride);
+    const Dims order = order_by_strides(result, strides);
+    const Digits digits = joined_digits(*axes, order);
+    if (order.back() == result.size() - 1 || digits.size() > kMaxRank) return false;
+    return define(output, {read_by_digits(*graph_, form.stored, digits), order}, result);
   }
 
   bool elementwise(const Node& node) {

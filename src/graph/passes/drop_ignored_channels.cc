@@ -3,19 +3,10 @@
 namespace slipstream::passes {
 namespace {
 
-bool is_plain_constant(const Tensor& tensor) {
-  const VaryingScales* varying = tensor.quantization.varying.get();
-  return tensor.constant && tensor.count() > 0 && tensor.type != DType::i4 &&
-         (varying == nullptr || (varying->block_size == 0 && varying->zero_points.empty()));
-}
-
 // A dynamic-range layer is left alone: its scale depends on all channels of its input.
-bool has_plain_weights(const Rewriter& graph, const Node& node) {
-  const Tensor &input = graph[node.inputs[0]], &filter = graph[node.inputs[1]];
-  if (node.has_input(2) && (!is_plain_constant(graph[node.inputs[2]]) || graph.shape(node.inputs[2]).size() != 1))
-    return false;
-  return is_plain_constant(filter) && input.shape.size() == 4 && filter.shape[3] == input.shape[3] &&
-         (input.type == DType::f32) == (filter.type == DType::f32);
+bool may_narrow(const Rewriter& graph, const Node& node) {
+  return has_plain_weights(graph, node) &&
+         (graph[node.inputs[0]].type == DType::f32) == (graph[node.inputs[1]].type == DType::f32);
 }
 
 // The input channels to keep: those that a weight reads, and enough others to fill whole vectors. Nothing unless that
@@ -45,12 +36,11 @@ std::vector<Index> channels_to_keep(const Tensor& filter) {
 }
 
 bool narrow(Rewriter& graph, const Node& reader, const Remember& remember) {
-  if (!reader.is<ops::Conv2D>() || !has_plain_weights(graph, reader)) return false;
+  if (!reader.is<ops::Conv2D>() || !may_narrow(graph, reader)) return false;
   const Node* depthwise = graph.made_only_for_reader_by<ops::DepthwiseConv2D>(reader.inputs[0]);
   const Node* maker =
       graph.made_only_for_reader_by<ops::Conv2D>((depthwise != nullptr ? *depthwise : reader).inputs[0]);
-  if (maker == nullptr || !has_plain_weights(graph, *maker) ||
-      (depthwise != nullptr && !has_plain_weights(graph, *depthwise))) {
+  if (maker == nullptr || !may_narrow(graph, *maker) || (depthwise != nullptr && !may_narrow(graph, *depthwise))) {
     return false;
   }
   const std::vector<Index> kept = channels_to_keep(graph[reader.inputs[1]]);

@@ -71,11 +71,26 @@ bool quantize_before_joining(Rewriter& graph, const Node& quantize) {
   return true;
 }
 
+// Dequantising keeps the order of numbers.
+bool reduce_before_dequantizing(Rewriter& graph, const Node& node) {
+  const auto* reduce = node.as<ops::Reduce>();
+  if (reduce == nullptr || (reduce->kind != ops::Reduce::min && reduce->kind != ops::Reduce::max)) return false;
+  const Node* dequantize = graph.made_by<ops::Convert>(node.inputs[0]);
+  if (dequantize == nullptr || graph[node.inputs[0]].type != DType::f32) return false;
+  const TensorId bytes = dequantize->inputs[0];
+  if (!is_narrow_quantized(graph[bytes]) || graph[bytes].type == DType::i16 || graph.count(bytes) == 0 ||
+      !(graph[bytes].quantization.scale > 0))
+    return false;
+  graph.emit({dequantize->op, {graph.emit(node.op, {bytes}, bytes, graph.shape(node.outputs[0]))}, node.outputs});
+  return true;
+}
+
 }  // namespace
 
 void move_integers(Graph& graph) {
   rewrite_if_any<ops::Convert>(graph, [](Rewriter& rewriter, const Node& node) {
-    return move_before_quantizing(rewriter, node) || quantize_before_joining(rewriter, node);
+    return move_before_quantizing(rewriter, node) || quantize_before_joining(rewriter, node) ||
+           reduce_before_dequantizing(rewriter, node);
   });
 }
 
