@@ -141,6 +141,20 @@ TEST(Rows, SoftmaxAndNorms) {
   }
 }
 
+TEST(Rows, SoftmaxOfManyShortRows) {
+  for (const DType type : {f32, i8}) {
+    TestGraph t(1);
+    for (Index columns = 1; columns <= 17; ++columns) {
+      const Dims shape = {t.one_of<Index>({129, 300, 4099}), columns};
+      const TensorId x = t.input(type, shape, t.quantization(type, 8), type == f32 ? Spread{-10, 20} : Spread{});
+      if (type == f32) t.set(x, 5 * columns, kNan);
+      t.add(ops::Softmax{0.7F}, {x}, type, t.quantization(type, 1));
+      t.add(ops::Softmax{.log = true}, {x}, type, t.quantization(type, 16));
+    }
+    expect_matches_reference(t, {.absolute = 3e-6, .relative = 3e-6, .steps = 1});
+  }
+}
+
 TEST(Rows, SoftmaxOfBytesHoldsAtBothEndsOfAWideRange) {
   for (const DType type : {i8, u8}) {
     for (const float span : {1.0F, 139.0F, 141.0F, 500.0F}) {

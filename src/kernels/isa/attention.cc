@@ -5,12 +5,11 @@
 
 #include "kernels/isa/attention_scores.h"
 #include "kernels/isa/crossed_panels.h"
-#include "kernels/movement.h"
+#include "kernels/isa/planes.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
 extern const DecodingKernels decoding_kernels;
-extern const MovementKernels movement_kernels;
 
 namespace {
 
@@ -78,12 +77,6 @@ SLIPSTREAM_INLINE void multiply(const Product& p, Index rows, Index vectors) {
   multiply({a, 1, stride, terms, panel, keep, y}, results, vectors);
 }
 
-// y[column][row] = x[row][column]
-void transpose(const float* x, Index rows, Index columns, Index x_stride, float* y, Index y_stride) {
-  movement_kernels.transpose({columns, rows, kFloat, kFloat, x_stride * kFloat, y_stride * kFloat, kFloat},
-                             reinterpret_cast<const std::byte*>(x), reinterpret_cast<std::byte*>(y));
-}
-
 // Rows that lie far apart compete for the same few sets of the cache.
 AttentionMatrix dense_block(const AttentionMatrix& matrix, Keys keys, float* copy) {
   const Rows rows = rows_of(matrix, keys);
@@ -127,7 +120,7 @@ bool add_mask(const AttentionHead& head, const float* mask, Index queries, Index
     return adds;
   }
   if (queries < kPanel) set(spare, mask_keys * kPanel, 0);
-  transpose(mask, queries, mask_keys, head.mask_query_stride, spare, kPanel);
+  transpose_floats(mask, queries, mask_keys, head.mask_query_stride, spare, kPanel);
   for (Index key = 0; key < keys; ++key, scores += kPanel, spare += kPanel * head.mask_key_stride) {
     SLIPSTREAM_UNROLL for (int i = 0; i < kPanel; i += kLanes) store(scores + i, load(scores + i) + load(spare + i));
   }
@@ -233,7 +226,7 @@ class Operand {
     Rows rows = rows_of(matrix_, block_);
     if (!has_result_rows()) {
       const Index stride = staged_row_bytes(rows.count) / kFloat;
-      transpose(rows.first, rows.count, rows.length, rows.stride, to, stride);
+      transpose_floats(rows.first, rows.count, rows.length, rows.stride, to, stride);
       rows = {to, rows.length, rows.count, stride};
     }
     if constexpr (kCanCross) stage_for_panels(rows, to);
@@ -275,8 +268,8 @@ void attend_many(const AttentionHead& head, float* scratch) {
     store_raw(panel.visible, visible);
     wanted = {least(wanted.begin, visible.begin), greatest(wanted.end, visible.end)};
     if (panel.count < kPanel) set(panel.queries, head.key.depth * kPanel, 0);
-    transpose(head.query + panel.first * head.query_stride, panel.count, head.key.depth, head.query_stride,
-              panel.queries, kPanel);
+    transpose_floats(head.query + panel.first * head.query_stride, panel.count, head.key.depth, head.query_stride,
+                     panel.queries, kPanel);
     for (Index i = 0; i < head.key.depth * kPanel; i += kLanes) {
       store(panel.queries + i, load(panel.queries + i) * head.scale);
     }
@@ -326,8 +319,8 @@ void attend_many(const AttentionHead& head, float* scratch) {
       for (Index i = query; i < head.value.depth * kPanel; i += kPanel)
         store(panel.sums + i, load(panel.sums + i) * share);
     }
-    transpose(panel.sums, head.value.depth, panel.count, kPanel, head.output + panel.first * head.output_stride,
-              head.output_stride);
+    transpose_floats(panel.sums, head.value.depth, panel.count, kPanel, head.output + panel.first * head.output_stride,
+                     head.output_stride);
   }
 }
 

@@ -1,5 +1,6 @@
 #include "kernels/normalize.h"
 
+#include "kernels/isa/planes.h"
 #include "kernels/isa/row_folds.h"
 #include "kernels/simd/math.h"
 
@@ -108,8 +109,50 @@ SLIPSTREAM_INLINE void sum_rows(const float* x, Index rows, Index columns, const
   }
 }
 
+// The shape of one call must not decide the order of a sum, or threads would change results. So planes add in the order
+// of plain loops, which take few rows.
+bool suits_planes(Index rows, Index columns) { return columns <= kMostPlanes && rows >= kLanes / 2; }
+
+SLIPSTREAM_INLINE void divide_planes_by_sums(float* planes, Index columns) {
+  F32 sum = {};
+  for (Index i = 0; i < columns; ++i) sum += load(planes + i * kPlane);
+  const F32 share = 1.0F / sum;
+  for (Index i = 0; i < columns; ++i) store(planes + i * kPlane, load(planes + i * kPlane) * share);
+}
+
+// Leaves what the exponentials take.
+SLIPSTREAM_INLINE void shift_planes(float* planes, Index columns, float beta) {
+  F32 largest = splat(-kInfinity);
+  for (Index i = 0; i < columns; ++i) largest = at_least(largest, load(planes + i * kPlane) * beta);
+  for (Index i = 0; i < columns; ++i) store(planes + i * kPlane, load(planes + i * kPlane) * beta - largest);
+}
+
+void softmax_by_planes(const float* x, Index rows, Index columns, float beta, float* y) {
+  map_by_planes(x, rows, columns, y, [=](float* planes) {
+    shift_planes(planes, columns, beta);
+    for (Index i = 0; i < columns; ++i) {
+      F32 one[] = {load(planes + i * kPlane)};
+      exp_of_negatives(one);
+      store(planes + i * kPlane, one[0]);
+    }
+    divide_planes_by_sums(planes, columns);
+  });
+}
+
+void log_softmax_by_planes(const float* x, Index rows, Index columns, float beta, float* y) {
+  map_by_planes(x, rows, columns, y, [=](float* planes) {
+    shift_planes(planes, columns, beta);
+    F32 sum = {};
+    for (Index i = 0; i < columns; ++i) sum += exp(load(planes + i * kPlane));
+    const F32 offset = log(sum);
+    for (Index i = 0; i < columns; ++i) store(planes + i * kPlane, load(planes + i * kPlane) - offset);
+  });
+}
+
 void divide_by_sums(float* y, Index rows, Index columns) {
-  if (columns < kLanes) {
+  if (suits_planes(rows, columns))
+    return map_by_planes(y, rows, columns, y, [=](float* planes) { divide_planes_by_sums(planes, columns); });
+  if (columns <= kMostPlanes) {
     for (float* row = y; row < y + rows * columns; row += columns) {
       float sum = 0;
       for (Index i = 0; i < columns; ++i) sum += row[i];
@@ -154,13 +197,9 @@ void log_softmax(const float* x, Index rows, Index columns, float beta, float* y
           columns, 0, [&](Index i, auto... rest) { return exp(shifted(row, i, rest...)); }, kSum);
     };
     const F32 offsets = log(fold_each(count, powers, kSum));
-    // A row's end is read before the row before it is written: in place, a load that overlaps a store would wait.
-    const Index whole = (columns - 1) / kLanes * kLanes, rest = columns - whole;
-    F32 ends[kLanes];
-    for (Index row = 0; row < count; ++row) ends[row] = shifted(row, whole, rest) - offsets[row];
     for (Index row = 0; row < count; ++row) {
-      for (Index i = 0; i < whole; i += kLanes) store(y + row * columns + i, shifted(row, i) - offsets[row]);
-      store(y + row * columns + whole, ends[row], rest);
+      map_row(x + row * columns, columns, y + row * columns,
+              [=, shift = largest[row], offset = offsets[row]](F32 value) { return value * beta - shift - offset; });
     }
   }
 }
@@ -168,7 +207,8 @@ void log_softmax(const float* x, Index rows, Index columns, float beta, float* y
 // Each stage covers all rows before the next begins, so that the rows hide one another's latency, and share their
 // exponentials' vectors.
 void softmax(const float* x, Index rows, Index columns, float beta, bool takes_log, float* y) {
-  if (takes_log) return log_softmax(x, rows, columns, beta, y);
+  if (takes_log) return (columns <= kMostPlanes ? log_softmax_by_planes : log_softmax)(x, rows, columns, beta, y);
+  if (suits_planes(rows, columns)) return softmax_by_planes(x, rows, columns, beta, y);
   if (columns >= 32 * kLanes) return softmax_of_long_rows(x, rows, columns, beta, y);
   for (Index first = 0; first < rows * columns && columns < kLanes; first += columns) {
     float largest = -kInfinity;
