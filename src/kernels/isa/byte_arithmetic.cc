@@ -81,15 +81,18 @@ void combine(const Combination& how, const void* first, const void* second, Inde
   });
 }
 
-SLIPSTREAM_INLINE void apply(const Stage& stage, Index position, F32 (&values)[4]) {
+template <int kVectors>
+SLIPSTREAM_INLINE void apply(const Stage& stage, Index position, F32 (&values)[kVectors]) {
   const float* operands = stage.operands + position;
   if (stage.kind == Combination::product) {
-    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) values[v] = values[v] * stage.scale * load(operands + v * kLanes);
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) values[v] =
+        values[v] * stage.scale * load(operands + v * kLanes);
   } else if (stage.kind == Combination::prelu) {
-    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) values[v] =
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) values[v] =
         prelu(values[v] * stage.scale, load(operands + v * kLanes));
   } else {
-    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) values[v] = values[v] * stage.scale + load(operands + v * kLanes);
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) values[v] =
+        values[v] * stage.scale + load(operands + v * kLanes);
   }
   if (stage.kind == Combination::squared_sum) {
     SLIPSTREAM_UNROLL for (F32& value : values) value *= value;
@@ -102,24 +105,28 @@ void pass_through_as(const Pipeline& how, const Byte* x, Index count, uint8_t* t
   const Writer writer(how.result);
   const F32 zero = splat(static_cast<float>(how.zero));
   const Stage *const first = how.stages, *const last = first + how.count - 1;
-  const auto pass_four = [&](const Byte* from, Index position, uint8_t* out) SLIPSTREAM_INLINE_LAMBDA {
-    F32 values[4];
-    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) values[v] = load(from + v * kLanes) - zero;
+  const auto pass = [&]<int kVectors>(const Byte* from, Index position, uint8_t* out) SLIPSTREAM_INLINE_LAMBDA {
+    F32 values[kVectors];
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) values[v] = load(from + v * kLanes) - zero;
     for (const Stage* stage = first; stage != last; ++stage) {
       apply(*stage, position, values);
       const F32 min = splat(stage->bounds.min), max = splat(stage->bounds.max);
       SLIPSTREAM_UNROLL for (F32& value : values) value = round_even(clamp(value, min, max));
     }
     apply(*last, position, values);
-    writer.store_four(out, values);
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; v += 4)
+        writer.store_four(out + v * kLanes, {values[v], values[v + 1], values[v + 2], values[v + 3]});
   };
   Index i = 0;
-  for (; i + kFour <= count; i += kFour) pass_four(x + i, i, to + i);
-  if (i == count) return;
+  // Each vector is one long chain, so it takes many to keep the core busy.
+  for (; i + 2 * kFour <= count; i += 2 * kFour) pass.template operator()<8>(x + i, i, to + i);
   uint8_t rest[kFour] = {};
-  __builtin_memcpy(rest, x + i, count - i);
-  pass_four(reinterpret_cast<const Byte*>(rest), i, rest);
-  __builtin_memcpy(to + i, rest, count - i);
+  for (; i < count; i += kFour) {
+    const bool is_whole = count - i >= kFour;
+    if (!is_whole) copy_few(rest, x + i, count - i);
+    pass.template operator()<4>(is_whole ? x + i : reinterpret_cast<const Byte*>(rest), i, is_whole ? to + i : rest);
+    if (!is_whole) copy_few(to + i, rest, count - i);
+  }
 }
 
 void pass_through(const Pipeline& how, const void* x, Index count, void* to) {

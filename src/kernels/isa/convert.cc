@@ -41,6 +41,13 @@ SLIPSTREAM_INLINE void with_type(Storage storage, Body body) {
 
 void decode(const void* from, Index from_step, const Encoding& encoding, Index rows, Index columns, float* to) {
   with_type(encoding.storage, [&, scale = encoding.scale, zero = encoding.zero]<class T>(T) {
+    // A short row takes one whole vector, which runs on into the rows after it, while those are enough.
+    if (columns < kLanes && columns > 0 && (from_step == 0 || from_step > columns * Index{sizeof(T)})) {
+      const F32 same =
+          from_step == 0 && rows > 0 ? load_real(static_cast<const T*>(from), scale, zero, columns) : F32{};
+      for (; rows * columns >= kLanes; --rows, to += columns, from = static_cast<const std::byte*>(from) + from_step)
+        store(to, from_step == 0 ? same : load_real(static_cast<const T*>(from), scale, zero));
+    }
     for_each_run<T, float>(from, from_step, rows, columns, to, 4 * columns, [=](const T* in, float* out, Index count) {
       for_each_vector(count,
                       [=](Index i, auto... rest) { store(out + i, load_real(in + i, scale, zero, rest...), rest...); });
