@@ -187,7 +187,8 @@ TEST_F(Passes, ExtremesAreFoundBeforeBytesAreDequantized) {
   const TensorId x = t.add(ops::Convert{}, {t.input(i8, {2, 3, 4, 5}, t.quantization(i8, 2))}, f32);
   reduce(Reduce::max, x, {1, 2});
   reduce(Reduce::min, x, {3}, false);
-  EXPECT_EQ(steps(simplified(t)), "reduce convert reduce convert");
+  t.add(ops::ArgReduce{ops::ArgReduce::max}, {x, t.integers({3}, {})}, DType::i32);
+  EXPECT_EQ(steps(simplified(t)), "reduce convert reduce convert arg_reduce");
 }
 
 TEST_F(Passes, PartsAreQuantizedBeforeTheyAreJoined) {

@@ -71,17 +71,21 @@ bool quantize_before_joining(Rewriter& graph, const Node& quantize) {
   return true;
 }
 
-// Dequantising keeps the order of numbers.
+// Dequantising keeps the order of numbers, unless its scale makes some of them zero or infinite.
 bool reduce_before_dequantizing(Rewriter& graph, const Node& node) {
   const auto* reduce = node.as<ops::Reduce>();
-  if (reduce == nullptr || (reduce->kind != ops::Reduce::min && reduce->kind != ops::Reduce::max)) return false;
+  const bool finds_extremes =
+      reduce != nullptr && (reduce->kind == ops::Reduce::min || reduce->kind == ops::Reduce::max);
+  if (!finds_extremes && !node.is<ops::ArgReduce>()) return false;
   const Node* dequantize = graph.made_by<ops::Convert>(node.inputs[0]);
   if (dequantize == nullptr || graph[node.inputs[0]].type != DType::f32) return false;
   const TensorId bytes = dequantize->inputs[0];
+  const float scale = graph[bytes].quantization.scale;
   if (!is_narrow_quantized(graph[bytes]) || graph[bytes].type == DType::i16 || graph.count(bytes) == 0 ||
-      !(graph[bytes].quantization.scale > 0))
+      !(scale > 0x1p-100F && scale < 0x1p100F))
     return false;
-  graph.emit({dequantize->op, {graph.emit(node.op, {bytes}, bytes, graph.shape(node.outputs[0]))}, node.outputs});
+  const TensorId operand = finds_extremes ? graph.emit(node.op, {bytes}, bytes, graph.shape(node.outputs[0])) : bytes;
+  graph.emit({finds_extremes ? dequantize->op : node.op, {operand}, node.outputs});
   return true;
 }
 
