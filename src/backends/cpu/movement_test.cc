@@ -35,7 +35,8 @@ TEST(Movement, TransposesAroundTheTileSizes) {
         t.add(ops::Transpose{}, {t.input(type, {2, rows, columns}), t.integers({0, 2, 1})});
       }
     }
-    for (const Dims& shape : {Dims{301, 443}, Dims{6, 30'001}, Dims{30'001, 6}}) {
+    for (const Dims& shape :
+         {Dims{301, 443}, Dims{6, 30'001}, Dims{30'001, 6}, Dims{1024, 130}, Dims{130, 1024}, Dims{512, 256}}) {
       t.add(ops::Transpose{}, {t.input(type, shape), t.integers({1, 0})});
     }
     expect_matches_reference(t, {});

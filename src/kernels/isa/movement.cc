@@ -109,7 +109,9 @@ void fill_units(const CopyBlock block, const byte* from, byte* to) {
   for (Index row = 0; row < block.rows; ++row, from += block.from_row, to += block.to_row) {
     const Pattern pattern = Pattern{} + load_raw<T>(from);
     if (bytes < kVectorBytes) {
-      store_bytes(to, as<U8>(pattern), bytes);
+      // Rows that touch may run on into the next ones, which are written after them.
+      const bool has_room = block.to_row == bytes && (block.rows - row) * bytes >= kVectorBytes;
+      has_room ? store_raw(to, pattern) : store_bytes(to, as<U8>(pattern), bytes);
       continue;
     }
     for (Index i = 0; i < bytes - kVectorBytes; i += kVectorBytes) store_raw(to + i, pattern);
@@ -173,18 +175,26 @@ struct Transposer {
     SLIPSTREAM_UNROLL for (int i = 0; i < kSide; ++i) store_raw(to + i * to_stride, lines[i]);
   }
 
-  // Tiles at the edges overlap their neighbours. A band takes whole cache lines on the side whose lines lie further
-  // apart, since those compete for fewer sets of the cache. Words go in as many tiles at once as a vector holds.
+  // A band keeps this many lines, `stride` apart, in the first-level cache: four in each of the sets that they use.
+  SLIPSTREAM_INLINE static Index band_for(Index stride) {
+    constexpr Index kAllSets = 4096, kMost = 128;
+    const Index bits = stride | kAllSets;
+    return greatest<Index>(4 * kSide, least(kMost, 4 * kAllSets / (bits & -bits)));
+  }
+
+  // Tiles at the edges overlap their neighbours. A band takes several cache lines in a row on the side whose lines lie
+  // further apart, since those compete for fewer sets. Words go in as many tiles at once as a vector holds.
   template <bool kBandsOfRows, int kTiles = kUnit == 4 ? kLanes / 4 : 1>
   static void tiles(const CopyBlock block, const byte* from, byte* to) {
     if constexpr (kTiles > 1) {
       if (block.columns < kTiles * kSide) return tiles<kBandsOfRows, 1>(block, from, to);
     }
-    constexpr Index kBand = 4 * kSide, kWide = kTiles * kSide;
+    constexpr Index kWide = kTiles * kSide;
     constexpr Index kInner = kBandsOfRows ? kSide : kWide, kOuter = kBandsOfRows ? kWide : kSide;
     const Index banded = kBandsOfRows ? block.rows : block.columns, other = kBandsOfRows ? block.columns : block.rows;
-    for (Index band = 0; band < banded; band += kBand) {
-      const Index end = least(banded, band + kBand);
+    const Index width = band_for(kBandsOfRows ? block.to_row : block.from_column);
+    for (Index band = 0; band < banded; band += width) {
+      const Index end = least(banded, band + width);
       for (Index next_outer = 0; next_outer < other; next_outer += kOuter) {
         const Index outer = least(next_outer, other - kOuter);
         for (Index next_inner = band; next_inner < end; next_inner += kInner) {
@@ -262,7 +272,9 @@ struct Transposer {
   static void run(const CopyBlock& block, const byte* from, byte* to) {
     if constexpr (kPlanes > 4 || kPlanes >= kSide) {
       if (block.rows < kSide || block.columns < kSide) return run_thin(block, from, to);
-      block.to_row > block.from_column ? tiles<false>(block, from, to) : tiles<true>(block, from, to);
+      // Single lines that all go to one set are slow to store, so words are rather loaded that way.
+      const bool has_room = kUnit < 4 || band_for(block.from_column) > 4 * kSide;
+      block.to_row > block.from_column&& has_room ? tiles<false>(block, from, to) : tiles<true>(block, from, to);
     } else if (block.columns == kPlanes && block.to_row == kPlanes * kUnit && block.rows >= kSide) {
       regroup<kPlanes, true>(block.rows, block.from_column, from, to);
     } else if (block.rows == kPlanes && block.from_column == kPlanes * kUnit && block.columns >= kSide) {
