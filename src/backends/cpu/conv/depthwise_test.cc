@@ -21,6 +21,15 @@ TEST(Convolution, Depthwise) {
   });
 }
 
+TEST(Convolution, DepthwiseWithSeveralOutputsForEachInput) {
+  for_each_case(8, [](Net& net) {
+    const Index inputs = net.one_of<Index>({2, 3, 8, 32}), times = net.one_of<Index>({2, 4, 5, 8, 17});
+    net.convolve(net.image({1, net.pick(1, 20), net.pick(1, 30), inputs}),
+                 ops::DepthwiseConv2D{Net::same(net.pick(1, 2))}, {1, 3, 3, inputs * times});
+    expect_matches_reference(net, depthwise_tolerance(net));
+  });
+}
+
 TEST(Convolution, DepthwiseThreeByThree) {
   for_each_case(16, [](Net& net) {
     const Index channels = net.pick(16, 40), stride = net.pick(1, 2), dilation = stride == 1 ? net.pick(1, 3) : 1;

@@ -190,7 +190,7 @@ class ChainBuilder {
                           is_quantized_byte(graph_[conv.output]);
     if (rescales) finishing.leave_sums();
     if (conv.is_depthwise() && !conv.transposed) {
-      if (conv.group_outputs() > 1) layers_.push_back(make_channel_repeater(conv));
+      if (conv.group_outputs() > 1) layers_.push_back(make_channel_repeater(builder_.kernels, conv));
       const auto make = suits_byte_depthwise(builder_, conv) ? make_byte_depthwise_layer : make_depthwise_layer;
       push(make(builder_, conv, std::move(finishing)));
       stage_ = Stage::windowed;

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/conv/layers.h"
 #include "backends/cpu/matrix.h"
+#include "kernels/movement.h"
 
 namespace slipstream::cpu {
 namespace {
@@ -114,21 +115,25 @@ class StagingLayer : public Layer {
 
 class ChannelRepeater : public Layer {
  public:
-  explicit ChannelRepeater(const Convolution& conv) {
+  ChannelRepeater(const kernels::Table& kernels, const Convolution& conv) : movement_(*kernels.movement) {
     in = conv.in;
     out = {in.height, in.width, conv.out.channels};
-    cycles = out.pixels() * out.channels;
+    cycles = out.pixels() * out.channels / 4;
   }
 
   void run(const LayerCall& call) const override {
     const Range part = part_of(call.lines.size() * out.width, call.part, call.parts);
-    const Index first = call.lines.begin * out.width, times = out.channels / in.channels;
-    for (Index pixel = first + part.begin; pixel < first + part.end; ++pixel) {
-      const auto* from = reinterpret_cast<const float*>(call.in + pixel * input.step);
-      auto* to = reinterpret_cast<float*>(call.out + pixel * output.step);
-      for (Index channel = 0; channel < in.channels; ++channel) to = std::fill_n(to, times, from[channel]);
-    }
+    const Index first = call.lines.begin * out.width + part.begin, times = out.channels / in.channels;
+    const Index run = input.step == 4 * in.channels && output.step == 4 * out.channels ? part.size() : 1;
+    // A few copies are a transpose of as many planes, which all lie in one place.
+    const kernels::CopyKernel repeat = times <= 4 ? movement_.transpose : movement_.fill;
+    const kernels::CopyBlock block = {run * in.channels, times, 4, 4, 0, 4 * times, 4};
+    for (Index pixel = first; pixel < first + part.size(); pixel += run)
+      repeat(block, call.in + pixel * input.step, call.out + pixel * output.step);
   }
+
+ private:
+  const kernels::MovementKernels& movement_;
 };
 
 }  // namespace
@@ -146,6 +151,8 @@ LayerPtr make_staging_layer(const kernels::Table& kernels, const Extent& extent,
   return std::make_unique<StagingLayer>(kernels, extent, from, to);
 }
 
-LayerPtr make_channel_repeater(const Convolution& conv) { return std::make_unique<ChannelRepeater>(conv); }
+LayerPtr make_channel_repeater(const kernels::Table& kernels, const Convolution& conv) {
+  return std::make_unique<ChannelRepeater>(kernels, conv);
+}
 
 }  // namespace slipstream::cpu
