@@ -55,7 +55,8 @@ struct Lookup {
     }
     const auto next_word = [word = static_cast<const int32_t*>(indices)]() mutable { return *word++; };
     if (extents.size() == 1) return find(std::integral_constant<int, 1>{}, next_word);
-    // As torch.gather and grid_sample are converted.
+    // As bicubic resizing, torch.gather and grid_sample are converted.
+    if (extents.size() == 2) return find(std::integral_constant<int, 2>{}, next_word);
     if (extents.size() == 3) return find(std::integral_constant<int, 3>{}, next_word);
     if (extents.size() == 4) return find(std::integral_constant<int, 4>{}, next_word);
     find(extents.size(), next_word);
@@ -64,10 +65,14 @@ struct Lookup {
   // Calls `body(slab, first offset, count, first run of the result)` for stretches that cover `range` of the runs.
   template <class Body>
   void for_each_stretch(Range range, const Body& body) const {
+    if (range.size() == 0) return;
     if (batches * repeats == 1) return body(0, range.begin, range.size(), range.begin);
-    for (Index first = range.begin; first < range.end;) {
-      const Index slab = first / picks, pick = first % picks, count = std::min(picks - pick, range.end - first);
-      body(slab, slab / repeats * picks + pick, count, first);
+    // Stretches may be a few elements each, so only the first is found by dividing.
+    Index slab = range.begin / picks, pick = range.begin % picks, batch = slab / repeats;
+    for (Index first = range.begin; first < range.end; ++slab, pick = 0) {
+      if (slab == (batch + 1) * repeats) ++batch;
+      const Index count = std::min(picks - pick, range.end - first);
+      body(slab, batch * picks + pick, count, first);
       first += count;
     }
   }
