@@ -16,8 +16,6 @@ namespace {
 
 using kernels::Fold;
 
-constexpr Index kWidth = 64;  // The columns that fill the widest vector of bytes.
-
 struct Stage {
   Index outer, extent, inner;
   // A stage may stop short of the end. It then reads `group` narrow rows as one wide row, to fill the vectors, and cuts
@@ -58,13 +56,13 @@ std::vector<Stage> with_short_rows_last(std::vector<Stage> stages) {
   return stages;
 }
 
-// The cuts depend on the shape alone, since they decide the order of a sum.
-std::vector<Stage> with_long_stages_cut(const std::vector<Stage>& stages) {
-  constexpr Index kLongRow = 4096, kChunkElements = 64 << 10, kChunkRows = 64;
+// The cuts do not depend on the threads, since they decide the order of a sum. A strip of columns fills the kernel.
+std::vector<Stage> with_long_stages_cut(const std::vector<Stage>& stages, Index strip) {
+  constexpr Index kNarrow = 64, kLongRow = 4096, kChunkElements = 64 << 10, kChunkRows = 64;
   std::vector<Stage> result;
   for (Stage stage : stages) {
-    Index group = stage.inner < kWidth ? kWidth / std::gcd(kWidth, stage.inner) : 1;
-    while (group > 1 && stage.extent < 4 * group && group * stage.inner >= 2 * kWidth) group /= 2;
+    Index group = stage.inner < kNarrow ? strip / std::gcd(strip, stage.inner) : 1;
+    while (group > 1 && stage.extent < 4 * group && group * stage.inner >= 2 * strip) group /= 2;
     if (stage.inner > 1 ? stage.extent >= 4 * group : stage.extent >= kLongRow) {
       stage.group = group;
       const Index rows = stage.extent / group;
@@ -79,8 +77,9 @@ std::vector<Stage> with_long_stages_cut(const std::vector<Stage>& stages) {
 // Runs a task's share of a stage by `columns(x, rows, first column, columns, resume, y)`.
 template <class Columns>
 void fold_columns(const Stage& stage, const std::byte* x, Index bytes, Index task, float* y, const Columns& columns) {
+  constexpr Index kColumnStep = 64;
   const Index width = stage.width(), rows = stage.extent / stage.group, rest = stage.extent % stage.group * stage.inner;
-  const Range range = part_of(stage.results(), task, stage.tasks, stage.group > 1 ? width : kWidth);
+  const Range range = part_of(stage.results(), task, stage.tasks, stage.group > 1 ? width : kColumnStep);
   for (Index first = range.begin, count = 0; first < range.end; first += count) {
     const Index column = first % width, chunk = first / width % stage.chunks, outer = first / width / stage.chunks;
     const Range part = part_of(rows, chunk, stage.chunks);
@@ -149,7 +148,7 @@ void build_with_floats(Builder& builder, NodeId id) {
   const Fold fold = fold_of(op.kind);
   const std::vector<Stage> whole_stages = stages_of(input.shape, op.axes);
   const auto deviations = fold == Fold::sum ? find_deviations(builder, id, whole_stages) : std::nullopt;
-  std::vector<Stage> stages = with_long_stages_cut(with_short_rows_last(whole_stages));
+  std::vector<Stage> stages = with_long_stages_cut(with_short_rows_last(whole_stages), 4 * builder.kernels.lanes);
   Index floats = deviations ? stages[0].width() : 0;
   for (Stage& stage : stages) {
     stage.tasks = task_count(builder.threads, stage.results(), stage.outer * stage.extent * stage.inner / 6);

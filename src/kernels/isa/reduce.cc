@@ -58,7 +58,7 @@ SLIPSTREAM_INLINE ShortSums sum_bytes(const T* x, Index count, Index stride) {
   const auto low_of = [=](Index i) { return load_as_shorts(x + i * stride); };
   const auto high_of = [=](Index i) { return load_as_shorts(x + i * stride + 2 * kLanes); };
   I16 low = count % 2 != 0 ? low_of(0) : I16{}, high = count % 2 != 0 ? high_of(0) : I16{};
-  for (Index i = count % 2; i < count; i += 2) {
+  _Pragma("GCC unroll 2") for (Index i = count % 2; i < count; i += 2) {
     low += low_of(i) + low_of(i + 1);
     high += high_of(i) + high_of(i + 1);
   }
@@ -97,16 +97,24 @@ SLIPSTREAM_INLINE F32 fold_strips(const T* x, Index count) {
   return combine<kFold>(combine<kFold>(four[0], four[1]), combine<kFold>(four[2], four[3]));
 }
 
+// Shorter rows would spend more on their loops than in them, so they share one.
+template <class T>
+constexpr Index kLongRow = sizeof(T) == 1 ? 8 * kLanes : 128;
+
 // Down to one vector. A whole vector may be read at any place that lies that far before `end`.
 template <Fold kFold, class T>
 SLIPSTREAM_INLINE F32 fold_row(const T* x, Index columns, const T* end) {
   const F32 neutral = splat(kNeutral<kFold>);
   F32 folded = neutral;
   Index i = 0;
-  while (columns - i >= kStrip * kLanes) {
+  while (columns >= kLongRow<T> && columns - i >= kStrip * kLanes) {
     const Index count = sizeof(T) == 1 ? least(kBand, (columns - i) / kVectorBytes) : 1;
     folded = combine<kFold>(folded, fold_strips<kFold>(x + i, count));
     i += count * kStrip * kLanes;
+  }
+  if constexpr (sizeof(T) == 1 && kFold == Fold::sum) {
+    for (; i + 2 * kLanes <= columns; i += 2 * kLanes)
+      folded += to_float(dot_pairs(I32{}, load_as_shorts(x + i), I16{} + 1));
   }
   for (; i + kLanes <= columns; i += kLanes) folded = combine<kFold>(folded, load(x + i));
   if (i == columns) return folded;
@@ -114,23 +122,40 @@ SLIPSTREAM_INLINE F32 fold_row(const T* x, Index columns, const T* end) {
   return combine<kFold>(folded, lane_numbers() < static_cast<int32_t>(columns % kLanes) ? values : neutral);
 }
 
+// The same for kLanes short rows, whose floats are added in the same order. It may read a vector past them.
+template <Fold kFold, class T>
+SLIPSTREAM_INLINE void fold_short_rows(const T* x, Index columns, F32 (&folded)[kLanes]) {
+  const F32 neutral = splat(kNeutral<kFold>);
+  const auto add = [&](const T* from, auto term) SLIPSTREAM_INLINE_LAMBDA {
+    SLIPSTREAM_UNROLL for (F32& row : folded) {
+      row = combine<kFold>(row, term(load(from)));
+      from += columns;
+      asm("" : "+r"(from));  // There are no registers for a pointer to each row.
+    }
+  };
+  SLIPSTREAM_UNROLL for (F32& row : folded) row = neutral;
+  Index i = 0;
+  for (; i + kLanes <= columns; i += kLanes) add(x + i, [](F32 values) { return values; });
+  const I32 inside = lane_numbers() < static_cast<int32_t>(columns - i);
+  if (i < columns) add(x + i, [=](F32 values) { return inside ? values : neutral; });
+}
+
 template <Fold kFold, class T>
 void fold_rows(const T* x, Index rows, Index columns, float* y) {
   const T* const end = x + rows * columns;
-  const I32 inside = lane_numbers() < static_cast<int32_t>(least<Index>(columns, kLanes));
   const auto both = [](F32 a, F32 b) { return combine<kFold>(a, b); };
-  for (Index first = 0; first < rows; first += kLanes, x += kLanes * columns) {
+  for (; columns < kLongRow<T> && end - x >= kLanes * (columns + 1);
+       rows -= kLanes, x += kLanes * columns, y += kLanes) {
+    F32 folded[kLanes];
+    fold_short_rows<kFold>(x, columns, folded);
+    store(y, fold_each(folded, both));
+  }
+  for (Index first = 0; first < rows; first += kLanes) {
     const Index count = least<Index>(kLanes, rows - first);
-    if (columns <= kLanes && end - x >= kLanes * (columns + 1)) {
-      F32 vectors[kLanes];
-      SLIPSTREAM_UNROLL for (int row = 0; row < kLanes; ++row) vectors[row] =
-          inside ? load(x + row * columns) : splat(kNeutral<kFold>);
-      store(y + first, both(splat(kNeutral<kFold>), fold_each(vectors, both)));
-      continue;
-    }
-    const F32 folded = fold_each(
-        count, [=](Index row) SLIPSTREAM_INLINE_LAMBDA { return fold_row<kFold>(x + row * columns, columns, end); },
-        both);
+    const auto fold = [=](Index row) SLIPSTREAM_INLINE_LAMBDA {
+      return fold_row<kFold>(x + (first + row) * columns, columns, end);
+    };
+    const F32 folded = fold_each(count, fold, both);
     count == kLanes ? store(y + first, folded) : store(y + first, folded, count);
   }
 }
