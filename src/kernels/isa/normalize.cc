@@ -1,7 +1,7 @@
 #include "kernels/normalize.h"
 
+#include "kernels/isa/lane_folds.h"
 #include "kernels/isa/planes.h"
-#include "kernels/isa/row_folds.h"
 #include "kernels/simd/math.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
