@@ -18,14 +18,6 @@ bool compose(Rewriter& graph, const Node& node) {
 
 }  // namespace
 
-bool compose_transposes(Graph& graph) {
-  bool made_any = false;
-  rewrite_if_any<ops::Transpose>(graph, [&](Rewriter& rewriter, const Node& node) {
-    const bool composed = compose(rewriter, node);
-    made_any = made_any || composed;
-    return composed;
-  });
-  return made_any;
-}
+bool compose_transposes(Graph& graph) { return rewrite_if_any<ops::Transpose>(graph, compose); }
 
 }  // namespace slipstream::passes

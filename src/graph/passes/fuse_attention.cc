@@ -206,14 +206,6 @@ bool fuse_products(Rewriter& graph, const Node& node) {
 
 }  // namespace
 
-bool fuse_attention(Graph& graph) {
-  bool made_any = false;
-  rewrite_if_any<ops::MatMul>(graph, [&](Rewriter& rewriter, const Node& node) {
-    const bool fused = fuse_products(rewriter, node);
-    made_any |= fused;
-    return fused;
-  });
-  return made_any;
-}
+bool fuse_attention(Graph& graph) { return rewrite_if_any<ops::MatMul>(graph, fuse_products); }
 
 }  // namespace slipstream::passes

@@ -26,18 +26,23 @@ std::vector<std::pair<NodeId, NodeId>> edges_of(const Graph& graph) {
 
 }  // namespace
 
-void rewrite(Graph& graph, const Rule& rule) {
+bool rewrite(Graph& graph, const Rule& rule) {
   const auto edges = edges_of(graph);
   Rewriter rewriter(graph);
   std::deque<Node>& nodes = rewriter.nodes_;
   std::vector<std::vector<int>> origins;  // Of each old node.
   std::vector<NodeId> sources;            // The old node that each new one was emitted for.
   origins.reserve(graph.nodes.size());
+  bool took_any = false;
   for (Node& node : graph.nodes) {
     for (TensorId& id : node.inputs) id = rewriter.current(id);
     rewriter.first_fresh_ = static_cast<TensorId>(graph.tensors.size());
     origins.push_back(std::exchange(node.origins, {}));
-    if (!rule(rewriter, node)) rewriter.emit(std::move(node));
+    if (rule(rewriter, node)) {
+      took_any = true;
+    } else {
+      rewriter.emit(std::move(node));
+    }
     sources.resize(nodes.size(), static_cast<NodeId>(origins.size() - 1));
   }
 
@@ -66,6 +71,7 @@ void rewrite(Graph& graph, const Rule& rule) {
   for (size_t i = 0; i < nodes.size(); ++i) {
     if (live[i]) graph.nodes.push_back(std::move(nodes[i]));
   }
+  return took_any;
 }
 
 Rewriter::Rewriter(Graph& graph) : graph_(graph) {

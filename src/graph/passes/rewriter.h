@@ -19,14 +19,16 @@ class Rewriter;
 // Returns true once it has defined all the node's outputs, by `emit` or `replace`; false keeps the node.
 using Rule = std::function<bool(Rewriter&, const Node&)>;
 
-void rewrite(Graph& graph, const Rule& rule);
+// Returns whether the rule took any node.
+bool rewrite(Graph& graph, const Rule& rule);
 
 // The same, but only if the graph has one of these operators. Most passes have nothing to do in most models.
 template <class... Needed>
-void rewrite_if_any(Graph& graph, const Rule& rule) {
+bool rewrite_if_any(Graph& graph, const Rule& rule) {
   for (const Node& node : graph.nodes) {
     if ((node.is<Needed>() || ...)) return rewrite(graph, rule);
   }
+  return false;
 }
 
 class Rewriter {
@@ -70,7 +72,7 @@ class Rewriter {
   TensorId replace(TensorId output, TensorId value);
 
  private:
-  friend void rewrite(Graph& graph, const Rule& rule);
+  friend bool rewrite(Graph& graph, const Rule& rule);
 
   struct Facts {
     TensorId current;  // What stands for this tensor now.
