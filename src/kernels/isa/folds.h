@@ -24,16 +24,11 @@ SLIPSTREAM_INLINE F32 combine(F32 a, F32 b) {
 constexpr Index kBand = 64;
 constexpr int kStrip = 4;  // Vectors of floats, which makes one of bytes.
 
-template <int kHalf>
-struct Interleave {
-  static constexpr int lane(int i) { return i % 2 * kLanes + kHalf * kLanes / 2 + i / 2; }
-};
-
 // Not by way of an array, for which GCC would keep the shorts in memory while they are summed.
 SLIPSTREAM_INLINE void widen_shorts(I16 shorts, F32* two) {
   const F32 even = to_float(as<I32>(as<U32>(shorts) << 16) >> 16), odd = to_float(as<I32>(shorts) >> 16);
-  two[0] = shuffle<Interleave<0>>(even, odd);
-  two[1] = shuffle<Interleave<1>>(even, odd);
+  two[0] = shuffle<Interleaved<0>>(even, odd);
+  two[1] = shuffle<Interleaved<1>>(even, odd);
 }
 
 struct ShortSums {

@@ -22,11 +22,6 @@ struct EveryOther {
   static constexpr int lane(int i) { return 2 * i + kFirst; }
 };
 
-template <int kHalf>
-struct Interleaved {
-  static constexpr int lane(int i) { return kHalf * kLanes / 2 + i / 2 + i % 2 * kLanes; }
-};
-
 SLIPSTREAM_INLINE Complex separate(F32 low, F32 high) {
   return {shuffle<EveryOther<0>>(low, high), shuffle<EveryOther<1>>(low, high)};
 }

@@ -204,6 +204,12 @@ SLIPSTREAM_INLINE V shuffle(V a, V b) {
   }
 }
 
+// The lower or the upper halves of both, lane by lane in turns.
+template <int kHalf>
+struct Interleaved {
+  static constexpr int lane(int i) { return kHalf * kLanes / 2 + i / 2 + i % 2 * kLanes; }
+};
+
 template <int kDistance>
 struct SwapLanes {
   static constexpr int lane(int i) { return i ^ kDistance; }
