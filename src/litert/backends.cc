@@ -1,32 +1,19 @@
 #include "litert/backends.h"
 
 #include <dirent.h>
-#include <link.h>
 
 #include <algorithm>
-#include <cstring>
 #include <functional>
 
 #include "backends/cpu/cpu_backend.h"
 #include "backends/nnapi/nnapi_backend.h"
 #include "backends/opencl/opencl_backend.h"
 #include "backends/reference/reference_backend.h"
-#include "base/forks.h"
 #include "base/scope_exit.h"
 #include "kernels/table.h"
 
 namespace slipstream::litert {
 namespace {
-
-// Hosts show no version. The tflite-runtime package, which ended at 2.14, gives XNNPACK no 8-bit operators.
-Rounding rounding_for(const Options& options) {
-  const auto is_that_package = [](dl_phdr_info* library, size_t, void*) -> int {
-    return std::strstr(library->dlpi_name, "/tflite_runtime/") != nullptr;
-  };
-  if (options.rounding) return *options.rounding;
-  const ProcessLock lock;  // The loader's own would stay locked in the child of a fork.
-  return dl_iterate_phdr(is_that_package, nullptr) != 0 ? Rounding::fixed_point : Rounding::float32;
-}
 
 struct Maker {
   std::string name;
@@ -51,14 +38,13 @@ std::vector<std::string> libraries_in(const std::string& folder, const Log& log)
 
 // A library is loaded only when its back end is made.
 std::vector<Maker> known_backends(const Options& options, const Log& log) {
-  const Rounding rounding = rounding_for(options);
   std::vector<Maker> makers = {
       {"CpuAcc",
-       [&, rounding] {
-         return make_cpu_backend({options.isa, options.half_weights, rounding, options.fast_math});
+       [&] {
+         return make_cpu_backend({options.isa, options.half_weights, options.fast_math});
        }},
-      {"CpuRef", [rounding] { return make_reference_backend(rounding); }},
-      {"GpuAcc", [&, rounding] { return make_opencl_backend(options, rounding, log); }},
+      {"CpuRef", make_reference_backend},
+      {"GpuAcc", [&] { return make_opencl_backend(options, log); }},
   };
   const auto add_nnapi = [&](const std::string& name, const std::string& library) {
     makers.push_back(

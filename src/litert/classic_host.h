@@ -18,6 +18,7 @@ class ClassicHost final : public Host {
   bool visit_subgraph(int index, const std::function<void(Host&)>& visit) override;
   void replace(const std::vector<int>& nodes) override;
   std::optional<int> threads() override;
+  const void* code() override { return reinterpret_cast<const void*>(context_->get_execution_plan); }
 
   const void* address() override { return context_; }
   int tensor_count() override { return static_cast<int>(context_->tensors_size); }

@@ -1,6 +1,9 @@
 #include "litert/delegate.h"
 
+#include <dlfcn.h>
+
 #include <algorithm>
+#include <cstring>
 #include <mutex>
 #include <utility>
 
@@ -17,6 +20,14 @@ constexpr Index kMostEmptySessions = 64;
 Log make_log(std::optional<Severity> threshold, Log::Sink sink) {
   if (sink && !threshold) threshold = Severity::warning;
   return {threshold, std::move(sink)};
+}
+
+// Hosts show no version. The tflite-runtime package, which ended at 2.14, gives XNNPACK no 8-bit operators.
+Rounding rounding_of(Host& host) {
+  Dl_info library = {};
+  const bool is_found = dladdr(host.code(), &library) != 0 && library.dli_fname != nullptr;
+  return is_found && std::strstr(library.dli_fname, "/tflite_runtime/") != nullptr ? Rounding::fixed_point
+                                                                                   : Rounding::float32;
 }
 
 SubgraphReport subgraph_report(const SubgraphRecord& record) {
@@ -53,14 +64,16 @@ int Delegate::threads(std::optional<int> host_threads) const {
 }
 
 // Only one thread at a time works on an interpreter, so no other adds its session between the two locks.
-std::shared_ptr<Session> Delegate::session_for(const void* interpreter, std::optional<int> host_threads) {
+std::shared_ptr<Session> Delegate::session_for(const void* interpreter, Host& host) {
   {
     const ProcessLock lock;
     for (const std::shared_ptr<Session>& session : sessions_) {
       if (session->interpreter == interpreter) return session;
     }
   }
-  auto created = std::make_shared<Session>(interpreter, options_, backends_.get(), log_, threads(host_threads));
+  const Rounding rounding = options_.rounding ? *options_.rounding : rounding_of(host);
+  auto created =
+      std::make_shared<Session>(interpreter, options_, backends_.get(), log_, threads(host.threads()), rounding);
   const auto is_empty = [](const auto& session) { return session->live_partitions == 0 && session.use_count() == 1; };
   std::shared_ptr<Session> evicted;  // Outlives the lock.
   const ProcessLock lock;

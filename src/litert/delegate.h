@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "litert/backends.h"
+#include "litert/host.h"
 #include "litert/session.h"
 #include "runtime/options.h"
 #include "runtime/report.h"
@@ -23,7 +24,7 @@ class Delegate {
   const Log& log() const { return log_; }
 
   // The session of the interpreter at this address, or of a dead one that had the same address, or else a new one.
-  std::shared_ptr<Session> session_for(const void* interpreter, std::optional<int> host_threads);
+  std::shared_ptr<Session> session_for(const void* interpreter, Host& host);
   void forget(const std::shared_ptr<Session>& session);
 
   // Of the most recent interpreter that is still alive.

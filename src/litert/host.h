@@ -44,6 +44,7 @@ class Host {
   // The host groups the nodes into partitions, and calls `create_partition` (kernel.h) for each.
   virtual void replace(const std::vector<int>& nodes) = 0;
   virtual std::optional<int> threads() = 0;
+  virtual const void* code() = 0;  // The address of one of the host's functions.
 
   // At any time:
   virtual const void* address() = 0;  // Tells live subgraphs apart; a later interpreter may have the same.

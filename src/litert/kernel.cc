@@ -110,10 +110,10 @@ bool is_left_over(Session& session, Host& host) {
 void apply(Host& host, const std::shared_ptr<Delegate>& delegate) {
   const void* interpreter = interpreter_address(host);
   const bool is_first = interpreter == host.address();
-  std::shared_ptr<Session> session = delegate->session_for(interpreter, host.threads());
+  std::shared_ptr<Session> session = delegate->session_for(interpreter, host);
   if (is_first && is_left_over(*session, host)) {
     delegate->forget(session);
-    session = delegate->session_for(interpreter, host.threads());
+    session = delegate->session_for(interpreter, host);
   }
   const std::lock_guard lock(session->mutex);
   const int index = is_first ? 0 : subgraph_index(host, std::ssize(session->subgraphs));

@@ -31,8 +31,9 @@ struct SubgraphRecord {
 
 // Everything that belongs to one interpreter. It dies with the last partition.
 struct Session {
-  Session(const void* interpreter, const Options& options, const Backends& backends, const Log& log, int threads)
-      : interpreter(interpreter), options(options), engine(backends, log, threads) {}
+  Session(const void* interpreter, const Options& options, const Backends& backends, const Log& log, int threads,
+          Rounding rounding)
+      : interpreter(interpreter), options(options), engine(backends, log, threads, rounding) {}
 
   const void* const interpreter;
   const Options& options;

@@ -54,12 +54,12 @@ Log log_from_environment() { return {options_from_environment().log_threshold, n
 
 Runner::Runner(std::shared_ptr<const OrderedModel> model) : model_(std::move(model)), log_(log_from_environment()) {
   const Options options = options_from_environment();
-  const Rounding rounding = options.rounding.value_or(Rounding::float32);
-  accelerated_ = make_cpu_backend({options.isa, options.half_weights, rounding, options.fast_math});
-  reference_ = make_reference_backend(rounding);
+  accelerated_ = make_cpu_backend({options.isa, options.half_weights, options.fast_math});
+  reference_ = make_reference_backend();
   const int threads = options.threads.value_or(0);
   engine_ = std::make_unique<Engine>(Backends{{accelerated_.get(), reference_.get()}, reference_.get()}, log_,
-                                     threads > 0 ? threads : std::min(allowed_cores(), kMostDefaultThreads));
+                                     threads > 0 ? threads : std::min(allowed_cores(), kMostDefaultThreads),
+                                     options.rounding.value_or(Rounding::float32));
 
   const std::vector<std::string> obstacles = find_obstacles(*model_, model_->order);
   for (size_t index = 0; index < obstacles.size(); ++index) {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "graph/graph.h"
+#include "graph/rounding.h"
 #include "runtime/step.h"
 #include "runtime/weight_cache.h"
 
@@ -13,6 +14,7 @@ namespace slipstream {
 struct CompileContext {
   WeightCache& weights;
   int threads;  // Of the pool that the steps will be given.
+  Rounding rounding = Rounding::float32;
 };
 
 // Why a back end does not take a node, in words for the user; nothing if it does.

@@ -63,7 +63,8 @@ class ShareCompiler {
         continue;
       }
       try {
-        Program program = backend.compile(std::move(part.graph), {engine_.weights, engine_.pool.threads()});
+        Program program =
+            backend.compile(std::move(part.graph), {engine_.weights, engine_.pool.threads(), engine_.rounding});
         shares_.push_back({backend.name(), std::move(program), std::move(part.inputs), std::move(part.outputs)});
       } catch (const std::bad_alloc&) {
         throw;  // A shortage may pass, but a plan on a slower back end would stay.

@@ -18,10 +18,12 @@ struct Backends {
 
 // What all executables of one interpreter share. They run one at a time.
 struct Engine {
-  Engine(Backends backends, const Log& log, int threads) : backends(std::move(backends)), log(log), pool(threads) {}
+  Engine(Backends backends, const Log& log, int threads, Rounding rounding = Rounding::float32)
+      : backends(std::move(backends)), log(log), rounding(rounding), pool(threads) {}
 
   Backends backends;
   const Log& log;
+  const Rounding rounding;
   WeightCache weights;
   Arena arena;
   ThreadPool pool;

@@ -82,10 +82,11 @@ std::vector<const kernels::Table*> tested_tables() {
   return tables;
 }
 
-Outcome run_guarded(const Backend& backend, const Graph& graph, const std::map<TensorId, Bytes>& inputs, int threads) {
+Outcome run_guarded(const Backend& backend, const Graph& graph, const std::map<TensorId, Bytes>& inputs, int threads,
+                    Rounding rounding) {
   WeightCache weights;
   ThreadPool pool(threads);
-  const Program program = backend.compile(graph, {weights, threads});
+  const Program program = backend.compile(graph, {weights, threads, rounding});
   GuardedMemory memory(program);
   for (const auto& [id, bytes] : inputs) std::copy(bytes.begin(), bytes.end(), memory.address(id));
 
@@ -111,19 +112,21 @@ void expect_close(const Graph& graph, const Outcome& actual, const Outcome& expe
     expect_close(graph[ids[i]], actual.outputs[i], expected.outputs[i], tolerance);
 }
 
-std::string expect_matches_reference(const TestGraph& test, Tolerance tolerance, CpuOptions options) {
+std::string expect_matches_reference(const TestGraph& test, Tolerance tolerance, CpuOptions options,
+                                     Rounding rounding) {
   const Graph graph = test.finished();
-  const Outcome expected = run_guarded(*make_reference_backend(options.rounding), graph, test.input_values, 1);
+  const Outcome expected = run_guarded(*make_reference_backend(), graph, test.input_values, 1, rounding);
   std::string names;
   for (const kernels::Table* table : tested_tables()) {
     options.isa_cap = table->isa;
     const auto backend = make_cpu_backend(options);
-    const Outcome alone = run_guarded(*backend, graph, test.input_values, 1);
+    const Outcome alone = run_guarded(*backend, graph, test.input_values, 1, rounding);
     names.clear();
     for (const std::string& kernel : alone.kernels) names += kernel + "\n";
     SCOPED_TRACE(text(table->isa, ":\n", names));
     expect_close(graph, alone, expected, tolerance);
-    EXPECT_TRUE(run_guarded(*backend, graph, test.input_values, 3).outputs == alone.outputs) << "on three threads";
+    EXPECT_TRUE(run_guarded(*backend, graph, test.input_values, 3, rounding).outputs == alone.outputs)
+        << "on three threads";
   }
   return names;
 }

@@ -66,7 +66,8 @@ struct Outcome {
 };
 
 // Compiles and runs the graph, with each tensor and scratch area ending at an unmapped page.
-Outcome run_guarded(const Backend& backend, const Graph& graph, const std::map<TensorId, Bytes>& inputs, int threads);
+Outcome run_guarded(const Backend& backend, const Graph& graph, const std::map<TensorId, Bytes>& inputs, int threads,
+                    Rounding rounding = Rounding::float32);
 
 // Floats may differ by absolute + relative x |expected|, and quantised values by `steps`. Other integers must be equal.
 struct Tolerance {
@@ -82,6 +83,7 @@ std::vector<const kernels::Table*> tested_tables();
 
 // For every instruction set: CpuAcc is close to CpuRef, and gives the same bytes on one thread and on three.
 // Returns the names of the steps on the last set, each followed by a newline.
-std::string expect_matches_reference(const TestGraph& test, Tolerance tolerance, CpuOptions options = {});
+std::string expect_matches_reference(const TestGraph& test, Tolerance tolerance, CpuOptions options = {},
+                                     Rounding rounding = Rounding::float32);
 
 }  // namespace slipstream::testing

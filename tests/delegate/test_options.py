@@ -14,7 +14,7 @@ import pytest
 import slipstream
 from slipstream.hosts import litert
 from slipstream.report import all_steps
-from support import ModelBuilder, run_slipstream
+from support import ModelBuilder, Target, assert_delegated, networks, old_host, run_slipstream
 from support.execute import invoke
 from support.graphs import floats, load, on_host, partitions, through_host, two_layers
 
@@ -105,6 +105,18 @@ def test_fast_math_is_close_and_off_by_default(rng):
         interpreter, delegate = load(model, slipstream.load(**isa, **options))
         assert np.all(abs(invoke(interpreter, [x], allocate=False)[0] - x @ weights.T) < error * lengths)
         assert [step["kernel"] for step in all_steps(delegate.report())] == [f"gemm {kind}"]
+
+
+@pytest.mark.parametrize("backend", ["CpuAcc", "CpuRef"])
+def test_rounding_follows_a_host_that_is_imported_after_the_delegate_was_made(backend, rng):
+    model, calls = networks.residual_int8(), [[rng.integers(-20, 20, (1, 12, 12, 16), np.int8)]]
+    target = Target(backend, old_host=True)
+    old_host.restart()
+    first = run_slipstream(model, calls, target)
+    assert_delegated(first.report, backend)
+    expected = old_host.execute(model, calls, resolver="BUILTIN_REF").outputs[0]
+    np.testing.assert_array_equal(first.outputs[0], expected)
+    assert (run_slipstream(model, calls, target, {"rounding": "float"}).outputs[0] != expected).any()
 
 
 def test_nothing_is_printed_by_default(capfd):

@@ -40,6 +40,11 @@ def _worker():
     return process
 
 
+def restart():
+    """The next call runs in a new process, which has not imported the host yet."""
+    _worker.cache_clear()
+
+
 def execute(content, calls, **arguments):
     """`support.execute.execute`, in the old host."""
     worker = _worker()

@@ -29,6 +29,7 @@ Builder::Builder(Graph simplified, const kernels::Table& table, const CpuOptions
       options(cpu_options),
       weights(context.weights),
       threads(context.threads),
+      rounding(context.rounding),
       matrix_bytes(stored_weight_bytes<ops::FullyConnected>(graph)),
       weight_bytes(matrix_bytes + stored_weight_bytes<ops::Conv2D, ops::TransposeConv2D>(graph)),
       packings_seen_(weights.packings()),

@@ -36,6 +36,7 @@ class Builder {
   const CpuOptions options;
   WeightCache& weights;
   const int threads;
+  const Rounding rounding;
   const Index matrix_bytes;  // The weights of all fully connected layers, as stored.
   const Index weight_bytes;  // With those of all convolutions.
   // Held by the last chain that was made, and filled in by the next.

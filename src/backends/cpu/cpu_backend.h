@@ -4,15 +4,13 @@
 #include <optional>
 
 #include "base/cpu.h"
-#include "graph/rounding.h"
 #include "runtime/backend.h"
 
 namespace slipstream {
 
 struct CpuOptions {
   std::optional<Isa> isa_cap = {};
-  bool half_weights = false;  // Stores float32 weights as float16.
-  Rounding rounding = Rounding::float32;
+  bool half_weights = false;                   // Stores float32 weights as float16.
   bool fast_math = false;                      // Allows float products to run in shorts.
   bool crosses_products = has_spare_adders();  // See kernels/crossing.h.
 };

@@ -17,7 +17,7 @@ struct Target {
   const Device& device;
   GpuKernels kernels;  // Never `automatic`.
   bool halves;
-  Rounding rounding;
+  Rounding rounding = Rounding::float32;
 
   // With fewer work items than this, a part of the device idles.
   Index busy_items() const;

@@ -29,13 +29,13 @@ Timing timing_for(const Options& options) {
 
 class OpenClBackend final : public ExternalBackend {
  public:
-  OpenClBackend(const Options& options, Rounding rounding, const Log& log) : timing_(timing_for(options)) {
+  OpenClBackend(const Options& options, const Log& log) : timing_(timing_for(options)) {
     try {
       Device& device = Device::open(options.gpu.library, options.gpu.device);
       const DeviceFacts& facts = device.facts;
       log(facts.is_cpu ? Severity::warning : Severity::info, "GpuAcc runs on ", facts.name,
           facts.is_cpu ? ", which is not a GPU: CpuAcc would be faster." : ".");
-      ready_ = std::make_unique<Ready>(device, options, rounding, log);
+      ready_ = std::make_unique<Ready>(device, options, log);
     } catch (const Error& error) {
       unavailable_ = error.what();
     }
@@ -65,7 +65,9 @@ class OpenClBackend final : public ExternalBackend {
   Program compile(Graph share, const CompileContext& context) const override {
     require_driver();
     simplify(share);
-    Schedule schedule = lower(share, ready_->target, context.weights);
+    Target target = ready_->target;
+    target.rounding = context.rounding;
+    Schedule schedule = lower(share, target, context.weights);
     const auto workspace = *context.weights.get<std::shared_ptr<Workspace>>(ready_->anchor, "opencl workspace", [&] {
       return std::make_shared<Workspace>(ready_->target.device, timing_ == Timing::device);
     });
@@ -77,8 +79,8 @@ class OpenClBackend final : public ExternalBackend {
 
  private:
   struct Ready {
-    Ready(Device& device, const Options& options, Rounding rounding, const Log& log)
-        : target{device, kernels_for(device.facts, options.gpu.kernels), options.half_weights, rounding},
+    Ready(Device& device, const Options& options, const Log& log)
+        : target{device, kernels_for(device.facts, options.gpu.kernels), options.half_weights},
           binder(device, options.gpu, log) {}
 
     const Target target;
@@ -98,8 +100,8 @@ class OpenClBackend final : public ExternalBackend {
 
 namespace slipstream {
 
-std::unique_ptr<ExternalBackend> make_opencl_backend(const Options& options, Rounding rounding, const Log& log) {
-  return std::make_unique<opencl::OpenClBackend>(options, rounding, log);
+std::unique_ptr<ExternalBackend> make_opencl_backend(const Options& options, const Log& log) {
+  return std::make_unique<opencl::OpenClBackend>(options, log);
 }
 
 }  // namespace slipstream

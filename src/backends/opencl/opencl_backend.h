@@ -3,13 +3,12 @@
 #include <memory>
 
 #include "base/log.h"
-#include "graph/rounding.h"
 #include "runtime/external_backend.h"
 #include "runtime/options.h"
 
 namespace slipstream {
 
 // GpuAcc: runs each share on an OpenCL device, from its inputs to its outputs. The log must outlive it.
-std::unique_ptr<ExternalBackend> make_opencl_backend(const Options& options, Rounding rounding, const Log& log);
+std::unique_ptr<ExternalBackend> make_opencl_backend(const Options& options, const Log& log);
 
 }  // namespace slipstream

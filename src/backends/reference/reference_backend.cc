@@ -60,8 +60,6 @@ Step make_step(const Graph& graph, const Node& node, Rounding rounding) {
 
 class ReferenceBackend final : public Backend {
  public:
-  explicit ReferenceBackend(Rounding rounding) : rounding_(rounding) {}
-
   std::string_view name() const override { return "CpuRef"; }
 
   Refusal refusal(const Graph& /*graph*/, const Node& node) const override {
@@ -69,20 +67,17 @@ class ReferenceBackend final : public Backend {
     return "it has no kernel for the operator";
   }
 
-  Program compile(Graph share, const CompileContext& /*context*/) const override {
+  Program compile(Graph share, const CompileContext& context) const override {
     Program program{std::move(share)};
-    for (const Node& node : program.graph.nodes) program.steps.push_back(make_step(program.graph, node, rounding_));
+    for (const Node& node : program.graph.nodes) {
+      program.steps.push_back(make_step(program.graph, node, context.rounding));
+    }
     return program;
   }
-
- private:
-  Rounding rounding_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> make_reference_backend(Rounding rounding) {
-  return std::make_unique<ReferenceBackend>(rounding);
-}
+std::unique_ptr<Backend> make_reference_backend() { return std::make_unique<ReferenceBackend>(); }
 
 }  // namespace slipstream

@@ -274,7 +274,8 @@ struct Transposer {
       if (block.rows < kSide || block.columns < kSide) return run_thin(block, from, to);
       // Single lines that all go to one set are slow to store, so words are rather loaded that way.
       const bool has_room = kUnit < 4 || band_for(block.from_column) > 4 * kSide;
-      has_room&& block.to_row > block.from_column ? tiles<false>(block, from, to) : tiles<true>(block, from, to);
+      const bool in_bands_of_columns = has_room && block.to_row > block.from_column;
+      in_bands_of_columns ? tiles<false>(block, from, to) : tiles<true>(block, from, to);
     } else if (block.columns == kPlanes && block.to_row == kPlanes * kUnit && block.rows >= kSide) {
       regroup<kPlanes, true>(block.rows, block.from_column, from, to);
     } else if (block.rows == kPlanes && block.from_column == kPlanes * kUnit && block.columns >= kSide) {

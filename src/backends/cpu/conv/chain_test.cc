@@ -114,7 +114,7 @@ TEST(Chain, FixedPointRoundingIsExact) {
     y = net.conv(net.depthwise(y, 3), channels, 1);
     y = net.layer(ops::Binary{net.one_of({ops::Binary::add, ops::Binary::sub}), net.activation()}, {x, y});
     net.layer(ops::Convert{}, {net.layer(ops::Binary{ops::Binary::mul, net.activation()}, {y, x})});
-    EXPECT_TRUE(mentions(expect_matches_reference(net, {}, {.rounding = Rounding::fixed_point}), "rescale"));
+    EXPECT_TRUE(mentions(expect_matches_reference(net, {}, {}, Rounding::fixed_point), "rescale"));
   });
 }
 

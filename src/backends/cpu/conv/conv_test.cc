@@ -280,8 +280,7 @@ TEST(Convolution, OneRowOfBytesAfterARectifier) {
     net.graph[rectified].quantization = {net.one_of({0.01F, 0.01F, 0.002F, 100.0F}), -128};
     const TensorId y = net.convolve(rectified, ops::FullyConnected{.activation = net.activation()}, {columns, depth});
     if (net.pick(0, 2) == 0) net.add(ops::Convert{}, {y}, DType::f32);
-    expect_matches_reference(net, net.tolerance(),
-                             {.rounding = net.one_of({Rounding::float32, Rounding::fixed_point})});
+    expect_matches_reference(net, net.tolerance(), {}, net.one_of({Rounding::float32, Rounding::fixed_point}));
     for (const kernels::Table* table : kernels::available_tables()) {
       if (table->byte_row == nullptr) continue;
       EXPECT_TRUE(mentions(first_kernel(net, *table), "without zeros"));

@@ -186,7 +186,7 @@ class ChainBuilder {
     }
     batch_ = conv.batch;
     Finishing finishing = extended(finishing_for(graph_, conv, dequantized), id);
-    const bool rescales = builder_.options.rounding == Rounding::fixed_point && conv.numerics == Numerics::bytes &&
+    const bool rescales = builder_.rounding == Rounding::fixed_point && conv.numerics == Numerics::bytes &&
                           is_quantized_byte(graph_[conv.output]);
     if (rescales) finishing.leave_sums();
     if (conv.is_depthwise() && !conv.transposed) {

@@ -87,7 +87,7 @@ struct Compiler {
 
   int compute(const Node& node) {
     const int a = value_of(node.inputs[0], node.is<ops::Cast>());
-    if (builder.options.rounding == Rounding::fixed_point) {
+    if (builder.rounding == Rounding::fixed_point) {
       const std::optional<NodeFunction> exact = fixed_point_function_of(builder.graph, node);
       if (exact) return add(*exact, a, value_of(node.inputs.back()), a);
     }
