@@ -33,9 +33,43 @@ struct ByteDepthwiseCall {
 
 using ByteDepthwiseKernel = void (*)(const ByteDepthwiseCall& call);
 
+// A 3x3 window takes a whole vector of bytes from each line at once: 64 channels, or 32 or 16 channels for each of two
+// or four lines of output. That makes four vectors of sums, in which a byte has this place.
+constexpr Index kSlabBytes = 64;
+constexpr Index place_in_slab(Index byte) { return byte / 4 % 4 * 16 + byte / 16 * 4 + byte % 4; }
+
+// Neighbouring channels of that kind. The last slab of a layer overlaps the one before it. If the only one is not
+// full, the bytes after it are read and ignored.
+struct ChannelSlab {
+  Index channel, count;
+  const int8_t* weights;  // [part][tap][place][line of input, and one of zeros]
+  int parts;
+};
+
+// What the sums of a slab start from, and are scaled by.
+struct alignas(kSlabBytes) SlabNumbers {
+  int32_t initial[kSlabBytes];
+  float scale[kSlabBytes];
+};
+
+struct SlabCall {
+  const std::byte* lines[3][4];  // [line of the window][line of output], as in ByteDepthwiseCall.
+  std::byte* out[4];
+  Index input_step, out_step;
+  Index input_width, first_column, width;
+  uint8_t zero;
+  const ChannelSlab *slabs, *slabs_end;
+  const SlabNumbers* numbers;  // Of each of those.
+  const Epilogue* epilogue;
+};
+
+using SlabKernel = void (*)(const SlabCall& call);
+
 struct ByteDepthwiseKernels {
   // For rows of this many taps, at this stride both ways. Null if there is none.
   ByteDepthwiseKernel (*sliding)(Index taps, Index stride);
+  // For 1, 2 or 4 lines of output, at a stride of 1 or 2 along them.
+  SlabKernel (*three_by_three)(Index lines, Index stride);
 };
 
 }  // namespace slipstream::kernels

@@ -89,6 +89,9 @@ ByteDepthwiseKernel sliding_quads(Index taps, Index stride) {
 
 }  // namespace
 
-extern const ByteDepthwiseKernels byte_depthwise_kernels = {.sliding = sliding_quads};
+// In byte_depthwise_three.cc.
+SlabKernel slab_kernel(Index lines, Index stride);
+
+extern const ByteDepthwiseKernels byte_depthwise_kernels = {.sliding = sliding_quads, .three_by_three = slab_kernel};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

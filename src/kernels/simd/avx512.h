@@ -76,16 +76,38 @@ SLIPSTREAM_INLINE void store_narrowed(T* to, I32 low, I32 high) {
   store_narrowed(to + kLanes, high);
 }
 
+template <class T>
+SLIPSTREAM_INLINE U8 pack_by_quarters(const I32 (&x)[4], I16 offset) {
+  const auto shorts = [&](int i) {
+    return _mm512_adds_epi16(_mm512_packs_epi32(as<__m512i>(x[i]), as<__m512i>(x[i + 1])), as<__m512i>(offset));
+  };
+  return as<U8>(std::is_signed_v<T> ? _mm512_packs_epi16(shorts(0), shorts(2))
+                                    : _mm512_packus_epi16(shorts(0), shorts(2)));
+}
+
 #define SLIPSTREAM_PACKS_BYTES
 // The lanes of four vectors in order, plus `offset`, saturated to bytes.
 template <class T>
 SLIPSTREAM_INLINE U8 pack_bytes(const I32 (&x)[4], I16 offset) {
-  const auto shorts = [&](int i) {
-    return _mm512_adds_epi16(_mm512_packs_epi32(as<__m512i>(x[i]), as<__m512i>(x[i + 1])), as<__m512i>(offset));
-  };
-  const I32 words = as<I32>(std::is_signed_v<T> ? _mm512_packs_epi16(shorts(0), shorts(2))
-                                                : _mm512_packus_epi16(shorts(0), shorts(2)));
+  const I32 words = as<I32>(pack_by_quarters<T>(x, offset));
   return as<U8>(__builtin_shufflevector(words, words, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
+}
+
+template <int kParts>
+SLIPSTREAM_INLINE U8 load_parts(const std::byte* const (&from)[kParts], Index offset) {
+  if constexpr (kParts == 1) {
+    __m512i bits = load_raw<__m512i>(from[0] + offset);
+    asm("" : "+v"(bits));  // Or each shuffle would load it again.
+    return as<U8>(bits);
+  } else if constexpr (kParts == 2) {
+    return as<U8>(_mm512_inserti64x4(_mm512_castsi256_si512(load_raw<__m256i>(from[0] + offset)),
+                                     load_raw<__m256i>(from[1] + offset), 1));
+  } else {
+    __m512i bits = _mm512_broadcast_i32x4(load_raw<__m128i>(from[0] + offset));
+    SLIPSTREAM_UNROLL for (int i = 1; i < kParts; ++i) bits =
+        _mm512_mask_broadcast_i32x4(bits, 15 << 4 * i, load_raw<__m128i>(from[i] + offset));
+    return as<U8>(bits);
+  }
 }
 
 // Stores the part with this number, of a vector that holds as many parts of kQuarters quarters as fit.
@@ -137,6 +159,9 @@ SLIPSTREAM_INLINE U8 load_bytes(const void* from, Index bytes) {
 }
 SLIPSTREAM_INLINE void store_bytes(void* to, U8 x, Index bytes) {
   _mm512_mask_storeu_epi8(to, first_bits(bytes), as<__m512i>(x));
+}
+SLIPSTREAM_INLINE void store_some_bytes(void* to, U8 x, int first, Index count) {
+  _mm512_mask_storeu_epi8(static_cast<char*>(to) - first, first_bits(count) << first, as<__m512i>(x));
 }
 SLIPSTREAM_INLINE I32 load_words(const void* from, Index count) {
   return as<I32>(_mm512_maskz_loadu_epi32(static_cast<__mmask16>((1U << count) - 1), from));

@@ -1,6 +1,7 @@
 // 8-bit depthwise convolution with byte dot products (kernels/byte_depthwise.h).
 #include <algorithm>
 
+#include "backends/cpu/conv/byte_taps.h"
 #include "backends/cpu/conv/layers.h"
 #include "backends/cpu/matrix.h"
 #include "base/error.h"
@@ -22,45 +23,16 @@ struct QuadTaps {
   std::vector<int32_t> sums;  // Of each channel.
 };
 
-// [tap][channel], less the zero points.
-std::vector<int16_t> centred_taps(const Tensor& filter, const Convolution& conv) {
-  const Index channels = conv.out.channels;
-  std::vector<int16_t> taps(filter.count());
-  const auto read = [&](const auto* stored) {
-    for (Index channel = 0; channel < channels; ++channel) {
-      const int32_t zero = filter.quantization.zero_point_at(channel);
-      for (Index y = 0, i = channel; y < conv.y.size; ++y) {
-        for (Index x = 0; x < conv.x.size; ++x, i += channels) {
-          taps[i] = static_cast<int16_t>(
-              stored[channel * conv.strides.output + y * conv.strides.y + x * conv.strides.x] - zero);
-        }
-      }
-    }
-  };
-  filter.type == DType::u8 ? read(filter.constant->as<uint8_t>()) : read(filter.constant->as<int8_t>());
-  return taps;
-}
-
-// How many signed bytes the tap is the sum of.
-int parts_of(int16_t tap) { return tap > 0 ? (tap + 126) / 127 : std::max(1, (127 - tap) / 128); }
-
 QuadTaps pack_quads(const Builder& builder, const Convolution& conv) {
   const Index channels = conv.out.channels, lanes = builder.kernels.lanes, quads = quads_of_lines(conv),
               lines = kernels::byte_depthwise_lines(conv.y.stride), tap_bytes = 4 * lanes,
               part_bytes = quads * lines * conv.x.size * tap_bytes;
   const std::vector<int16_t> taps = centred_taps(builder.graph[conv.filter], conv);
   QuadTaps packed;
-  packed.sums.resize(channels);
+  packed.sums = sums_of_taps(taps, channels);
   for (Index next = 0; next < channels; next += lanes) {
     const Index first = std::min(next, channels - lanes);
-    int16_t lowest = 0, highest = 0;
-    for (Index row = 0; row < std::ssize(taps); row += channels) {
-      const auto [low, high] = std::minmax_element(&taps[row + first], &taps[row + first] + lanes);
-      lowest = std::min(lowest, *low);
-      highest = std::max(highest, *high);
-      for (Index channel = next; channel < first + lanes; ++channel) packed.sums[channel] += taps[row + channel];
-    }
-    packed.vectors.push_back({first, nullptr, std::max(parts_of(lowest), parts_of(highest))});
+    packed.vectors.push_back({first, nullptr, most_parts(taps, channels, {first, first + lanes})});
     packed.bytes += packed.vectors.back().parts * part_bytes;
   }
 
@@ -73,11 +45,8 @@ QuadTaps pack_quads(const Builder& builder, const Convolution& conv) {
       for (Index line = 0; line < lines; ++line) {
         const Index row = tap / conv.x.size + line;
         int8_t* place = to + ((row / 4 * lines + line) * conv.x.size + tap % conv.x.size) * tap_bytes + row % 4;
-        for (Index lane = 0; lane < lanes; ++lane) {
-          int rest = taps[tap * channels + vector.channel + lane];
-          for (int8_t* part = place + 4 * lane; rest != 0; rest -= *part, part += rest != 0 ? part_bytes : 0)
-            *part = static_cast<int8_t>(std::clamp(rest, -128, 127));
-        }
+        for (Index lane = 0; lane < lanes; ++lane)
+          store_in_parts(taps[tap * channels + vector.channel + lane], place + 4 * lane, part_bytes);
       }
     }
     to += vector.parts * part_bytes;
@@ -188,12 +157,9 @@ class ByteDepthwiseLayer : public Layer {
 }  // namespace
 
 bool suits_byte_depthwise(const Builder& builder, const Convolution& conv) {
+  if (!has_byte_taps(builder, conv)) return false;
   const kernels::ByteDepthwiseKernels* kernels = builder.kernels.byte_depthwise;
   const Slide &y = conv.y, &x = conv.x;
-  if (kernels == nullptr || conv.numerics != Numerics::bytes || !is_quantized_byte(builder.graph[conv.filter]) ||
-      conv.group_outputs() != 1 || conv.out.channels < builder.kernels.lanes) {
-    return false;
-  }
   // With fewer than three lines, the quads are mostly empty.
   const bool has_kernel = y.stride == x.stride && kernels->sliding(x.size, x.stride) != nullptr && y.size >= 3 &&
                           quads_of_lines(conv) <= kMostQuads && (x.stride == 1 || x.dilation == 1);

@@ -77,6 +77,45 @@ TEST(Convolution, DepthwiseBytesGoInQuads) {
   });
 }
 
+TEST(Convolution, DepthwiseBytesGoInSlabsOfEveryWidth) {
+  for_each_case(40, [](Net& net) {
+    if (net.types.is_float() || net.types.activations == DType::i16 || net.types.weights == DType::i4) return;
+    const Index channels = net.one_of<Index>({16, 32, 64, net.pick(17, 63), net.pick(65, 128), net.pick(129, 270)});
+    const Index stride = net.pick(1, 2), dilation = stride == 1 ? net.one_of<Index>({1, 1, 2, 5}) : 1;
+    const ops::Window window{.stride = {net.one_of<Index>({stride, stride, 3}), stride, 1},
+                             .dilation = {net.one_of<Index>({dilation, 2}), dilation, 1},
+                             .padding = Padding::same};
+    const Index width = net.pick(0, 14) + (dilation > 1 ? 2 * dilation : 2);
+    TensorId x = net.image({net.pick(1, 2), net.pick(1, 30), width, channels});
+    const bool is_first = net.pick(0, 2) > 0;
+    if (!is_first) x = net.conv(x, channels, 1);
+    const TensorId y = net.convolve(x, ops::DepthwiseConv2D{window, net.activation()}, {1, 3, 3, channels});
+    if (net.types.weights == DType::u8 && net.pick(0, 1) == 0)
+      net.graph[net.graph.nodes.back().inputs[1]].quantization.zero_point = net.one_of({0, 128, 255});
+    if (net.pick(0, 2) == 0) net.conv(y, 8, 1);
+    expect_matches_reference(net, net.tolerance(), {},
+                             net.one_of({Rounding::float32, Rounding::float32, Rounding::fixed_point}));
+    for (const kernels::Table* table : kernels::available_tables()) {
+      if (table->byte_depthwise == nullptr || !is_first) continue;
+      EXPECT_TRUE(mentions(first_kernel(net, *table), "depthwise 3x3 i8x4"));
+    }
+  });
+}
+
+TEST(Convolution, SumsThatAreScaledFarBeyondBytesSaturate) {
+  for (const float factor : {3.0F, 500.0F, 1e5F, 1e8F}) {
+    for (const bool is_depthwise : {false, true}) {
+      Net net(1, {DType::i8, DType::i8});
+      const TensorId x = net.image({1, 5, 13, 64});
+      const TensorId y = is_depthwise ? net.convolve(x, ops::DepthwiseConv2D{Net::same(1)}, {1, 3, 3, 64})
+                                      : net.convolve(x, ops::Conv2D{}, {64, 1, 1, 64});
+      const TensorId filter = net.graph.nodes.back().inputs[1];
+      net.graph[y].quantization.scale = net.graph[x].quantization.scale * net.graph[filter].quantization.scale / factor;
+      expect_matches_reference(net, net.tolerance());
+    }
+  }
+}
+
 TEST(Convolution, DepthwiseToOnePixel) {
   for_each_case(6, [](Net& net) {
     const Index taps = net.pick(2, 23), dilation = net.pick(1, 3), channels = net.pick(2, 80);

@@ -41,6 +41,10 @@ LayerPtr make_depthwise_layer(const Builder& builder, const Convolution& conv, F
 bool suits_byte_depthwise(const Builder& builder, const Convolution& conv);
 LayerPtr make_byte_depthwise_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 
+// Likewise, and faster, for 3x3 windows.
+bool suits_byte_slabs(const Builder& builder, const Convolution& conv);
+LayerPtr make_byte_slab_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
+
 // Likewise, for one row of bytes that are often zero.
 bool suits_byte_row(const Builder& builder, const Convolution& conv);
 LayerPtr make_byte_row_layer(const Builder& builder, const Convolution& conv, Finishing finishing);

@@ -1,0 +1,177 @@
+// 8-bit 3x3 depthwise convolution, by slabs of channels (kernels/byte_depthwise.h).
+#include <algorithm>
+
+#include "backends/cpu/conv/byte_taps.h"
+#include "backends/cpu/conv/layers.h"
+#include "backends/cpu/matrix.h"
+#include "base/error.h"
+#include "kernels/byte_depthwise.h"
+
+namespace slipstream::cpu {
+namespace {
+
+using kernels::kSlabBytes;
+
+struct SlabTaps {
+  std::shared_ptr<std::byte> memory;
+  Index bytes = 0;
+  std::vector<kernels::ChannelSlab> slabs;
+  std::vector<int32_t> sums;  // Of each channel.
+};
+
+// Of the narrowest slab that holds these channels.
+Index lines_for(Index channels) { return 4 * channels <= kSlabBytes ? 4 : (2 * channels <= kSlabBytes ? 2 : 1); }
+
+// Calls `body` with the channel and the place of each byte of the slab that has one.
+void for_each_place(const kernels::ChannelSlab& slab, auto body) {
+  for (Index first = 0; first < kSlabBytes; first += kSlabBytes / lines_for(slab.count)) {
+    for (Index i = 0; i < slab.count; ++i) body(slab.channel + i, kernels::place_in_slab(first + i));
+  }
+}
+
+SlabTaps pack_slabs(const Builder& builder, const Convolution& conv) {
+  constexpr Index kTapBytes = 4 * kSlabBytes, kPartBytes = 3 * kTapBytes;
+  const Index channels = conv.out.channels;
+  const std::vector<int16_t> taps = centred_taps(builder.graph[conv.filter], conv);
+  SlabTaps packed;
+  packed.sums = sums_of_taps(taps, channels);
+  for (Index next = 0; next < channels; next += kSlabBytes) {
+    const Index count = std::min(kSlabBytes / lines_for(channels - next), channels),
+                first = std::min(next, channels - count);
+    packed.slabs.push_back({first, count, nullptr, most_parts(taps, channels, {first, first + count})});
+    packed.bytes += packed.slabs.back().parts * kPartBytes;
+  }
+
+  packed.memory = builder.weights.allocate(packed.bytes);
+  auto* to = reinterpret_cast<int8_t*>(packed.memory.get());
+  std::fill_n(to, packed.bytes, 0);
+  for (kernels::ChannelSlab& slab : packed.slabs) {
+    slab.weights = to;
+    for_each_place(slab, [&](Index channel, Index place) {
+      for (Index tap = 0; tap < 9; ++tap)
+        store_in_parts(taps[tap * channels + channel], to + tap % 3 * kTapBytes + 4 * place + tap / 3, kPartBytes);
+    });
+    to += slab.parts * kPartBytes;
+  }
+  return packed;
+}
+
+class ByteSlabLayer : public Layer {
+ public:
+  ByteSlabLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
+      : y_(conv.y), x_(conv.x), finishing_(std::move(finishing)) {
+    in = conv.in;
+    out = conv.out;
+    const Tensor &image = builder.graph[conv.input], &filter = builder.graph[conv.filter];
+    demand.format = {Storage::u8, image.quantization.zero_point + (image.type == DType::i8 ? 128 : 0)};
+    demand.keeps_lines = true;
+    own_format = format_of(builder.graph[finishing_.result]);
+
+    const std::string layout =
+        text("slabs ", conv.strides.output, ' ', conv.strides.x, ' ', fingerprint(filter.quantization));
+    taps_ = builder.weights.get<SlabTaps>(filter.constant, layout, [&] { return pack_slabs(builder, conv); });
+    place_numbers(first_sums(finishing_.initial, out.channels, WeightKind::i8_quads, demand.format.zero, taps_->sums));
+
+    name = text("depthwise 3x3 i8x4", finishing_.name);
+    band_lines = lines_for(taps_->slabs.back().count);
+    whole_kernel_ = builder.kernels.byte_depthwise->three_by_three(1, x_.stride);
+    last_kernel_ = builder.kernels.byte_depthwise->three_by_three(band_lines, x_.stride);
+    demand.overreads = band_lines * taps_->slabs.back().count < kSlabBytes;
+    macs = conv.macs();
+    arithmetic = Arithmetic::int8;
+    cycles = out.pixels() * ceil_div(out.channels, builder.kernels.lanes) * (2 + x_.stride);
+    weight_bytes = taps_->bytes;
+  }
+
+  Range input_lines(Range lines) const override { return y_.covered_by(lines); }
+
+  void prepare() override {
+    epilogue_ = finishing_.epilogue(output.format);
+    zero_line_.assign(in.width * input.step + kSlabBytes, static_cast<std::byte>(demand.format.zero));
+    tables.add(this);
+    tables.add(taps_.get());
+    tables.add(taps_->memory.get(), taps_->bytes);
+    tables.add_arrays(taps_->slabs, numbers_);
+  }
+
+  void run(const LayerCall& call) const override {
+    const Index all = std::ssize(taps_->slabs), whole = out.channels / kSlabBytes;
+    Range slabs = {0, all}, lines = call.lines;
+    if (call.parts > 1 && (splits_channels || call.lines.size() < 2 * call.parts) && whole >= call.parts) {
+      slabs = part_of(whole, call.part, call.parts);
+      if (call.part + 1 == call.parts) slabs.end = all;  // One that overlaps stays with the one before it.
+    } else if (call.parts > 1) {
+      const Range part = part_of(call.lines.size(), call.part, call.parts, band_lines);
+      lines = {call.lines.begin + part.begin, call.lines.begin + part.end};
+    }
+    const bool ends_narrow = band_lines > 1 && slabs.end == all;
+    const Range wide = {slabs.begin, slabs.end - (ends_narrow ? 1 : 0)};
+    for (Index y = lines.begin; y < lines.end && wide.size() > 0; ++y)
+      run_lines(call, whole_kernel_, 1, {y, lines.end}, wide);
+    for (Index y = lines.begin; y < lines.end && ends_narrow; y += band_lines)
+      run_lines(call, last_kernel_, band_lines, {y, lines.end}, {wide.end, all});
+  }
+
+ private:
+  void place_numbers(const std::vector<int32_t>& initial) {
+    numbers_.resize(taps_->slabs.size());
+    for (size_t i = 0; i < numbers_.size(); ++i) {
+      for_each_place(taps_->slabs[i], [&](Index channel, Index place) {
+        numbers_[i].initial[place] = initial[channel];
+        numbers_[i].scale[place] = finishing_.scale.empty() ? 1 : finishing_.scale[channel];
+      });
+    }
+  }
+
+  // The first `count` of the lines. If there are fewer, the last is made again.
+  void run_lines(const LayerCall& call, kernels::SlabKernel kernel, Index count, Range lines, Range slabs) const {
+    // A dilated window is a plain one over every so-manyth pixel.
+    for (Index phase = 0, apart = x_.dilation; phase < std::min(apart, out.width); ++phase) {
+      const Index start = phase - x_.before, skipped = apart > 1 ? ceil_div(std::max<Index>(0, -start), apart) : 0;
+      const Index first = apart > 1 ? start + skipped * apart : 0;
+      kernels::SlabCall slab_call;
+      for (Index i = 0; i < count; ++i) {
+        const Index y = std::min(lines.begin + i, lines.end - 1);
+        for (Index row = 0, line = y * y_.stride - y_.before; row < 3; ++row, line += y_.dilation) {
+          slab_call.lines[row][i] =
+              (line >= 0 && line < in.height ? input_line(call, line) : zero_line_.data()) + first * input.step;
+        }
+        slab_call.out[i] = call.out + y * output.line_step + phase * output.step;
+      }
+      slab_call.input_step = apart * input.step;
+      slab_call.out_step = apart * output.step;
+      slab_call.input_width = apart > 1 ? ceil_div(std::max<Index>(0, in.width - first), apart) : in.width;
+      slab_call.first_column = apart > 1 ? -skipped : start;
+      slab_call.width = apart > 1 ? ceil_div(out.width - phase, apart) : out.width;
+      slab_call.zero = static_cast<uint8_t>(demand.format.zero);
+      slab_call.slabs = taps_->slabs.data() + slabs.begin;
+      slab_call.slabs_end = taps_->slabs.data() + slabs.end;
+      slab_call.numbers = numbers_.data() + slabs.begin;
+      slab_call.epilogue = &epilogue_;
+      kernel(slab_call);
+    }
+  }
+
+  Slide y_, x_;
+  Finishing finishing_;
+  std::shared_ptr<const SlabTaps> taps_;
+  std::vector<kernels::SlabNumbers> numbers_;
+  kernels::SlabKernel whole_kernel_, last_kernel_;
+  std::vector<std::byte> zero_line_;  // Above and below the image.
+  kernels::Epilogue epilogue_;
+};
+
+}  // namespace
+
+bool suits_byte_slabs(const Builder& builder, const Convolution& conv) {
+  const Slide& x = conv.x;
+  // With a wider dilation, most sweeps would make a single pixel.
+  const bool slides = x.dilation == 1 ? x.stride <= 2 : x.stride == 1 && 3 * x.dilation <= 2 * conv.out.width;
+  return has_byte_taps(builder, conv) && conv.y.size == 3 && x.size == 3 && slides;
+}
+
+LayerPtr make_byte_slab_layer(const Builder& builder, const Convolution& conv, Finishing finishing) {
+  return std::make_unique<ByteSlabLayer>(builder, conv, std::move(finishing));
+}
+
+}  // namespace slipstream::cpu

@@ -1,0 +1,30 @@
+// The weights of 8-bit depthwise layers that use byte dot products.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "backends/cpu/builder.h"
+#include "backends/cpu/conv/convolution.h"
+
+namespace slipstream::cpu {
+
+// Whether the processor has such kernels, and the layer their types and at least a vector of channels.
+bool has_byte_taps(const Builder& builder, const Convolution& conv);
+
+// [tap][channel], less the zero points.
+std::vector<int16_t> centred_taps(const Tensor& filter, const Convolution& conv);
+
+// Of each channel.
+std::vector<int32_t> sums_of_taps(const std::vector<int16_t>& taps, Index channels);
+
+// How many signed bytes any tap of `some` channels is the sum of.
+int most_parts(const std::vector<int16_t>& taps, Index channels, Range some);
+
+// Writes those bytes `part_bytes` apart, over zeros.
+inline void store_in_parts(int tap, int8_t* part, Index part_bytes) {
+  for (; tap != 0; tap -= *part, part += tap != 0 ? part_bytes : 0)
+    *part = static_cast<int8_t>(std::clamp(tap, -128, 127));
+}
+
+}  // namespace slipstream::cpu
