@@ -120,8 +120,13 @@ Finishing finishing_for(const Graph& graph, const Convolution& conv, bool dequan
   for (Index i = 0; i < channels && !in_blocks; ++i)
     finishing.scale[i] = static_cast<float>(double{input_scale} * weights.scale_at(i) / output_scale);
   if (conv.numerics == Numerics::bytes) {
-    finishing.fits_integers =
-        std::all_of(finishing.scale.begin(), finishing.scale.end(), [](float x) { return x <= 0.5F; });
+    // Nearly dead channels have large scales, but their sums are far from the ends of 32 bits.
+    const double most_products = 255.0 * 255 * static_cast<double>(conv.weight_count() / channels);
+    finishing.fits_integers = true;
+    for (Index i = 0; i < channels && !in_blocks; ++i) {
+      const double largest_sum = std::min(0x1p31, most_products + (bias.empty() ? 0 : std::abs(bias[i])));
+      finishing.fits_integers &= finishing.scale[i] * largest_sum <= 0x1p30;
+    }
     finishing.initial = std::move(bias);
     return finishing;
   }
