@@ -47,6 +47,13 @@ bool sums_are_recoverable(const Graph& graph, const Convolution& conv) {
   return true;
 }
 
+// What the direct method has left to do when it fills its lanes with neighbouring pixels (products.h).
+double share_after_merging(const Convolution& conv, Index lanes) {
+  const Index merged = std::min(lanes / conv.out.channels, conv.out.width);
+  if (merged < 2 || conv.groups > 1 || conv.transposed || conv.x.dilation > 1) return 1;
+  return static_cast<double>(conv.x.size + (merged - 1) * conv.x.stride) / static_cast<double>(conv.x.size * merged);
+}
+
 struct Costs {
   double direct, winograd;
 };
@@ -81,10 +88,14 @@ Costs estimate(const Builder& builder, const Convolution& conv) {
                              : std::ceil(tiles / (factor * kMostTilesPerBlock)) * kWeightTransformCycles / factor *
                                    inputs / (integers ? 2 : 1) * out_vectors;
   const Index products = conv.macs() / conv.out.channels;
-  return {out_vectors * (static_cast<double>(products) / direct_rate + 3 * static_cast<double>(conv.out.pixels())),
-          weights + tiles * (is_crossed ? 240 : 100) / factor * phases * in_vectors +
-              std::max(tiles, is_full_width ? 6.0 : 4.0) * out_vectors *
-                  (positions * (inputs / winograd_rate + 2 * passes) + passes * transform_cycles / factor)};
+  // Guarded products, and those of 8 lanes, were slower merged than Winograd's.
+  const double share = table.lanes == 16 && !guarded ? share_after_merging(conv, table.lanes) : 1;
+  const double input_cycles = is_crossed ? 240 : (is_full_width ? 160 : 100);
+  return {
+      share * out_vectors * (static_cast<double>(products) / direct_rate + 3 * static_cast<double>(conv.out.pixels())),
+      weights + tiles * input_cycles / factor * phases * in_vectors +
+          std::max(tiles, is_full_width ? 6.0 : 4.0) * out_vectors *
+              (positions * (inputs / winograd_rate + 2 * passes) + passes * transform_cycles / factor)};
 }
 
 }  // namespace
