@@ -54,10 +54,10 @@ SLIPSTREAM_INLINE EvenAddresses offset_by(EvenAddresses addresses, Index bytes) 
 #ifdef SLIPSTREAM_PACKS_BYTES
 // Whether a tile's bytes are narrowed four vectors at a time, which saturates.
 template <int kVectors, class... Count>
-constexpr bool kPacksBytes = kVectors <= kRegisters / 8 && sizeof...(Count) == 0;
+constexpr bool kPacksBytes = kVectors <= kRegisters / 8 && (sizeof...(Count) == 0 || kLanes == 16);
 
 template <class T, int kRows, int kVectors>
-SLIPSTREAM_INLINE void store_packed(F32 (&tile)[kRows][kVectors], const auto& addresses, int32_t offset) {
+SLIPSTREAM_INLINE void store_packed(F32 (&tile)[kRows][kVectors], const auto& addresses, int32_t offset, auto... last) {
   constexpr int kGroup = 4 / kVectors;
   const I16 offsets = I16{} + static_cast<int16_t>(offset);
   SLIPSTREAM_UNROLL for (int first = (kRows - 1) / kGroup * kGroup; first >= 0; first -= kGroup) {
@@ -66,7 +66,13 @@ SLIPSTREAM_INLINE void store_packed(F32 (&tile)[kRows][kVectors], const auto& ad
     SLIPSTREAM_UNROLL for (int i = 0; i < 4; ++i) four[i] =
         round_to_int(tile[first + i / kVectors % count][i % kVectors]);
     const U8 bytes = pack_bytes<T>(four, offsets);
-    SLIPSTREAM_UNROLL for (int r = count - 1; r >= 0; --r) store_part<kVectors>(addresses[first + r], bytes, r);
+    SLIPSTREAM_UNROLL for (int r = count - 1; r >= 0; --r) {
+      if constexpr (sizeof...(last) == 0) {
+        store_part<kVectors>(addresses[first + r], bytes, r);
+      } else {
+        store_some_bytes(addresses[first + r], bytes, r * kVectors * kLanes, (kVectors - 1) * kLanes + last...);
+      }
+    }
   }
 }
 #else
@@ -80,15 +86,18 @@ SLIPSTREAM_INLINE void store_tile(F32 (&tile)[kRows][kVectors], const auto& rows
   const auto whole = [&](F32 x) { return sizeof(T) == 1 ? round_to_int(x) + offset : round_to_int(x); };
   const auto addresses = offset_by(rows.out, column * Index{sizeof(T)});
 #ifdef SLIPSTREAM_PACKS_BYTES
-  if constexpr (sizeof(T) == 1 && kPacksBytes<kVectors, Count...>) return store_packed<T>(tile, addresses, offset);
+  if constexpr (sizeof(T) == 1 && kPacksBytes<kVectors, Count...>)
+    return store_packed<T>(tile, addresses, offset, count...);
 #endif
   SLIPSTREAM_UNROLL for (int r = kRows - 1; r >= 0; --r) {
     T* out = reinterpret_cast<T*>(addresses[r]);
     SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const bool is_last = v + 1 == kVectors;
       if constexpr (std::is_same_v<T, float>) {
-        store(out + v * kLanes, tile[r][v], count...);
-      } else if constexpr (kVectors % 2 != 0) {
-        store_ints(out + v * kLanes, whole(tile[r][v]), count...);
+        is_last ? store(out + v * kLanes, tile[r][v], count...) : store(out + v * kLanes, tile[r][v]);
+      } else if constexpr (kVectors % 2 != 0 || sizeof...(count) > 0) {
+        is_last ? store_ints(out + v * kLanes, whole(tile[r][v]), count...)
+                : store_ints(out + v * kLanes, whole(tile[r][v]));
       } else if (v % 2 == 0) {
         store_narrowed(out + v * kLanes, whole(tile[r][v]), whole(tile[r][v + 1]));
       }
@@ -129,16 +138,15 @@ SLIPSTREAM_INLINE void add_residual(F32 (&tile)[kRows][kVectors], const Epilogue
   }
 }
 
-// A tile of one vector's width may be given the `count` of its columns that exist.
+// A tile may be given the `count` of the columns that exist in its last vector.
 template <Form kForm = kAnyForm, int kRows, int kVectors, class... Count>
 SLIPSTREAM_INLINE void finish(F32 (&tile)[kRows][kVectors], const Epilogue& epilogue, const auto& rows, Index column,
                               Count... count) {
-  static_assert(sizeof...(count) == 0 || kVectors == 1);
   if (const float* scale = epilogue.scale; does(kForm, kScales, scale != nullptr)) {
     SLIPSTREAM_EACH_IN_TILE tile[r][v] *= load(scale + column + v * kLanes);
   }
   if constexpr (kPacksBytes<kVectors, Count...>) {
-    if (does(kForm, kSaturates, epilogue.saturates)) return store_bytes_of(tile, epilogue, rows, column);
+    if (does(kForm, kSaturates, epilogue.saturates)) return store_bytes_of(tile, epilogue, rows, column, count...);
   }
   if (const float* bias = epilogue.bias; does(kForm, kBiases, bias != nullptr)) {
     SLIPSTREAM_EACH_IN_TILE tile[r][v] += load(bias + column + v * kLanes);

@@ -351,6 +351,9 @@ SLIPSTREAM_INLINE void finish_sums(typename Weights::Sum (&sums)[kRows][kVectors
   if constexpr (kForm != kAnyForm) return finish<kForm>(tile, call.epilogue, rows, column);
   constexpr bool kListed = std::is_same_v<Rows, ListedRows>;
   if constexpr (!kListed || kRows == 1 || std::is_base_of_v<QuadWeights, Weights>) {
+    // At 512 bits many layers end with a partial vector, and masks cost nothing.
+    if constexpr (kLanes == 16 && kRows > 1)
+      return finish(tile, call.epilogue, rows, column, least<Index>(end - column - (kVectors - 1) * kLanes, kLanes));
     if (column + kVectors * kLanes <= end) return finish(tile, call.epilogue, rows, column);
   }
   F32 spilled[kRows][kVectors];
