@@ -35,7 +35,7 @@ set(base_neondot neon)
 set(base_i8mm neon)
 set(sources_avxvnni src/kernels/isa/gemm.cc src/kernels/isa/table.cc)
 set(sources_avx512 ${sources_avxvnni} src/kernels/isa/gemm_lines.cc src/kernels/isa/byte_depthwise.cc
-                   src/kernels/isa/byte_depthwise_three.cc src/kernels/isa/byte_row.cc
+                   src/kernels/isa/byte_depthwise_slabs.cc src/kernels/isa/byte_row.cc
                    src/kernels/isa/gemm_crossed_shorts.cc)
 set(sources_amx src/kernels/isa/gemm_amx.cc src/kernels/isa/table.cc)
 # Arm has matrix kernels of its own.

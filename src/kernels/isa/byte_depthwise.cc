@@ -89,9 +89,9 @@ ByteDepthwiseKernel sliding_quads(Index taps, Index stride) {
 
 }  // namespace
 
-// In byte_depthwise_three.cc.
-SlabKernel slab_kernel(Index lines, Index stride);
+// In byte_depthwise_slabs.cc.
+SlabKernel slab_kernel(Index size, Index stride, Index lines);
 
-extern const ByteDepthwiseKernels byte_depthwise_kernels = {.sliding = sliding_quads, .three_by_three = slab_kernel};
+extern const ByteDepthwiseKernels byte_depthwise_kernels = {.sliding = sliding_quads, .by_slabs = slab_kernel};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -199,6 +199,10 @@ SLIPSTREAM_INLINE I32 dot_quads(I32 sums, U8 a, U8 b) {
   asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "v"(b));
   return sums;
 }
+SLIPSTREAM_INLINE I32 dot_stored_quads(I32 sums, U8 a, const int8_t* b) {
+  asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(a), "m"(*reinterpret_cast<const int8_t(*)[kVectorBytes]>(b)));
+  return sums;
+}
 #else
 constexpr bool kHasByteDot = false;
 

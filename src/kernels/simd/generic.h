@@ -145,5 +145,6 @@ inline I32 dot_quads(I32 sums, U8 a, U8 b) {
                    return static_cast<uint32_t>(sum);
                  }));
 }
+inline I32 dot_stored_quads(I32 sums, U8 a, const int8_t* b) { return dot_quads(sums, a, load_raw<U8>(b)); }
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

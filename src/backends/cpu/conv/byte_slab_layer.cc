@@ -1,4 +1,4 @@
-// 8-bit 3x3 depthwise convolution, by slabs of channels (kernels/byte_depthwise.h).
+// 8-bit 3x3 and 5x5 depthwise convolution, by slabs of channels (kernels/byte_depthwise.h).
 #include <algorithm>
 
 #include "backends/cpu/conv/byte_taps.h"
@@ -30,8 +30,8 @@ void for_each_place(const kernels::ChannelSlab& slab, auto body) {
 }
 
 SlabTaps pack_slabs(const Builder& builder, const Convolution& conv) {
-  constexpr Index kTapBytes = 4 * kSlabBytes, kPartBytes = 3 * kTapBytes;
-  const Index channels = conv.out.channels;
+  const Index channels = conv.out.channels, size = conv.x.size,
+              part_bytes = kernels::slab_products(size) * 4 * kSlabBytes;
   const std::vector<int16_t> taps = centred_taps(builder.graph[conv.filter], conv);
   SlabTaps packed;
   packed.sums = sums_of_taps(taps, channels);
@@ -39,7 +39,7 @@ SlabTaps pack_slabs(const Builder& builder, const Convolution& conv) {
     const Index count = std::min(kSlabBytes / lines_for(channels - next), channels),
                 first = std::min(next, channels - count);
     packed.slabs.push_back({first, count, nullptr, most_parts(taps, channels, {first, first + count})});
-    packed.bytes += packed.slabs.back().parts * kPartBytes;
+    packed.bytes += packed.slabs.back().parts * part_bytes;
   }
 
   packed.memory = builder.weights.allocate(packed.bytes);
@@ -47,11 +47,13 @@ SlabTaps pack_slabs(const Builder& builder, const Convolution& conv) {
   std::fill_n(to, packed.bytes, 0);
   for (kernels::ChannelSlab& slab : packed.slabs) {
     slab.weights = to;
-    for_each_place(slab, [&](Index channel, Index place) {
-      for (Index tap = 0; tap < 9; ++tap)
-        store_in_parts(taps[tap * channels + channel], to + tap % 3 * kTapBytes + 4 * place + tap / 3, kPartBytes);
-    });
-    to += slab.parts * kPartBytes;
+    for (Index tap = 0; tap < size * size; ++tap) {
+      int8_t* const first = to + kernels::slab_tap_offset(tap / size, tap % size, conv.x.stride);
+      for_each_place(slab, [&](Index channel, Index place) {
+        store_in_parts(taps[tap * channels + channel], first + 4 * place, part_bytes);
+      });
+    }
+    to += slab.parts * part_bytes;
   }
   return packed;
 }
@@ -67,19 +69,19 @@ class ByteSlabLayer : public Layer {
     demand.keeps_lines = true;
     own_format = format_of(builder.graph[finishing_.result]);
 
-    const std::string layout =
-        text("slabs ", conv.strides.output, ' ', conv.strides.x, ' ', fingerprint(filter.quantization));
+    const std::string layout = text("slabs ", x_.size, ' ', x_.stride, ' ', conv.strides.output, ' ', conv.strides.x,
+                                    ' ', fingerprint(filter.quantization));
     taps_ = builder.weights.get<SlabTaps>(filter.constant, layout, [&] { return pack_slabs(builder, conv); });
     place_numbers(first_sums(finishing_.initial, out.channels, WeightKind::i8_quads, demand.format.zero, taps_->sums));
 
-    name = text("depthwise 3x3 i8x4", finishing_.name);
+    name = text("depthwise ", y_.size, 'x', x_.size, " i8x4", finishing_.name);
     band_lines = lines_for(taps_->slabs.back().count);
-    whole_kernel_ = builder.kernels.byte_depthwise->three_by_three(1, x_.stride);
-    last_kernel_ = builder.kernels.byte_depthwise->three_by_three(band_lines, x_.stride);
+    whole_kernel_ = builder.kernels.byte_depthwise->by_slabs(x_.size, x_.stride, 1);
+    last_kernel_ = builder.kernels.byte_depthwise->by_slabs(x_.size, x_.stride, band_lines);
     demand.overreads = band_lines * taps_->slabs.back().count < kSlabBytes;
     macs = conv.macs();
     arithmetic = Arithmetic::int8;
-    cycles = out.pixels() * ceil_div(out.channels, builder.kernels.lanes) * (2 + x_.stride);
+    cycles = out.pixels() * ceil_div(out.channels, builder.kernels.lanes) * (x_.size - 1 + x_.stride);
     weight_bytes = taps_->bytes;
   }
 
@@ -132,7 +134,7 @@ class ByteSlabLayer : public Layer {
       kernels::SlabCall slab_call;
       for (Index i = 0; i < count; ++i) {
         const Index y = std::min(lines.begin + i, lines.end - 1);
-        for (Index row = 0, line = y * y_.stride - y_.before; row < 3; ++row, line += y_.dilation) {
+        for (Index row = 0, line = y * y_.stride - y_.before; row < y_.size; ++row, line += y_.dilation) {
           slab_call.lines[row][i] =
               (line >= 0 && line < in.height ? input_line(call, line) : zero_line_.data()) + first * input.step;
         }
@@ -167,7 +169,7 @@ bool suits_byte_slabs(const Builder& builder, const Convolution& conv) {
   const Slide& x = conv.x;
   // With a wider dilation, most sweeps would make a single pixel.
   const bool slides = x.dilation == 1 ? x.stride <= 2 : x.stride == 1 && 3 * x.dilation <= 2 * conv.out.width;
-  return has_byte_taps(builder, conv) && conv.y.size == 3 && x.size == 3 && slides;
+  return has_byte_taps(builder, conv) && conv.y.size == x.size && (x.size == 3 || x.size == 5) && slides;
 }
 
 LayerPtr make_byte_slab_layer(const Builder& builder, const Convolution& conv, Finishing finishing) {

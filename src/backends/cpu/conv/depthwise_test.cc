@@ -78,7 +78,7 @@ TEST(Convolution, DepthwiseBytesGoInQuads) {
 }
 
 TEST(Convolution, DepthwiseBytesGoInSlabsOfEveryWidth) {
-  for_each_case(40, [](Net& net) {
+  for_each_case(80, [](Net& net) {
     if (net.types.is_float() || net.types.activations == DType::i16 || net.types.weights == DType::i4) return;
     const Index channels = net.one_of<Index>({16, 32, 64, net.pick(17, 63), net.pick(65, 128), net.pick(129, 270)});
     const Index stride = net.pick(1, 2), dilation = stride == 1 ? net.one_of<Index>({1, 1, 2, 5}) : 1;
@@ -87,9 +87,10 @@ TEST(Convolution, DepthwiseBytesGoInSlabsOfEveryWidth) {
                              .padding = Padding::same};
     const Index width = net.pick(0, 14) + (dilation > 1 ? 2 * dilation : 2);
     TensorId x = net.image({net.pick(1, 2), net.pick(1, 30), width, channels});
+    const Index size = net.one_of<Index>({3, 5});
     const bool is_first = net.pick(0, 2) > 0;
     if (!is_first) x = net.conv(x, channels, 1);
-    const TensorId y = net.convolve(x, ops::DepthwiseConv2D{window, net.activation()}, {1, 3, 3, channels});
+    const TensorId y = net.convolve(x, ops::DepthwiseConv2D{window, net.activation()}, {1, size, size, channels});
     if (net.types.weights == DType::u8 && net.pick(0, 1) == 0)
       net.graph[net.graph.nodes.back().inputs[1]].quantization.zero_point = net.one_of({0, 128, 255});
     if (net.pick(0, 2) == 0) net.conv(y, 8, 1);
@@ -97,7 +98,7 @@ TEST(Convolution, DepthwiseBytesGoInSlabsOfEveryWidth) {
                              net.one_of({Rounding::float32, Rounding::float32, Rounding::fixed_point}));
     for (const kernels::Table* table : kernels::available_tables()) {
       if (table->byte_depthwise == nullptr || !is_first) continue;
-      EXPECT_TRUE(mentions(first_kernel(net, *table), "depthwise 3x3 i8x4"));
+      EXPECT_TRUE(mentions(first_kernel(net, *table), text("depthwise ", size, 'x', size, " i8x4")));
     }
   });
 }

@@ -41,7 +41,7 @@ LayerPtr make_depthwise_layer(const Builder& builder, const Convolution& conv, F
 bool suits_byte_depthwise(const Builder& builder, const Convolution& conv);
 LayerPtr make_byte_depthwise_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 
-// Likewise, and faster, for 3x3 windows.
+// Likewise, and faster, for 3x3 and 5x5 windows.
 bool suits_byte_slabs(const Builder& builder, const Convolution& conv);
 LayerPtr make_byte_slab_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 

@@ -1,0 +1,259 @@
+// Depthwise convolution of bytes, by slabs (kernels/byte_depthwise.h). A slab slides along its lines. No shuffle
+// crosses a quarter of the vector: narrowing the sums undoes the order that interleaving the lines gave them.
+#include "kernels/byte_depthwise.h"
+#include "kernels/isa/finish.h"
+
+namespace slipstream::kernels::SLIPSTREAM_ISA {
+namespace {
+
+using Quads = U8[4];
+
+// The lower or upper half of each quarter of two vectors, element by element in turns.
+template <int kElements, int kHalf>
+struct ZipQuarters {
+  static constexpr int kQuarter = kElements / 4;
+  static constexpr int lane(int i) {
+    return i % 2 * kElements + i / kQuarter * kQuarter + kHalf * kQuarter / 2 + i % kQuarter / 2;
+  }
+};
+
+template <int kHalf>
+SLIPSTREAM_INLINE void interleave_half(Quads& quads, U8 a, U8 b, U8 c, U8 d) {
+  const I16 upper = as<I16>(shuffle<ZipQuarters<64, kHalf>>(a, b)),
+            lower = as<I16>(shuffle<ZipQuarters<64, kHalf>>(c, d));
+  quads[2 * kHalf] = as<U8>(shuffle<ZipQuarters<32, 0>>(upper, lower));
+  quads[2 * kHalf + 1] = as<U8>(shuffle<ZipQuarters<32, 1>>(upper, lower));
+}
+
+SLIPSTREAM_INLINE void interleave(Quads& quads, U8 a, U8 b, U8 c, U8 d) {
+  interleave_half<0>(quads, a, b, c, d);
+  interleave_half<1>(quads, a, b, c, d);
+}
+
+SLIPSTREAM_INLINE void copy(Quads& to, const Quads& from) {
+  SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) to[v] = from[v];
+}
+
+// Hands out a slab's columns of input in turn.
+template <int kSize, int kLines>
+class ColumnReader {
+ public:
+  SLIPSTREAM_INLINE ColumnReader(const SlabCall& call, Index channel)
+      : zero_(call.zero),
+        step_(call.input_step),
+        width_(call.input_width),
+        column_(call.first_column),
+        offset_(call.first_column * call.input_step + channel) {
+    SLIPSTREAM_UNROLL for (int row = 0; row < kSize; ++row) {
+      SLIPSTREAM_UNROLL for (int line = 0; line < kLines; ++line) lines_[row][line] = call.lines[row][line];
+    }
+  }
+
+  // The first four lines of the window go into the quads. Returns the last.
+  SLIPSTREAM_INLINE U8 read(Quads& quads) {
+    asm("" : "+r"(offset_));
+    U8 last;
+    if (static_cast<uint64_t>(column_++) < static_cast<uint64_t>(width_)) [[likely]] {
+      U8 bytes[kSize];
+      SLIPSTREAM_UNROLL for (int row = 0; row < kSize; ++row) bytes[row] = load_parts(lines_[row], offset_);
+      interleave(quads, bytes[0], bytes[1], bytes[2], bytes[least(3, kSize - 1)]);
+      last = bytes[kSize - 1];
+    } else {
+      last = U8{} + zero_;
+      SLIPSTREAM_UNROLL for (U8& each : quads) each = last;
+    }
+    offset_ += step_;
+    return last;
+  }
+
+ private:
+  const uint8_t& zero_;
+  Index step_, width_, column_, offset_;
+  const std::byte* lines_[kSize][kLines];
+};
+
+// Of the quarters of two vectors, the even or the odd ones.
+template <int kOdd>
+struct EveryOtherQuarter {
+  static constexpr int lane(int i) { return i / 4 * 8 + 4 * kOdd + i % 4; }
+};
+
+// For epilogues that do more than scale and saturate.
+template <int kLines>
+[[gnu::noinline]] void finish_slab(const I32 (&sums)[4], const SlabCall& call, const ChannelSlab& slab, Index offset) {
+  using Even = EveryOtherQuarter<0>;
+  using Odd = EveryOtherQuarter<1>;
+  const I32 a = shuffle<Even>(sums[0], sums[1]), b = shuffle<Even>(sums[2], sums[3]),
+            c = shuffle<Odd>(sums[0], sums[1]), d = shuffle<Odd>(sums[2], sums[3]);
+  const F32 in_order[4] = {to_float(shuffle<Even>(a, b)), to_float(shuffle<Even>(c, d)), to_float(shuffle<Odd>(a, b)),
+                           to_float(shuffle<Odd>(c, d))};
+  constexpr int kVectors = 4 / kLines;
+  TileRows rows;
+  SLIPSTREAM_UNROLL for (int r = 0; r < kLines; ++r) rows.out[r] = call.out[r] + offset;
+  if (slab.count == kVectors * kLanes) {
+    F32 tile[kLines][kVectors];
+    __builtin_memcpy(tile, in_order, sizeof tile);
+    return finish(tile, *call.epilogue, rows, slab.channel);
+  }
+  for (Index first = 0; first < slab.count; first += kLanes)
+    finish_column<kLines>(in_order + first / kLanes, kVectors, *call.epilogue, rows, slab.channel + first,
+                          slab.count - first);
+}
+
+// Makes a slab's pixels in turn. With 0 for `kParts`, it serves any number of parts and any epilogue. Otherwise it only
+// scales and saturates.
+template <int kSize, int kLines, int kParts>
+class PixelMaker {
+ public:
+  SLIPSTREAM_INLINE PixelMaker(const SlabCall& call, const ChannelSlab& slab, const SlabNumbers& numbers)
+      : call_(call),
+        slab_(slab),
+        numbers_(&numbers),
+        weights_(slab.weights),
+        count_(slab.count),
+        step_(call.out_step),
+        offset_(kParts > 0 ? slab.channel : 0),
+        is_signed_(call.epilogue->storage == Storage::i8),
+        zero_(I16{} + static_cast<int16_t>(call.epilogue->offset)) {
+    SLIPSTREAM_UNROLL for (int i = 0; i < (kHoldsWeights ? 12 : 0); ++i) held_[i / 4][i % 4] =
+        load_raw<U8>(weights_ + i * kVectorBytes);
+    SLIPSTREAM_UNROLL for (int line = 0; line < kLines; ++line) out_[line] = call.out[line];
+  }
+
+  SLIPSTREAM_INLINE void start() {
+    asm volatile("" : "+r"(numbers_), "+r"(weights_));  // There are no registers for what these point to.
+    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) sums_[v] = load_ints(numbers_->initial + v * kLanes);
+  }
+
+  SLIPSTREAM_INLINE void add(int product, const Quads& quads) {
+    if constexpr (kHoldsWeights) {
+      SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) sums_[v] = dot_quads(sums_[v], quads[v], held_[product][v]);
+    } else {
+      add_part(0, product, quads);
+    }
+    for (int part = 1; part < (kParts > 0 ? kParts : slab_.parts); ++part) add_part(part, product, quads);
+  }
+
+  SLIPSTREAM_INLINE void emit() {
+    I32 results[4];
+    if constexpr (kParts > 0) {
+      SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) results[v] =
+          round_to_int(to_float(sums_[v]) * load(numbers_->scale + v * kLanes));
+      const U8 bytes =
+          is_signed_ ? pack_by_quarters<int8_t>(results, zero_) : pack_by_quarters<uint8_t>(results, zero_);
+      SLIPSTREAM_UNROLL for (int line = 0; line < kLines; ++line)
+          store_some_bytes(out_[line] + offset_, bytes, line * kVectorBytes / kLines, count_);
+    } else {
+      SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) results[v] = sums_[v];
+      finish_slab<kLines>(results, call_, slab_, offset_);
+    }
+    offset_ += step_;
+  }
+
+ private:
+  static constexpr bool kHoldsWeights = kSize == 3 && kParts > 0;
+
+  SLIPSTREAM_INLINE void add_part(int part, int product, const Quads& quads) {
+    const int8_t* weights = weights_ + (part * slab_products(kSize) + product) * sizeof(Quads);
+    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) sums_[v] =
+        dot_stored_quads(sums_[v], quads[v], weights + v * kVectorBytes);
+  }
+
+  const SlabCall& call_;
+  const ChannelSlab& slab_;
+  const SlabNumbers* numbers_;
+  const int8_t* weights_;
+  Index count_, step_, offset_;
+  bool is_signed_;
+  std::byte* out_[kLines];
+  I16 zero_;
+  Quads held_[3];
+  I32 sums_[4];
+};
+
+// A window's last column takes the registers of its first.
+template <int kStride>
+SLIPSTREAM_INLINE void slide_three(auto& reader, auto& maker, Index left) {
+  const auto step = [&](Quads& outer, Quads& middle) SLIPSTREAM_INLINE_LAMBDA {
+    maker.start();
+    maker.add(0, outer);
+    if constexpr (kStride == 2) reader.read(middle);
+    maker.add(1, middle);
+    reader.read(outer);
+    maker.add(2, outer);
+    maker.emit();
+    return --left > 0;
+  };
+  Quads a, b;
+  reader.read(a);
+  if constexpr (kStride == 1) reader.read(b);
+  while (step(a, b) && (kStride == 2 || step(b, a))) {
+  }
+}
+
+template <int kStride>
+SLIPSTREAM_INLINE void slide_five(auto& reader, auto& maker, Index left) {
+  constexpr int kKept = 5 - kStride;
+  Quads columns[kKept], along;
+  U8 fifth[4] = {};  // The last four columns of the fifth line.
+  const auto read_last = [&](int count, auto then) SLIPSTREAM_INLINE_LAMBDA {
+    SLIPSTREAM_UNROLL for (int i = 0; i + count < 4; ++i) fifth[i] = fifth[i + count];
+    SLIPSTREAM_UNROLL for (int i = count; i > 0; --i) {
+      fifth[4 - i] = reader.read(columns[kKept - i]);
+      then(5 - i, columns[kKept - i]);
+    }
+    interleave(along, fifth[0], fifth[1], fifth[2], fifth[3]);
+  };
+  read_last(kKept, [](int /*tap*/, const Quads& /*column*/) {});
+  do {
+    maker.start();
+    maker.add(5, along);
+    SLIPSTREAM_UNROLL for (int tap = 0; tap < kKept; ++tap) {
+      maker.add(tap, columns[tap]);
+      if (tap >= kStride) copy(columns[tap - kStride], columns[tap]);
+    }
+    read_last(kStride, [&](int tap, const Quads& column) SLIPSTREAM_INLINE_LAMBDA { maker.add(tap, column); });
+    maker.add(6, along);
+    maker.emit();
+  } while (--left > 0);
+}
+
+template <int kSize, int kStride, int kLines, int kParts>
+[[gnu::noinline]] void slide_slab(const SlabCall& call, const ChannelSlab& slab, const SlabNumbers& numbers) {
+  ColumnReader<kSize, kLines> reader(call, slab.channel);
+  PixelMaker<kSize, kLines, kParts> maker(call, slab, numbers);
+  if constexpr (kSize == 3) {
+    slide_three<kStride>(reader, maker, call.width);
+  } else {
+    slide_five<kStride>(reader, maker, call.width);
+  }
+}
+
+template <int kSize, int kStride, int kLines>
+void slide_slabs(const SlabCall& call) {
+  const SlabNumbers* numbers = call.numbers;
+  for (const ChannelSlab* slab = call.slabs; slab != call.slabs_end; ++slab, ++numbers) {
+    if (!call.epilogue->saturates || slab->parts > 2) {
+      slide_slab<kSize, kStride, kLines, 0>(call, *slab, *numbers);
+    } else if (slab->parts == 2) {
+      slide_slab<kSize, kStride, kLines, 2>(call, *slab, *numbers);
+    } else {
+      slide_slab<kSize, kStride, kLines, 1>(call, *slab, *numbers);
+    }
+  }
+}
+
+template <int kSize, int kStride>
+SlabKernel slab_kernel_for(Index lines) {
+  if (lines == 1) return slide_slabs<kSize, kStride, 1>;
+  return lines == 2 ? slide_slabs<kSize, kStride, 2> : slide_slabs<kSize, kStride, 4>;
+}
+
+}  // namespace
+
+SlabKernel slab_kernel(Index size, Index stride, Index lines) {
+  if (size == 3) return stride == 1 ? slab_kernel_for<3, 1>(lines) : slab_kernel_for<3, 2>(lines);
+  return stride == 1 ? slab_kernel_for<5, 1>(lines) : slab_kernel_for<5, 2>(lines);
+}
+
+}  // namespace slipstream::kernels::SLIPSTREAM_ISA
