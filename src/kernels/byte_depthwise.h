@@ -79,6 +79,9 @@ struct ByteDepthwiseKernels {
   ByteDepthwiseKernel (*sliding)(Index taps, Index stride);
   // For 3x3 and 5x5 windows, a stride of 1 or 2 along the lines, and 1, 2 or 4 lines of output.
   SlabKernel (*by_slabs)(Index size, Index stride, Index lines);
+  // For 3x3 windows at stride 1 over dense lines of 8 or 16 channels. The slab holds neighbouring pixels of one line,
+  // which the epilogue and `out_step` take for one pixel. It reads nothing beyond the lines.
+  SlabKernel (*by_pixel_slabs)(Index channels);
 };
 
 }  // namespace slipstream::kernels

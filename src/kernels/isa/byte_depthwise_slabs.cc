@@ -80,7 +80,8 @@ struct EveryOtherQuarter {
 
 // For epilogues that do more than scale and saturate.
 template <int kLines>
-[[gnu::noinline]] void finish_slab(const I32 (&sums)[4], const SlabCall& call, const ChannelSlab& slab, Index offset) {
+[[gnu::noinline]] void finish_slab(const I32 (&sums)[4], const SlabCall& call, Index channel, Index count,
+                                   Index offset) {
   using Even = EveryOtherQuarter<0>;
   using Odd = EveryOtherQuarter<1>;
   const I32 a = shuffle<Even>(sums[0], sums[1]), b = shuffle<Even>(sums[2], sums[3]),
@@ -90,14 +91,13 @@ template <int kLines>
   constexpr int kVectors = 4 / kLines;
   TileRows rows;
   SLIPSTREAM_UNROLL for (int r = 0; r < kLines; ++r) rows.out[r] = call.out[r] + offset;
-  if (slab.count == kVectors * kLanes) {
+  if (count == kVectors * kLanes) {
     F32 tile[kLines][kVectors];
     __builtin_memcpy(tile, in_order, sizeof tile);
-    return finish(tile, *call.epilogue, rows, slab.channel);
+    return finish(tile, *call.epilogue, rows, channel);
   }
-  for (Index first = 0; first < slab.count; first += kLanes)
-    finish_column<kLines>(in_order + first / kLanes, kVectors, *call.epilogue, rows, slab.channel + first,
-                          slab.count - first);
+  for (Index first = 0; first < count; first += kLanes)
+    finish_column<kLines>(in_order + first / kLanes, kVectors, *call.epilogue, rows, channel + first, count - first);
 }
 
 // Makes a slab's pixels in turn. With 0 for `kParts`, it serves any number of parts and any epilogue. Otherwise it only
@@ -110,7 +110,6 @@ class PixelMaker {
         slab_(slab),
         numbers_(&numbers),
         weights_(slab.weights),
-        count_(slab.count),
         step_(call.out_step),
         offset_(kParts > 0 ? slab.channel : 0),
         is_signed_(call.epilogue->storage == Storage::i8),
@@ -134,7 +133,7 @@ class PixelMaker {
     for (int part = 1; part < (kParts > 0 ? kParts : slab_.parts); ++part) add_part(part, product, quads);
   }
 
-  SLIPSTREAM_INLINE void emit() {
+  SLIPSTREAM_INLINE void emit(Index count) {
     I32 results[4];
     if constexpr (kParts > 0) {
       SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) results[v] =
@@ -142,10 +141,10 @@ class PixelMaker {
       const U8 bytes =
           is_signed_ ? pack_by_quarters<int8_t>(results, zero_) : pack_by_quarters<uint8_t>(results, zero_);
       SLIPSTREAM_UNROLL for (int line = 0; line < kLines; ++line)
-          store_some_bytes(out_[line] + offset_, bytes, line * kVectorBytes / kLines, count_);
+          store_some_bytes(out_[line] + offset_, bytes, line * kVectorBytes / kLines, count);
     } else {
       SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) results[v] = sums_[v];
-      finish_slab<kLines>(results, call_, slab_, offset_);
+      finish_slab<kLines>(results, call_, slab_.channel, count, offset_);
     }
     offset_ += step_;
   }
@@ -163,7 +162,7 @@ class PixelMaker {
   const ChannelSlab& slab_;
   const SlabNumbers* numbers_;
   const int8_t* weights_;
-  Index count_, step_, offset_;
+  Index step_, offset_;
   bool is_signed_;
   std::byte* out_[kLines];
   I16 zero_;
@@ -173,7 +172,7 @@ class PixelMaker {
 
 // A window's last column takes the registers of its first.
 template <int kStride>
-SLIPSTREAM_INLINE void slide_three(auto& reader, auto& maker, Index left) {
+SLIPSTREAM_INLINE void slide_three(auto& reader, auto& maker, Index left, Index count) {
   const auto step = [&](Quads& outer, Quads& middle) SLIPSTREAM_INLINE_LAMBDA {
     maker.start();
     maker.add(0, outer);
@@ -181,7 +180,7 @@ SLIPSTREAM_INLINE void slide_three(auto& reader, auto& maker, Index left) {
     maker.add(1, middle);
     reader.read(outer);
     maker.add(2, outer);
-    maker.emit();
+    maker.emit(count);
     return --left > 0;
   };
   Quads a, b;
@@ -192,7 +191,7 @@ SLIPSTREAM_INLINE void slide_three(auto& reader, auto& maker, Index left) {
 }
 
 template <int kStride>
-SLIPSTREAM_INLINE void slide_five(auto& reader, auto& maker, Index left) {
+SLIPSTREAM_INLINE void slide_five(auto& reader, auto& maker, Index left, Index count) {
   constexpr int kKept = 5 - kStride;
   Quads columns[kKept], along;
   U8 fifth[4] = {};  // The last four columns of the fifth line.
@@ -214,39 +213,98 @@ SLIPSTREAM_INLINE void slide_five(auto& reader, auto& maker, Index left) {
     }
     read_last(kStride, [&](int tap, const Quads& column) SLIPSTREAM_INLINE_LAMBDA { maker.add(tap, column); });
     maker.add(6, along);
-    maker.emit();
+    maker.emit(count);
   } while (--left > 0);
 }
 
-template <int kSize, int kStride, int kLines, int kParts>
-[[gnu::noinline]] void slide_slab(const SlabCall& call, const ChannelSlab& slab, const SlabNumbers& numbers) {
-  ColumnReader<kSize, kLines> reader(call, slab.channel);
-  PixelMaker<kSize, kLines, kParts> maker(call, slab, numbers);
-  if constexpr (kSize == 3) {
-    slide_three<kStride>(reader, maker, call.width);
-  } else {
-    slide_five<kStride>(reader, maker, call.width);
-  }
-}
-
 template <int kSize, int kStride, int kLines>
+struct OnePixel {
+  template <int kParts>
+  [[gnu::noinline]] static void slide(const SlabCall& call, const ChannelSlab& slab, const SlabNumbers& numbers) {
+    ColumnReader<kSize, kLines> reader(call, slab.channel);
+    PixelMaker<kSize, kLines, kParts> maker(call, slab, numbers);
+    if constexpr (kSize == 3) {
+      slide_three<kStride>(reader, maker, call.width, slab.count);
+    } else {
+      slide_five<kStride>(reader, maker, call.width, slab.count);
+    }
+  }
+};
+
+// The lanes of two vectors in a row, from this one on.
+template <int kFirst>
+struct LanesFrom {
+  static constexpr int lane(int i) { return kFirst + i; }
+};
+
+// The windows' side columns are their middle ones, moved by a pixel.
+template <int kChannels>
+struct SeveralPixels {
+  // Vector v holds bytes 4v to 4v + 3 of each quarter.
+  template <int kSide>
+  SLIPSTREAM_INLINE static void move(Quads& moved, const Quads& middle, const Quads& beside) {
+    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) {
+      const int from = v + kSide * kChannels / 4, own = from & 3;
+      moved[v] = from == own ? middle[own]
+                             : as<U8>(kSide < 0 ? shuffle<LanesFrom<12>>(as<I32>(beside[own]), as<I32>(middle[own]))
+                                                : shuffle<LanesFrom<4>>(as<I32>(middle[own]), as<I32>(beside[own])));
+    }
+  }
+
+  template <int kParts>
+  [[gnu::noinline]] static void slide(const SlabCall& call, const ChannelSlab& slab, const SlabNumbers& numbers) {
+    const std::byte* const lines[3][1] = {{call.lines[0][0]}, {call.lines[1][0]}, {call.lines[2][0]}};
+    const Index end = call.input_width * kChannels;
+    Index offset = (call.first_column + 1) * kChannels - kVectorBytes, left = call.width * kChannels;
+    const auto read = [&](Quads& quads) SLIPSTREAM_INLINE_LAMBDA {
+      const bool is_inside = offset >= 0 && offset + kVectorBytes <= end;
+      U8 bytes[3];
+      SLIPSTREAM_UNROLL for (int row = 0; row < 3; ++row) {
+        bytes[row] = is_inside ? load_parts(lines[row], offset)
+                               : load_some_bytes(lines[row][0] + offset, -offset, end - offset, U8{} + call.zero);
+      }
+      interleave(quads, bytes[0], bytes[1], bytes[2], bytes[2]);
+      offset += kVectorBytes;
+    };
+    PixelMaker<3, 1, kParts> maker(call, slab, numbers);
+    const auto step = [&](Quads& beside, const Quads& middle) SLIPSTREAM_INLINE_LAMBDA {
+      Quads moved;
+      maker.start();
+      move<-1>(moved, middle, beside);
+      maker.add(0, moved);
+      maker.add(1, middle);
+      read(beside);
+      move<1>(moved, middle, beside);
+      maker.add(2, moved);
+      maker.emit(least<Index>(left, kVectorBytes));
+      return (left -= kVectorBytes) > 0;
+    };
+    Quads a, b;
+    read(a);
+    read(b);
+    while (step(a, b) && step(b, a)) {
+    }
+  }
+};
+
+template <class Kind>
 void slide_slabs(const SlabCall& call) {
   const SlabNumbers* numbers = call.numbers;
   for (const ChannelSlab* slab = call.slabs; slab != call.slabs_end; ++slab, ++numbers) {
     if (!call.epilogue->saturates || slab->parts > 2) {
-      slide_slab<kSize, kStride, kLines, 0>(call, *slab, *numbers);
+      Kind::template slide<0>(call, *slab, *numbers);
     } else if (slab->parts == 2) {
-      slide_slab<kSize, kStride, kLines, 2>(call, *slab, *numbers);
+      Kind::template slide<2>(call, *slab, *numbers);
     } else {
-      slide_slab<kSize, kStride, kLines, 1>(call, *slab, *numbers);
+      Kind::template slide<1>(call, *slab, *numbers);
     }
   }
 }
 
 template <int kSize, int kStride>
 SlabKernel slab_kernel_for(Index lines) {
-  if (lines == 1) return slide_slabs<kSize, kStride, 1>;
-  return lines == 2 ? slide_slabs<kSize, kStride, 2> : slide_slabs<kSize, kStride, 4>;
+  if (lines == 1) return slide_slabs<OnePixel<kSize, kStride, 1>>;
+  return lines == 2 ? slide_slabs<OnePixel<kSize, kStride, 2>> : slide_slabs<OnePixel<kSize, kStride, 4>>;
 }
 
 }  // namespace
@@ -254,6 +312,10 @@ SlabKernel slab_kernel_for(Index lines) {
 SlabKernel slab_kernel(Index size, Index stride, Index lines) {
   if (size == 3) return stride == 1 ? slab_kernel_for<3, 1>(lines) : slab_kernel_for<3, 2>(lines);
   return stride == 1 ? slab_kernel_for<5, 1>(lines) : slab_kernel_for<5, 2>(lines);
+}
+
+SlabKernel pixel_slab_kernel(Index channels) {
+  return channels == 8 ? slide_slabs<SeveralPixels<8>> : slide_slabs<SeveralPixels<16>>;
 }
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

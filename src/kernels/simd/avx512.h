@@ -160,6 +160,10 @@ SLIPSTREAM_INLINE U8 load_bytes(const void* from, Index bytes) {
 SLIPSTREAM_INLINE void store_bytes(void* to, U8 x, Index bytes) {
   _mm512_mask_storeu_epi8(to, first_bits(bytes), as<__m512i>(x));
 }
+SLIPSTREAM_INLINE U8 load_some_bytes(const void* from, Index begin, Index end, U8 others) {
+  const auto before = [](Index byte) { return byte > 0 ? first_bits(byte) : 0; };
+  return as<U8>(_mm512_mask_loadu_epi8(as<__m512i>(others), before(end) & ~before(begin), from));
+}
 SLIPSTREAM_INLINE void store_some_bytes(void* to, U8 x, int first, Index count) {
   _mm512_mask_storeu_epi8(static_cast<char*>(to) - first, first_bits(count) << first, as<__m512i>(x));
 }

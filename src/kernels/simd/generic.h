@@ -81,7 +81,7 @@ inline void store_bytes(void* to, U8 x, Index bytes) { __builtin_memcpy(to, &x, 
 // The same in whole lanes.
 inline I32 load_words(const void* from, Index count) { return as<I32>(load_bytes(from, 4 * count)); }
 
-// Lane i gets byte i of each of the four. Only sets with 16 lanes need this and the next four.
+// Lane i gets byte i of each of the four. Only sets with 16 lanes need this and the next five.
 inline U8 load_quads(const std::byte* a, const std::byte* b, const std::byte* c, const std::byte* d) {
   const std::byte* const lines[] = {a, b, c, d};
   return each_lane<U8>([&](int i) { return static_cast<uint8_t>(lines[i % 4][i / 4]); });
@@ -102,6 +102,11 @@ inline U8 pack_by_quarters(const I32 (&x)[4], I16 offset) {
     const int64_t value = int64_t{x[i / 4 % 4][i / 16 * 4 + i % 4]} + offset[0];
     return static_cast<uint8_t>(value < kLowest ? kLowest : (value > kLowest + 255 ? kLowest + 255 : value));
   });
+}
+
+// Reads only the bytes from `begin` to `end`, which may lie beyond the vector.
+inline U8 load_some_bytes(const void* from, Index begin, Index end, U8 others) {
+  return each_lane<U8>([&](int i) { return i >= begin && i < end ? static_cast<const uint8_t*>(from)[i] : others[i]; });
 }
 
 // `count` of its bytes from the `first` on.

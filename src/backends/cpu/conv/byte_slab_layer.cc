@@ -22,9 +22,16 @@ struct SlabTaps {
 // Of the narrowest slab that holds these channels.
 Index lines_for(Index channels) { return 4 * channels <= kSlabBytes ? 4 : (2 * channels <= kSlabBytes ? 2 : 1); }
 
+// How many neighbouring pixels share a slab.
+Index pixels_for(const Convolution& conv) {
+  const Index channels = conv.out.channels;
+  const bool is_plain = conv.x.size == 3 && conv.x.stride == 1 && conv.x.dilation == 1;
+  return is_plain && (channels == 8 || channels == 16) ? kSlabBytes / channels : 1;
+}
+
 // Calls `body` with the channel and the place of each byte of the slab that has one.
 void for_each_place(const kernels::ChannelSlab& slab, auto body) {
-  for (Index first = 0; first < kSlabBytes; first += kSlabBytes / lines_for(slab.count)) {
+  for (Index first = 0; first < kSlabBytes; first += slab.count == 8 ? 8 : kSlabBytes / lines_for(slab.count)) {
     for (Index i = 0; i < slab.count; ++i) body(slab.channel + i, kernels::place_in_slab(first + i));
   }
 }
@@ -61,7 +68,7 @@ SlabTaps pack_slabs(const Builder& builder, const Convolution& conv) {
 class ByteSlabLayer : public Layer {
  public:
   ByteSlabLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
-      : y_(conv.y), x_(conv.x), finishing_(std::move(finishing)) {
+      : y_(conv.y), x_(conv.x), pixels_(pixels_for(conv)), finishing_(std::move(finishing)) {
     in = conv.in;
     out = conv.out;
     const Tensor &image = builder.graph[conv.input], &filter = builder.graph[conv.filter];
@@ -75,13 +82,20 @@ class ByteSlabLayer : public Layer {
     place_numbers(first_sums(finishing_.initial, out.channels, WeightKind::i8_quads, demand.format.zero, taps_->sums));
 
     name = text("depthwise ", y_.size, 'x', x_.size, " i8x4", finishing_.name);
-    band_lines = lines_for(taps_->slabs.back().count);
-    whole_kernel_ = builder.kernels.byte_depthwise->by_slabs(x_.size, x_.stride, 1);
-    last_kernel_ = builder.kernels.byte_depthwise->by_slabs(x_.size, x_.stride, band_lines);
-    demand.overreads = band_lines * taps_->slabs.back().count < kSlabBytes;
+    const kernels::ByteDepthwiseKernels& kernels = *builder.kernels.byte_depthwise;
+    if (pixels_ > 1) {
+      finishing_.repeat(pixels_);
+      needs_dense_output = true;
+      whole_kernel_ = kernels.by_pixel_slabs(out.channels);
+    } else {
+      band_lines = lines_for(taps_->slabs.back().count);
+      demand.overreads = band_lines * taps_->slabs.back().count < kSlabBytes;
+      whole_kernel_ = kernels.by_slabs(x_.size, x_.stride, 1);
+      narrow_kernel_ = kernels.by_slabs(x_.size, x_.stride, band_lines);
+    }
     macs = conv.macs();
     arithmetic = Arithmetic::int8;
-    cycles = out.pixels() * ceil_div(out.channels, builder.kernels.lanes) * (x_.size - 1 + x_.stride);
+    cycles = ceil_div(out.pixels() * out.channels, builder.kernels.lanes) * (x_.size - 1 + x_.stride);
     weight_bytes = taps_->bytes;
   }
 
@@ -111,7 +125,7 @@ class ByteSlabLayer : public Layer {
     for (Index y = lines.begin; y < lines.end && wide.size() > 0; ++y)
       run_lines(call, whole_kernel_, 1, {y, lines.end}, wide);
     for (Index y = lines.begin; y < lines.end && ends_narrow; y += band_lines)
-      run_lines(call, last_kernel_, band_lines, {y, lines.end}, {wide.end, all});
+      run_lines(call, narrow_kernel_, band_lines, {y, lines.end}, {wide.end, all});
   }
 
  private:
@@ -141,7 +155,7 @@ class ByteSlabLayer : public Layer {
         slab_call.out[i] = call.out + y * output.line_step + phase * output.step;
       }
       slab_call.input_step = apart * input.step;
-      slab_call.out_step = apart * output.step;
+      slab_call.out_step = apart * pixels_ * output.step;
       slab_call.input_width = apart > 1 ? ceil_div(std::max<Index>(0, in.width - first), apart) : in.width;
       slab_call.first_column = apart > 1 ? -skipped : start;
       slab_call.width = apart > 1 ? ceil_div(out.width - phase, apart) : out.width;
@@ -155,10 +169,11 @@ class ByteSlabLayer : public Layer {
   }
 
   Slide y_, x_;
+  Index pixels_;
   Finishing finishing_;
   std::shared_ptr<const SlabTaps> taps_;
   std::vector<kernels::SlabNumbers> numbers_;
-  kernels::SlabKernel whole_kernel_, last_kernel_;
+  kernels::SlabKernel whole_kernel_, narrow_kernel_ = nullptr;
   std::vector<std::byte> zero_line_;  // Above and below the image.
   kernels::Epilogue epilogue_;
 };
@@ -169,7 +184,9 @@ bool suits_byte_slabs(const Builder& builder, const Convolution& conv) {
   const Slide& x = conv.x;
   // With a wider dilation, most sweeps would make a single pixel.
   const bool slides = x.dilation == 1 ? x.stride <= 2 : x.stride == 1 && 3 * x.dilation <= 2 * conv.out.width;
-  return has_byte_taps(builder, conv) && conv.y.size == x.size && (x.size == 3 || x.size == 5) && slides;
+  const bool fills_enough = conv.out.channels >= kSlabBytes / 4 || pixels_for(conv) > 1;
+  return has_byte_taps(builder, conv) && fills_enough && conv.y.size == x.size && (x.size == 3 || x.size == 5) &&
+         slides;
 }
 
 LayerPtr make_byte_slab_layer(const Builder& builder, const Convolution& conv, Finishing finishing) {

@@ -9,7 +9,7 @@
 
 namespace slipstream::cpu {
 
-// Whether the processor has such kernels, and the layer their types and at least a vector of channels.
+// Whether the processor has such kernels, and the layer their types.
 bool has_byte_taps(const Builder& builder, const Convolution& conv);
 
 // [tap][channel], less the zero points.

@@ -103,6 +103,25 @@ TEST(Convolution, DepthwiseBytesGoInSlabsOfEveryWidth) {
   });
 }
 
+TEST(Convolution, DepthwiseBytesOfFewChannelsShareASlab) {
+  for_each_case(30, [](Net& net) {
+    if (net.types.is_float() || net.types.activations == DType::i16 || net.types.weights == DType::i4) return;
+    const Index channels = net.one_of<Index>({8, 16});
+    const ops::Window window{.stride = {net.pick(1, 2), 1, 1}, .padding = net.one_of({Padding::same, Padding::valid})};
+    const TensorId x = net.image({net.pick(1, 2), net.pick(3, 20), net.pick(4, 45), channels});
+    const TensorId y = net.convolve(x, ops::DepthwiseConv2D{window, net.activation()}, {1, 3, 3, channels});
+    if (net.types.weights == DType::u8 && net.pick(0, 1) == 0)
+      net.graph[net.graph.nodes.back().inputs[1]].quantization.zero_point = net.one_of({0, 128, 255});
+    if (net.pick(0, 2) == 0) net.conv(y, 8, 1);
+    expect_matches_reference(net, net.tolerance(), {},
+                             net.one_of({Rounding::float32, Rounding::float32, Rounding::fixed_point}));
+    for (const kernels::Table* table : kernels::available_tables()) {
+      if (table->byte_depthwise == nullptr) continue;
+      EXPECT_TRUE(mentions(first_kernel(net, *table), "depthwise 3x3 i8x4"));
+    }
+  });
+}
+
 TEST(Convolution, SumsThatAreScaledFarBeyondBytesSaturate) {
   for (const float factor : {3.0F, 500.0F, 1e5F, 1e8F}) {
     for (const bool is_depthwise : {false, true}) {
