@@ -66,6 +66,13 @@ SLIPSTREAM_INLINE void store_packed(F32 (&tile)[kRows][kVectors], const auto& ad
     SLIPSTREAM_UNROLL for (int i = 0; i < 4; ++i) four[i] =
         round_to_int(tile[first + i / kVectors % count][i % kVectors]);
     const U8 bytes = pack_bytes<T>(four, offsets);
+    if constexpr (kLanes == 16 && kGroup > 1 && kRows % kGroup == 0 && sizeof...(last) == 0 &&
+                  requires { addresses.step; }) {
+      if (addresses.step == kVectors * kLanes) {  // Taking a vector apart costs turns of the multipliers.
+        store_raw(addresses[first], bytes);
+        continue;
+      }
+    }
     SLIPSTREAM_UNROLL for (int r = count - 1; r >= 0; --r) {
       if constexpr (sizeof...(last) == 0) {
         store_part<kVectors>(addresses[first + r], bytes, r);
