@@ -1,6 +1,7 @@
 #include "backends/cpu/cpu_backend.h"
 
 #include "backends/cpu/families.h"
+#include "backends/cpu/unsigned_bytes.h"
 #include "base/error.h"
 #include "graph/passes.h"
 
@@ -60,6 +61,7 @@ class CpuBackend : public Backend {
     passes::fold_doubling(share, remember);
     passes::drop_ignored_channels(share, remember);
     passes::reorder_channels(share, remember);
+    if (context.rounding == Rounding::float32) cpu::store_bytes_unsigned(share, *kernels_.gemm);
     cpu::Builder builder(std::move(share), kernels_, options_, context);
     context.weights.expect(builder.weight_bytes);  // Packed weights take about as much room as stored ones.
     for (const cpu::Family* family : kFamilies) {
