@@ -11,6 +11,8 @@ struct TapRow {
   const std::byte* input;  // Column 0, which need not exist.
   const float* weights;    // [tap][weight_step]
   Index begin, end;        // The columns that exist; the others count as zero.
+  // Where two lines of output are made at once, those for the second. Either may then be null.
+  const float* second_weights = nullptr;
 };
 
 struct DepthwiseCall {
@@ -68,6 +70,9 @@ struct DepthwiseKernels {
   // For rows of this many taps at this stride, and at least a vector of channels. Null if there is none. All rows
   // must have the same columns, and each window at least one of them.
   DepthwiseKernel (*sliding)(Index taps, Index stride);
+  // The same for two lines of output, a `line_step` apart, where there are registers for that. The rows come in the
+  // order of their lines.
+  DepthwiseKernel (*sliding_two_lines)(Index taps, Index stride);
   // For rows of one tap at stride 1, into which any window can be taken apart, and any number of channels.
   DepthwiseKernel general;
   void (*one_pixel)(const PixelCall& call);

@@ -12,116 +12,135 @@ struct Columns {
   Index begin, end;
 };
 
-// Each input column is loaded once and meets every tap that covers it.
-template <int kTaps, int kStride, int kPixels, bool kAtEdge, class... Count>
-SLIPSTREAM_INLINE void slide(F32 (&sums)[kPixels][1], const DepthwiseCall& call, Index x, Columns columns,
-                             Index channel, Count... count) {
+// Each input column is loaded once and meets every tap that covers it, in the lines of output from kFirst to kEnd.
+template <int kTaps, int kStride, bool kAtEdge, int kFirst, int kEnd, int kLines, int kPixels>
+SLIPSTREAM_INLINE void add_row(F32 (&sums)[kLines][kPixels][1], const DepthwiseCall& call, const TapRow& row,
+                               Index offset, Columns columns, Index channel, auto... count) {
   const Index step = call.input_step, weight_step = call.weight_step;
-  const Index offset = x * kStride * step + 4 * channel;
-  SLIPSTREAM_UNROLL for (auto& sum : sums) sum[0] = load(call.initial + channel);
-  for (const TapRow *row = call.rows, *end = row + call.row_count; row != end; ++row) {
-    F32 weights[kTaps];
-    SLIPSTREAM_UNROLL for (int tap = 0; tap < kTaps; ++tap) weights[tap] =
-        load(row->weights + tap * weight_step + channel);
-    const std::byte* input = row->input + offset;
-    if constexpr (kAtEdge && kTaps == 1) columns = {row->begin - x, row->end - x};
-    SLIPSTREAM_UNROLL for (int column = 0; column < (kPixels - 1) * kStride + kTaps; ++column) {
-      // One pointer that advances now and then, not one per column.
-      if (column % 3 == 0 && column > 0) input += 3 * step;
-      if (column % 3 == 0) asm("" : "+r"(input));
-      // Most pixels of a block exist, and each window has a column that does.
-      if (kAtEdge && (kTaps == 1 || column > (kPixels > 4 ? 4 : 0) * kStride) && column >= columns.end) break;
-      if (kAtEdge && (kTaps == 1 || column < kTaps - 1) && column < columns.begin) continue;
-      const F32 value = load(reinterpret_cast<const float*>(input + column % 3 * step), count...);
-      SLIPSTREAM_UNROLL for (int tap = kTaps - 1; tap >= 0; --tap) {
-        const int pixel = (column - tap) / kStride;
-        if (column >= tap && (column - tap) % kStride == 0 && pixel < kPixels) {
-          sums[pixel][0] = fma(value, weights[tap], sums[pixel][0]);
-        }
-      }
+  F32 weights[kLines][kTaps];
+  SLIPSTREAM_UNROLL for (int line = kFirst; line < kEnd; ++line) {
+    const float* first = (line == 0 ? row.weights : row.second_weights) + channel;
+    SLIPSTREAM_UNROLL for (int tap = 0; tap < kTaps; ++tap) weights[line][tap] = load(first + tap * weight_step);
+  }
+  const std::byte* input = row.input + offset;
+  SLIPSTREAM_UNROLL for (int column = 0; column < (kPixels - 1) * kStride + kTaps; ++column) {
+    // One pointer that advances now and then, not one per column.
+    if (column % 3 == 0 && column > 0) input += 3 * step;
+    if (column % 3 == 0) asm("" : "+r"(input));
+    // Most pixels of a block exist, and each window has a column that does.
+    if (kAtEdge && (kTaps == 1 || column > (kPixels > 4 ? 4 : 0) * kStride) && column >= columns.end) break;
+    if (kAtEdge && (kTaps == 1 || column < kTaps - 1) && column < columns.begin) continue;
+    const F32 value = load(reinterpret_cast<const float*>(input + column % 3 * step), count...);
+    SLIPSTREAM_UNROLL for (int tap = kTaps - 1; tap >= 0; --tap) {
+      const int pixel = (column - tap) / kStride;
+      if (column < tap || (column - tap) % kStride != 0 || pixel >= kPixels) continue;
+      SLIPSTREAM_UNROLL for (int line = kFirst; line < kEnd; ++line) sums[line][pixel][0] =
+          fma(value, weights[line][tap], sums[line][pixel][0]);
     }
+  }
+}
+
+template <int kTaps, int kStride, bool kAtEdge, int kLines, int kPixels>
+SLIPSTREAM_INLINE void slide(F32 (&sums)[kLines][kPixels][1], const DepthwiseCall& call, Index x, Columns columns,
+                             Index channel, auto... count) {
+  const Index offset = x * kStride * call.input_step + 4 * channel;
+  SLIPSTREAM_UNROLL for (auto& line : sums) {
+    SLIPSTREAM_UNROLL for (auto& sum : line) sum[0] = load(call.initial + channel);
+  }
+  const TapRow *row = call.rows, *const end = row + call.row_count;
+  for (; row != end && (kLines == 1 || row->second_weights == nullptr); ++row) {
+    if constexpr (kAtEdge && kTaps == 1) columns = {row->begin - x, row->end - x};
+    add_row<kTaps, kStride, kAtEdge, 0, 1>(sums, call, *row, offset, columns, channel, count...);
+  }
+  if constexpr (kLines == 2) {
+    for (; row != end && row->weights != nullptr; ++row)
+      add_row<kTaps, kStride, kAtEdge, 0, 2>(sums, call, *row, offset, columns, channel);
+    for (; row != end; ++row) add_row<kTaps, kStride, kAtEdge, 1, 2>(sums, call, *row, offset, columns, channel);
   }
 }
 
 template <int kPixels>
-SLIPSTREAM_INLINE void place(TileRows& rows, const DepthwiseCall& call, Index x) {
+SLIPSTREAM_INLINE void place(TileRows& rows, const DepthwiseCall& call, Index x, int line = 0) {
   const Index last = call.width - 1;
-  SLIPSTREAM_UNROLL for (int r = 0; r < kPixels; ++r) rows.out[r] = call.out.first + least(x + r, last) * call.out.step;
+  const auto at = [&](const Walk& walk, int r) {
+    return walk.first + line * walk.line_step + least(x + r, last) * walk.step;
+  };
+  SLIPSTREAM_UNROLL for (int r = 0; r < kPixels; ++r) rows.out[r] = at(call.out, r);
   if (call.epilogue->residual_columns == 0) return;
-  SLIPSTREAM_UNROLL for (int r = 0; r < kPixels; ++r) {
-    rows.residual[r] = call.residual.first + least(x + r, last) * call.residual.step;
-  }
+  SLIPSTREAM_UNROLL for (int r = 0; r < kPixels; ++r) rows.residual[r] = at(call.residual, r);
 }
 
-template <int kTaps, int kStride, int kPixels, bool kAtEdge>
-SLIPSTREAM_INLINE void convolve_channels(const DepthwiseCall& call, Index x, Columns columns, const auto& rows) {
-  for (Index next = call.first_channel; next < call.end_channel; next += kLanes) {
-    const Index channel = least(next, call.end_channel - kLanes);  // The last vector overlaps the one before.
-    F32 sums[kPixels][1];
-    slide<kTaps, kStride, kPixels, kAtEdge>(sums, call, x, columns, channel);
-    finish(sums, *call.epilogue, rows, channel);
-  }
+template <int kPixels>
+SLIPSTREAM_INLINE void place(EvenRows& rows, const DepthwiseCall& call, Index x, int line) {
+  const auto along = [&](const Walk& walk) {
+    return EvenAddresses{walk.first + line * walk.line_step + x * walk.step, walk.step};
+  };
+  rows = {along(call.out), along(call.residual)};
 }
 
-SLIPSTREAM_INLINE EvenRows rows_from(const DepthwiseCall& call, Index x) {
-  return {{call.out.first + x * call.out.step, call.out.step},
-          {call.residual.first + x * call.residual.step, call.residual.step}};
-}
-
-// Whole blocks whose windows lie inside the image.
-template <int kTaps, int kStride>
-[[gnu::noinline]] void convolve_inside(const DepthwiseCall& call, Index x, Index end) {
-  for (; x < end; x += kBlock) convolve_channels<kTaps, kStride, kBlock, false>(call, x, {}, rows_from(call, x));
-}
-
-template <int kTaps, int kStride, int kPixels>
-[[gnu::noinline]] void convolve_edge(const DepthwiseCall& call, Index x, Columns columns) {
-  if constexpr (kPixels == kBlock) {
-    convolve_channels<kTaps, kStride, kPixels, true>(call, x, columns, rows_from(call, x));
-  } else {
-    TileRows rows;
-    place<kPixels>(rows, call, x);
-    asm("" : : "r"(&rows) : "memory");  // Only the epilogue needs these, so they must not take the loop's registers.
-    convolve_channels<kTaps, kStride, kPixels, true>(call, x, columns, rows);
-  }
-}
-
-template <int kTaps, int kStride>
-void convolve_line(const DepthwiseCall& call) {
-  Index begin = INT64_MIN, end = INT64_MAX;
-  for (Index row = 0; row < call.row_count; ++row) {
-    begin = greatest(begin, call.rows[row].begin);
-    end = least(end, call.rows[row].end);
-  }
-  for (Index x = 0; x < call.width;) {
-    const Index left = call.width - x;
-    const Columns columns = call.row_count > 0 ? Columns{begin - x * kStride, end - x * kStride} : Columns{};
-    if (left <= kBlock / 2) {
-      convolve_edge<kTaps, kStride, kBlock / 2>(call, x, columns);
-      x += kBlock / 2;
-    } else if (left < kBlock || (left > 12 && left <= 14)) {  // Blocks one short of full then cover the rest.
-      convolve_edge<kTaps, kStride, kBlock - 1>(call, x, columns);
-      x += kBlock - 1;
-    } else if (columns.begin <= 0 && columns.end >= (kBlock - 1) * kStride + kTaps) {
-      const Index inside = least(left, (columns.end - kTaps) / kStride + 1) / kBlock * kBlock;
-      convolve_inside<kTaps, kStride>(call, x, x + inside);
-      x += inside;
-    } else {
-      convolve_edge<kTaps, kStride, kBlock>(call, x, columns);
-      x += kBlock;
+template <int kTaps, int kStride, int kLines>
+struct Sweeper {
+  template <int kPixels, bool kAtEdge>
+  SLIPSTREAM_INLINE static void convolve_block(const DepthwiseCall& call, Index x, Columns columns) {
+    std::conditional_t<kPixels == kBlock, EvenRows, TileRows> rows[kLines];
+    SLIPSTREAM_UNROLL for (int line = 0; line < kLines; ++line) place<kPixels>(rows[line], call, x, line);
+    // Only the epilogue needs these, so they must not take the loop's registers.
+    if constexpr (kPixels != kBlock || kLines > 1) asm("" : : "r"(rows) : "memory");
+    for (Index next = call.first_channel; next < call.end_channel; next += kLanes) {
+      const Index channel = least(next, call.end_channel - kLanes);  // The last vector overlaps the one before.
+      F32 sums[kLines][kPixels][1];
+      slide<kTaps, kStride, kAtEdge>(sums, call, x, columns, channel);
+      SLIPSTREAM_UNROLL for (int line = 0; line < kLines; ++line)
+          finish(sums[line], *call.epilogue, rows[line], channel);
     }
   }
-}
+
+  // Whole blocks whose windows lie inside the image.
+  [[gnu::noinline]] static void convolve_inside(const DepthwiseCall& call, Index x, Index end) {
+    for (; x < end; x += kBlock) convolve_block<kBlock, false>(call, x, {});
+  }
+
+  template <int kPixels>
+  [[gnu::noinline]] static void convolve_edge(const DepthwiseCall& call, Index x, Columns columns) {
+    convolve_block<kPixels, true>(call, x, columns);
+  }
+
+  static void convolve(const DepthwiseCall& call) {
+    Index begin = INT64_MIN, end = INT64_MAX;
+    for (Index row = 0; row < call.row_count; ++row) {
+      begin = greatest(begin, call.rows[row].begin);
+      end = least(end, call.rows[row].end);
+    }
+    for (Index x = 0; x < call.width;) {
+      const Index left = call.width - x;
+      const Columns columns = call.row_count > 0 ? Columns{begin - x * kStride, end - x * kStride} : Columns{};
+      if (left <= kBlock / 2) {
+        convolve_edge<kBlock / 2>(call, x, columns);
+        x += kBlock / 2;
+      } else if (left < kBlock || (left > 12 && left <= 14)) {  // Blocks one short of full then cover the rest.
+        convolve_edge<kBlock - 1>(call, x, columns);
+        x += kBlock - 1;
+      } else if (columns.begin <= 0 && columns.end >= (kBlock - 1) * kStride + kTaps) {
+        const Index inside = least(left, (columns.end - kTaps) / kStride + 1) / kBlock * kBlock;
+        convolve_inside(call, x, x + inside);
+        x += inside;
+      } else {
+        convolve_edge<kBlock>(call, x, columns);
+        x += kBlock;
+      }
+    }
+  }
+};
 
 void convolve_any(const DepthwiseCall& call) {
   const Index channels = call.end_channel - call.first_channel;
-  if (channels >= kLanes) return convolve_line<1, 1>(call);
+  if (channels >= kLanes) return Sweeper<1, 1, 1>::convolve(call);
   for (Index x = 0; x < call.width; x += kBlock) {
     TileRows rows;
     place<kBlock>(rows, call, x);
-    F32 sums[kBlock][1];
-    slide<1, 1, kBlock, true>(sums, call, x, {}, call.first_channel, channels);
-    finish(sums, *call.epilogue, rows, call.first_channel, channels);
+    F32 sums[1][kBlock][1];
+    slide<1, 1, true>(sums, call, x, {}, call.first_channel, channels);
+    finish(sums[0], *call.epilogue, rows, call.first_channel, channels);
   }
 }
 
@@ -180,10 +199,17 @@ void convolve_pixel(const PixelCall& call) {
   call.storage == Storage::i8 ? convolve_pixel_of<int8_t>(call) : convolve_pixel_of<uint8_t>(call);
 }
 
+template <int kLines>
 DepthwiseKernel sliding(Index taps, Index stride) {
-  if (taps == 3 && stride <= 2) return stride == 1 ? convolve_line<3, 1> : convolve_line<3, 2>;
-  if (taps == 5 && stride <= 2) return stride == 1 ? convolve_line<5, 1> : convolve_line<5, 2>;
-  return taps == 7 && stride == 1 ? convolve_line<7, 1> : nullptr;
+  if constexpr (kLines == 1) {
+    if (taps == 3 && stride <= 2) return stride == 1 ? Sweeper<3, 1, 1>::convolve : Sweeper<3, 2, 1>::convolve;
+  }
+  if constexpr (kLines == 1 || kLanes == 16) {
+    if (taps == 5 && stride <= 2)
+      return stride == 1 ? Sweeper<5, 1, kLines>::convolve : Sweeper<5, 2, kLines>::convolve;
+    if (taps == 7 && stride == 1) return Sweeper<7, 1, kLines>::convolve;
+  }
+  return nullptr;
 }
 
 }  // namespace
@@ -191,7 +217,10 @@ DepthwiseKernel sliding(Index taps, Index stride) {
 // In depthwise_three.cc.
 ThreeByThreeKernels three_by_three(Index stride, const Epilogue& epilogue, Index channels, bool long_lines);
 
-extern const DepthwiseKernels depthwise_kernels = {
-    .sliding = sliding, .general = convolve_any, .one_pixel = convolve_pixel, .three_by_three = three_by_three};
+extern const DepthwiseKernels depthwise_kernels = {.sliding = sliding<1>,
+                                                   .sliding_two_lines = sliding<2>,
+                                                   .general = convolve_any,
+                                                   .one_pixel = convolve_pixel,
+                                                   .three_by_three = three_by_three};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -117,6 +117,8 @@ class DepthwiseLayer : public Layer {
                         (out.width - 1) * x_.stride - x_.before < in.width && x_.dilation <= in.width;
     kernel_ = slides ? table.depthwise->sliding(x_.size, x_.stride) : nullptr;
     sliding_ = kernel_ != nullptr;
+    if (sliding_ && y_.dilation == 1 && y_.size > 2 * y_.stride)
+      two_lines_ = table.depthwise->sliding_two_lines(x_.size, x_.stride);
     if (!sliding_) kernel_ = table.depthwise->general;
 
     // With less than a vector of channels, neighbouring pixels pass for more channels of one.
@@ -134,7 +136,7 @@ class DepthwiseLayer : public Layer {
     demand.keeps_lines = true;
     demand.pixels_apart = 4 * in.channels % 1024 == 0 && in.width >= 7 && in.height >= 7;
     // For the kernel that makes two lines at once. Whether it serves is known only later, and others lose nothing.
-    if (sliding_ && y_.size == 3 && x_.size == 3) band_lines = 2 * y_.dilation;
+    if ((sliding_ && y_.size == 3 && x_.size == 3) || two_lines_ != nullptr) band_lines = 2 * y_.dilation;
     own_format = format_of(builder.graph[finishing_.result]);
     macs = conv.macs();
     cycles = out.pixels() * ceil_div(out.channels, lanes_) * (y_.size * x_.size * 2 / 3 + 2);
@@ -234,27 +236,33 @@ class DepthwiseLayer : public Layer {
     const kernels::Walk residual = finishing_.residual(call, out);
     auto* rows = reinterpret_cast<kernels::TapRow*>(call.scratch);
     for (Index y = lines.begin; y < lines.end; ++y) {
+      const bool two = two_lines_ != nullptr && y + 1 < lines.end;
+      const auto weights_of = [&](Index tap, const Run& run) {
+        return tap >= 0 && tap < y_.size ? weights_->data() + tap * x_.size * weight_step_ + run.weights : nullptr;
+      };
       for (const Sweep& sweep : sweeps_) {
         Index count = 0;
-        for (Index tap = 0, line = y * y_.stride - y_.before; tap < y_.size; ++tap, line += y_.dilation) {
+        for (Index tap = 0, line = y * y_.stride - y_.before; tap < y_.size + (two ? y_.stride : 0);
+             ++tap, line += y_.dilation) {
           if (line < 0 || line >= in.height) continue;
           const std::byte* pixels = input_line(call, line);
-          const float* weights = weights_->data() + tap * x_.size * weight_step_;
           for (const Run& run : sweep.runs)
-            rows[count++] = {pixels + run.input, weights + run.weights, run.begin, run.end};
+            rows[count++] = {pixels + run.input, weights_of(tap, run), run.begin, run.end,
+                             two ? weights_of(tap - y_.stride, run) : nullptr};
         }
-        kernel_({.rows = rows,
-                 .row_count = count,
-                 .input_step = input.step * sweep.in_step,
-                 .weight_step = weight_step_,
-                 .width = sweep.count,
-                 .first_channel = channels.begin,
-                 .end_channel = channels.end * sweep.merged,
-                 .initial = initial_.data(),
-                 .out = sweep.along({call.out, output.step, output.line_step}, y, 1),
-                 .residual = sweep.along(residual, y, 1),
-                 .epilogue = &epilogue_});
+        (two ? two_lines_ : kernel_)({.rows = rows,
+                                      .row_count = count,
+                                      .input_step = input.step * sweep.in_step,
+                                      .weight_step = weight_step_,
+                                      .width = sweep.count,
+                                      .first_channel = channels.begin,
+                                      .end_channel = channels.end * sweep.merged,
+                                      .initial = initial_.data(),
+                                      .out = sweep.along({call.out, output.step, output.line_step}, y, 1),
+                                      .residual = sweep.along(residual, y, 1),
+                                      .epilogue = &epilogue_});
       }
+      if (two) ++y;
     }
   }
 
@@ -294,7 +302,7 @@ class DepthwiseLayer : public Layer {
   Index lanes_;
   const kernels::DepthwiseKernels* kernels_;
   kernels::ThreeByThreeKernels three_by_three_ = {};
-  kernels::DepthwiseKernel kernel_;
+  kernels::DepthwiseKernel kernel_, two_lines_ = nullptr;
   bool sliding_;
   Index merged_ = 1;
   Index weight_step_;

@@ -50,6 +50,22 @@ TEST(Convolution, DepthwiseThreeByThree) {
   });
 }
 
+TEST(Convolution, DepthwiseLargeWindowsOverPairsOfLines) {
+  for_each_case(12, [](Net& net) {
+    const Index taps = net.one_of<Index>({5, 5, 7}), rows = net.one_of({taps, net.pick(3, 9)}),
+                channels = net.pick(16, 50);
+    const ops::Window window{.stride = {net.pick(1, 2), taps == 5 ? net.pick(1, 2) : 1, 1},
+                             .padding = net.one_of({Padding::same, Padding::valid})};
+    const bool is_padded = window.padding == Padding::same, is_added = net.types.is_float() && net.pick(0, 1) == 1;
+    const TensorId x =
+        net.image({net.pick(1, 2), net.pick(is_padded ? 1 : rows, 22), net.pick(is_padded ? 2 : taps, 40), channels});
+    const TensorId y = net.convolve(x, ops::DepthwiseConv2D{window, is_added ? ops::Clamp{} : net.activation()},
+                                    {1, rows, taps, channels});
+    if (is_added) net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    expect_matches_reference(net, depthwise_tolerance(net));
+  });
+}
+
 TEST(Convolution, DepthwiseBytesGoInQuads) {
   for_each_case(40, [](Net& net) {
     if (net.types.is_float() || net.types.activations == DType::i16 || net.types.weights == DType::i4) return;
