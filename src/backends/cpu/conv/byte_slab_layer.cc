@@ -89,7 +89,7 @@ class ByteSlabLayer : public Layer {
       whole_kernel_ = kernels.by_pixel_slabs(out.channels);
     } else {
       band_lines = lines_for(taps_->slabs.back().count);
-      demand.overreads = band_lines * taps_->slabs.back().count < kSlabBytes;
+      overreads_ = band_lines * taps_->slabs.back().count < kSlabBytes;
       whole_kernel_ = kernels.by_slabs(x_.size, x_.stride, 1);
       narrow_kernel_ = kernels.by_slabs(x_.size, x_.stride, band_lines);
     }
@@ -104,6 +104,7 @@ class ByteSlabLayer : public Layer {
   void prepare() override {
     epilogue_ = finishing_.epilogue(output.format);
     zero_line_.assign(in.width * input.step + kSlabBytes, static_cast<std::byte>(demand.format.zero));
+    if (overreads_) scratch_bytes = std::ssize(zero_line_);
     tables.add(this);
     tables.add(taps_.get());
     tables.add(taps_->memory.get(), taps_->bytes);
@@ -120,6 +121,9 @@ class ByteSlabLayer : public Layer {
       const Range part = part_of(call.lines.size(), call.part, call.parts, band_lines);
       lines = {call.lines.begin + part.begin, call.lines.begin + part.end};
     }
+    if (overreads_ && lines.size() > 0 && y_.covered_by(lines).begin < in.height &&
+        y_.covered_by(lines).end >= in.height)
+      std::copy_n(input_line(call, in.height - 1), in.width * input.step, call.scratch);
     const bool ends_narrow = band_lines > 1 && slabs.end == all;
     const Range wide = {slabs.begin, slabs.end - (ends_narrow ? 1 : 0)};
     for (Index y = lines.begin; y < lines.end && wide.size() > 0; ++y)
@@ -139,6 +143,11 @@ class ByteSlabLayer : public Layer {
     }
   }
 
+  const std::byte* find_line(const LayerCall& call, Index line) const {
+    if (line < 0 || line >= in.height) return zero_line_.data();
+    return overreads_ && line == in.height - 1 ? call.scratch : input_line(call, line);
+  }
+
   // The first `count` of the lines. If there are fewer, the last is made again.
   void run_lines(const LayerCall& call, kernels::SlabKernel kernel, Index count, Range lines, Range slabs) const {
     // A dilated window is a plain one over every so-manyth pixel.
@@ -149,8 +158,7 @@ class ByteSlabLayer : public Layer {
       for (Index i = 0; i < count; ++i) {
         const Index y = std::min(lines.begin + i, lines.end - 1);
         for (Index row = 0, line = y * y_.stride - y_.before; row < y_.size; ++row, line += y_.dilation) {
-          slab_call.lines[row][i] =
-              (line >= 0 && line < in.height ? input_line(call, line) : zero_line_.data()) + first * input.step;
+          slab_call.lines[row][i] = find_line(call, line) + first * input.step;
         }
         slab_call.out[i] = call.out + y * output.line_step + phase * output.step;
       }
@@ -170,6 +178,7 @@ class ByteSlabLayer : public Layer {
 
   Slide y_, x_;
   Index pixels_;
+  bool overreads_ = false;  // Then the image's last line is read from a copy in scratch.
   Finishing finishing_;
   std::shared_ptr<const SlabTaps> taps_;
   std::vector<kernels::SlabNumbers> numbers_;
