@@ -19,6 +19,7 @@ struct Table {
   // These two only with AVX-512's VNNI.
   const struct ByteDepthwiseKernels* byte_depthwise = nullptr;
   const struct ByteRowKernels* byte_row = nullptr;
+  const struct SlabKernels* slabs = nullptr;
   const struct WinogradKernels* winograd = nullptr;
   const struct LineWinogradKernels* line_winograd = nullptr;
   const struct NarrowKernels* narrow = nullptr;

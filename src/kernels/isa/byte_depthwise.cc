@@ -89,11 +89,6 @@ ByteDepthwiseKernel sliding_quads(Index taps, Index stride) {
 
 }  // namespace
 
-// In byte_depthwise_slabs.cc.
-SlabKernel slab_kernel(Index size, Index stride, Index lines);
-SlabKernel pixel_slab_kernel(Index channels);
-
-extern const ByteDepthwiseKernels byte_depthwise_kernels = {
-    .sliding = sliding_quads, .by_slabs = slab_kernel, .by_pixel_slabs = pixel_slab_kernel};
+extern const ByteDepthwiseKernels byte_depthwise_kernels = {.sliding = sliding_quads};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

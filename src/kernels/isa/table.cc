@@ -36,6 +36,7 @@ namespace slipstream::kernels::SLIPSTREAM_GEMM_ISA {
 extern const GemmKernels gemm_kernels;
 extern const ByteDepthwiseKernels byte_depthwise_kernels;
 extern const ByteRowKernels byte_row_kernels;
+extern const SlabKernels slab_kernels;
 }  // namespace slipstream::kernels::SLIPSTREAM_GEMM_ISA
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
@@ -55,6 +56,10 @@ extern const Table table = {
 #if defined(SLIPSTREAM_ISA_AVX512) || defined(SLIPSTREAM_ISA_AMX) || defined(SLIPSTREAM_ISA_EMULATED512)
     .byte_depthwise = &SLIPSTREAM_GEMM_ISA::byte_depthwise_kernels,
     .byte_row = &SLIPSTREAM_GEMM_ISA::byte_row_kernels,
+#endif
+#if defined(SLIPSTREAM_ISA_AVXVNNI) || defined(SLIPSTREAM_ISA_AVX512) || defined(SLIPSTREAM_ISA_AMX) || \
+    defined(SLIPSTREAM_ISA_EMULATED512)
+    .slabs = &SLIPSTREAM_GEMM_ISA::slab_kernels,
 #endif
     .winograd = &base::winograd_kernels,
     .line_winograd = &base::line_winograd_kernels,

@@ -62,15 +62,20 @@ SLIPSTREAM_INLINE void store_narrowed(T* to, I32 low, I32 high) {
   }
 }
 
+template <class T>
+SLIPSTREAM_INLINE U8 pack_by_blocks(const I32 (&x)[4], I16 offset) {
+  const auto shorts = [&](int i) {
+    return _mm256_adds_epi16(_mm256_packs_epi32(as<__m256i>(x[i]), as<__m256i>(x[i + 1])), as<__m256i>(offset));
+  };
+  return as<U8>(std::is_signed_v<T> ? _mm256_packs_epi16(shorts(0), shorts(2))
+                                    : _mm256_packus_epi16(shorts(0), shorts(2)));
+}
+
 #define SLIPSTREAM_PACKS_BYTES
 // The lanes of four vectors in order, plus `offset`, saturated to bytes.
 template <class T>
 SLIPSTREAM_INLINE U8 pack_bytes(const I32 (&x)[4], I16 offset) {
-  const auto shorts = [&](int i) {
-    return _mm256_adds_epi16(_mm256_packs_epi32(as<__m256i>(x[i]), as<__m256i>(x[i + 1])), as<__m256i>(offset));
-  };
-  const I32 words = as<I32>(std::is_signed_v<T> ? _mm256_packs_epi16(shorts(0), shorts(2))
-                                                : _mm256_packus_epi16(shorts(0), shorts(2)));
+  const I32 words = as<I32>(pack_by_blocks<T>(x, offset));
   return as<U8>(__builtin_shufflevector(words, words, 0, 4, 1, 5, 2, 6, 3, 7));
 }
 
@@ -92,6 +97,18 @@ SLIPSTREAM_INLINE U8 load_bytes(const void* from, Index bytes) {
 // A masked store is slower than this on AMD.
 SLIPSTREAM_INLINE void store_bytes(void* to, U8 x, Index bytes) { copy_few<16>(to, &x, bytes); }
 
+// Here from the start of either half, and at least half a vector.
+SLIPSTREAM_INLINE void store_some_bytes(void* to, U8 x, int first, Index count) {
+  if (first != 0 || count == 16) return store_part<2>(to, x, first / 16);
+  count == kVectorBytes ? store_raw(to, x) : store_bytes(to, x, count);
+}
+
+template <int kParts>
+SLIPSTREAM_INLINE U8 load_parts(const std::byte* const (&from)[kParts], Index offset) {
+  if constexpr (kParts == 1) return load_raw<U8>(from[0] + offset);
+  return as<U8>(_mm256_set_m128i(load_raw<__m128i>(from[kParts - 1] + offset), load_raw<__m128i>(from[0] + offset)));
+}
+
 SLIPSTREAM_INLINE I32 load_words(const void* from, Index count) {
   const I32 wanted = I32{0, 1, 2, 3, 4, 5, 6, 7} < static_cast<int32_t>(count);
   return as<I32>(_mm256_maskload_ps(static_cast<const float*>(from), as<__m256i>(wanted)));
@@ -108,6 +125,10 @@ SLIPSTREAM_INLINE I32 dot_pairs(I32 sums, I16 a, I16 b) {
 }
 SLIPSTREAM_INLINE I32 dot_quads(I32 sums, U8 a, U8 b) {
   asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
+  return sums;
+}
+SLIPSTREAM_INLINE I32 dot_stored_quads(I32 sums, U8 a, const int8_t* b) {
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums) : "x"(a), "m"(*reinterpret_cast<const int8_t(*)[kVectorBytes]>(b)));
   return sums;
 }
 #else

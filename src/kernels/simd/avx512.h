@@ -77,7 +77,7 @@ SLIPSTREAM_INLINE void store_narrowed(T* to, I32 low, I32 high) {
 }
 
 template <class T>
-SLIPSTREAM_INLINE U8 pack_by_quarters(const I32 (&x)[4], I16 offset) {
+SLIPSTREAM_INLINE U8 pack_by_blocks(const I32 (&x)[4], I16 offset) {
   const auto shorts = [&](int i) {
     return _mm512_adds_epi16(_mm512_packs_epi32(as<__m512i>(x[i]), as<__m512i>(x[i + 1])), as<__m512i>(offset));
   };
@@ -89,7 +89,7 @@ SLIPSTREAM_INLINE U8 pack_by_quarters(const I32 (&x)[4], I16 offset) {
 // The lanes of four vectors in order, plus `offset`, saturated to bytes.
 template <class T>
 SLIPSTREAM_INLINE U8 pack_bytes(const I32 (&x)[4], I16 offset) {
-  const I32 words = as<I32>(pack_by_quarters<T>(x, offset));
+  const I32 words = as<I32>(pack_by_blocks<T>(x, offset));
   return as<U8>(__builtin_shufflevector(words, words, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
 }
 

@@ -81,7 +81,7 @@ inline void store_bytes(void* to, U8 x, Index bytes) { __builtin_memcpy(to, &x, 
 // The same in whole lanes.
 inline I32 load_words(const void* from, Index count) { return as<I32>(load_bytes(from, 4 * count)); }
 
-// Lane i gets byte i of each of the four. Only sets with 16 lanes need this and the next five.
+// Lane i gets byte i of each of the four. Only sets with byte dot products need this and the next five.
 inline U8 load_quads(const std::byte* a, const std::byte* b, const std::byte* c, const std::byte* d) {
   const std::byte* const lines[] = {a, b, c, d};
   return each_lane<U8>([&](int i) { return static_cast<uint8_t>(lines[i % 4][i / 4]); });
@@ -94,9 +94,9 @@ inline U8 load_parts(const std::byte* const (&from)[kParts], Index offset) {
   return each_lane<U8>([&](int i) { return static_cast<uint8_t>(from[i / kBytes][offset + i % kBytes]); });
 }
 
-// Each quarter gets the lanes of that quarter of the four vectors, plus `offset`, saturated to bytes.
+// Each block of 16 bytes gets the lanes of that block of the four vectors, plus `offset`, saturated to bytes.
 template <class T>
-inline U8 pack_by_quarters(const I32 (&x)[4], I16 offset) {
+inline U8 pack_by_blocks(const I32 (&x)[4], I16 offset) {
   constexpr int64_t kLowest = std::is_signed_v<T> ? -128 : 0;
   return each_lane<U8>([&](int i) {
     const int64_t value = int64_t{x[i / 4 % 4][i / 16 * 4 + i % 4]} + offset[0];

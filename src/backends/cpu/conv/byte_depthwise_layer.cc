@@ -157,7 +157,9 @@ class ByteDepthwiseLayer : public Layer {
 }  // namespace
 
 bool suits_byte_depthwise(const Builder& builder, const Convolution& conv) {
-  if (!has_byte_taps(builder, conv) || conv.out.channels < builder.kernels.lanes) return false;
+  if (builder.kernels.byte_depthwise == nullptr || !has_byte_taps(builder, conv) ||
+      conv.out.channels < builder.kernels.lanes)
+    return false;
   const kernels::ByteDepthwiseKernels* kernels = builder.kernels.byte_depthwise;
   const Slide &y = conv.y, &x = conv.x;
   // With fewer than three lines, the quads are mostly empty.

@@ -1,16 +1,15 @@
-// 8-bit 3x3 and 5x5 depthwise convolution, by slabs of channels (kernels/byte_depthwise.h).
+// 8-bit 3x3 and 5x5 depthwise convolution, by slabs of channels (kernels/slabs.h).
 #include <algorithm>
+#include <bit>
 
 #include "backends/cpu/conv/byte_taps.h"
 #include "backends/cpu/conv/layers.h"
 #include "backends/cpu/matrix.h"
 #include "base/error.h"
-#include "kernels/byte_depthwise.h"
+#include "kernels/slabs.h"
 
 namespace slipstream::cpu {
 namespace {
-
-using kernels::kSlabBytes;
 
 struct SlabTaps {
   std::shared_ptr<std::byte> memory;
@@ -20,30 +19,35 @@ struct SlabTaps {
 };
 
 // Of the narrowest slab that holds these channels.
-Index lines_for(Index channels) { return 4 * channels <= kSlabBytes ? 4 : (2 * channels <= kSlabBytes ? 2 : 1); }
+Index width_for(Index channels, Index slab_bytes) {
+  return std::clamp<Index>(static_cast<Index>(std::bit_ceil(static_cast<size_t>(channels))),
+                           kernels::kLeastSlabChannels, slab_bytes);
+}
 
 // How many neighbouring pixels share a slab.
-Index pixels_for(const Convolution& conv) {
+Index pixels_for(const kernels::Table& table, const Convolution& conv) {
   const Index channels = conv.out.channels;
   const bool is_plain = conv.x.size == 3 && conv.x.stride == 1 && conv.x.dilation == 1;
-  return is_plain && (channels == 8 || channels == 16) ? kSlabBytes / channels : 1;
+  return table.slabs->of_pixels != nullptr && is_plain && (channels == 8 || channels == 16) ? 4 * table.lanes / channels
+                                                                                            : 1;
 }
 
 // Calls `body` with the channel and the place of each byte of the slab that has one.
-void for_each_place(const kernels::ChannelSlab& slab, auto body) {
-  for (Index first = 0; first < kSlabBytes; first += slab.count == 8 ? 8 : kSlabBytes / lines_for(slab.count)) {
-    for (Index i = 0; i < slab.count; ++i) body(slab.channel + i, kernels::place_in_slab(first + i));
+void for_each_place(const kernels::ChannelSlab& slab, Index lanes, auto body) {
+  const auto width = static_cast<Index>(std::bit_ceil(static_cast<size_t>(slab.count)));
+  for (Index first = 0; first < 4 * lanes; first += width) {
+    for (Index i = 0; i < slab.count; ++i) body(slab.channel + i, kernels::place_in_slab(first + i, lanes));
   }
 }
 
 SlabTaps pack_slabs(const Builder& builder, const Convolution& conv) {
-  const Index channels = conv.out.channels, size = conv.x.size,
-              part_bytes = kernels::slab_products(size) * 4 * kSlabBytes;
+  const Index channels = conv.out.channels, size = conv.x.size, slab_bytes = Index{4} * builder.kernels.lanes,
+              part_bytes = kernels::slab_products(size) * 4 * slab_bytes;
   const std::vector<int16_t> taps = centred_taps(builder.graph[conv.filter], conv);
   SlabTaps packed;
   packed.sums = sums_of_taps(taps, channels);
-  for (Index next = 0; next < channels; next += kSlabBytes) {
-    const Index count = std::min(kSlabBytes / lines_for(channels - next), channels),
+  for (Index next = 0; next < channels; next += slab_bytes) {
+    const Index count = std::min(width_for(channels - next, slab_bytes), channels),
                 first = std::min(next, channels - count);
     packed.slabs.push_back({first, count, nullptr, most_parts(taps, channels, {first, first + count})});
     packed.bytes += packed.slabs.back().parts * part_bytes;
@@ -55,8 +59,8 @@ SlabTaps pack_slabs(const Builder& builder, const Convolution& conv) {
   for (kernels::ChannelSlab& slab : packed.slabs) {
     slab.weights = to;
     for (Index tap = 0; tap < size * size; ++tap) {
-      int8_t* const first = to + kernels::slab_tap_offset(tap / size, tap % size, conv.x.stride);
-      for_each_place(slab, [&](Index channel, Index place) {
+      int8_t* const first = to + kernels::slab_tap_offset(tap / size, tap % size, conv.x.stride, slab_bytes);
+      for_each_place(slab, builder.kernels.lanes, [&](Index channel, Index place) {
         store_in_parts(taps[tap * channels + channel], first + 4 * place, part_bytes);
       });
     }
@@ -68,7 +72,11 @@ SlabTaps pack_slabs(const Builder& builder, const Convolution& conv) {
 class ByteSlabLayer : public Layer {
  public:
   ByteSlabLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
-      : y_(conv.y), x_(conv.x), pixels_(pixels_for(conv)), finishing_(std::move(finishing)) {
+      : y_(conv.y),
+        x_(conv.x),
+        slab_bytes_(Index{4} * builder.kernels.lanes),
+        pixels_(pixels_for(builder.kernels, conv)),
+        finishing_(std::move(finishing)) {
     in = conv.in;
     out = conv.out;
     const Tensor &image = builder.graph[conv.input], &filter = builder.graph[conv.filter];
@@ -82,16 +90,16 @@ class ByteSlabLayer : public Layer {
     place_numbers(first_sums(finishing_.initial, out.channels, WeightKind::i8_quads, demand.format.zero, taps_->sums));
 
     name = text("depthwise ", y_.size, 'x', x_.size, " i8x4", finishing_.name);
-    const kernels::ByteDepthwiseKernels& kernels = *builder.kernels.byte_depthwise;
+    const kernels::SlabKernels& kernels = *builder.kernels.slabs;
     if (pixels_ > 1) {
       finishing_.repeat(pixels_);
       needs_dense_output = true;
-      whole_kernel_ = kernels.by_pixel_slabs(out.channels);
+      whole_kernel_ = kernels.of_pixels(out.channels);
     } else {
-      band_lines = lines_for(taps_->slabs.back().count);
-      overreads_ = band_lines * taps_->slabs.back().count < kSlabBytes;
-      whole_kernel_ = kernels.by_slabs(x_.size, x_.stride, 1);
-      narrow_kernel_ = kernels.by_slabs(x_.size, x_.stride, band_lines);
+      band_lines = slab_bytes_ / width_for(taps_->slabs.back().count, slab_bytes_);
+      overreads_ = band_lines * taps_->slabs.back().count < slab_bytes_;
+      whole_kernel_ = kernels.of_channels(x_.size, x_.stride, 1);
+      narrow_kernel_ = kernels.of_channels(x_.size, x_.stride, band_lines);
     }
     macs = conv.macs();
     arithmetic = Arithmetic::int8;
@@ -103,7 +111,7 @@ class ByteSlabLayer : public Layer {
 
   void prepare() override {
     epilogue_ = finishing_.epilogue(output.format);
-    zero_line_.assign(in.width * input.step + kSlabBytes, static_cast<std::byte>(demand.format.zero));
+    zero_line_.assign(in.width * input.step + slab_bytes_, static_cast<std::byte>(demand.format.zero));
     if (overreads_) scratch_bytes = std::ssize(zero_line_);
     tables.add(this);
     tables.add(taps_.get());
@@ -112,7 +120,7 @@ class ByteSlabLayer : public Layer {
   }
 
   void run(const LayerCall& call) const override {
-    const Index all = std::ssize(taps_->slabs), whole = out.channels / kSlabBytes;
+    const Index all = std::ssize(taps_->slabs), whole = out.channels / slab_bytes_;
     Range slabs = {0, all}, lines = call.lines;
     if (call.parts > 1 && (splits_channels || call.lines.size() < 2 * call.parts) && whole >= call.parts) {
       slabs = part_of(whole, call.part, call.parts);
@@ -136,7 +144,7 @@ class ByteSlabLayer : public Layer {
   void place_numbers(const std::vector<int32_t>& initial) {
     numbers_.resize(taps_->slabs.size());
     for (size_t i = 0; i < numbers_.size(); ++i) {
-      for_each_place(taps_->slabs[i], [&](Index channel, Index place) {
+      for_each_place(taps_->slabs[i], slab_bytes_ / 4, [&](Index channel, Index place) {
         numbers_[i].initial[place] = initial[channel];
         numbers_[i].scale[place] = finishing_.scale.empty() ? 1 : finishing_.scale[channel];
       });
@@ -177,7 +185,7 @@ class ByteSlabLayer : public Layer {
   }
 
   Slide y_, x_;
-  Index pixels_;
+  Index slab_bytes_, pixels_;
   bool overreads_ = false;  // Then the image's last line is read from a copy in scratch.
   Finishing finishing_;
   std::shared_ptr<const SlabTaps> taps_;
@@ -190,12 +198,12 @@ class ByteSlabLayer : public Layer {
 }  // namespace
 
 bool suits_byte_slabs(const Builder& builder, const Convolution& conv) {
+  if (builder.kernels.slabs == nullptr || !has_byte_taps(builder, conv)) return false;
   const Slide& x = conv.x;
   // With a wider dilation, most sweeps would make a single pixel.
   const bool slides = x.dilation == 1 ? x.stride <= 2 : x.stride == 1 && 3 * x.dilation <= 2 * conv.out.width;
-  const bool fills_enough = conv.out.channels >= kSlabBytes / 4 || pixels_for(conv) > 1;
-  return has_byte_taps(builder, conv) && fills_enough && conv.y.size == x.size && (x.size == 3 || x.size == 5) &&
-         slides;
+  const bool fills_enough = conv.out.channels >= kernels::kLeastSlabChannels || pixels_for(builder.kernels, conv) > 1;
+  return fills_enough && conv.y.size == x.size && (x.size == 3 || x.size == 5) && slides;
 }
 
 LayerPtr make_byte_slab_layer(const Builder& builder, const Convolution& conv, Finishing finishing) {

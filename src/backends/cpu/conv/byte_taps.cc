@@ -3,8 +3,7 @@
 namespace slipstream::cpu {
 
 bool has_byte_taps(const Builder& builder, const Convolution& conv) {
-  return builder.kernels.byte_depthwise != nullptr && conv.numerics == Numerics::bytes &&
-         is_quantized_byte(builder.graph[conv.filter]) && conv.group_outputs() == 1;
+  return conv.numerics == Numerics::bytes && is_quantized_byte(builder.graph[conv.filter]) && conv.group_outputs() == 1;
 }
 
 std::vector<int16_t> centred_taps(const Tensor& filter, const Convolution& conv) {

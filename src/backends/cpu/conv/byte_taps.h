@@ -9,7 +9,7 @@
 
 namespace slipstream::cpu {
 
-// Whether the processor has such kernels, and the layer their types.
+// Whether the layer has the types for that, and one output for each channel.
 bool has_byte_taps(const Builder& builder, const Convolution& conv);
 
 // [tap][channel], less the zero points.

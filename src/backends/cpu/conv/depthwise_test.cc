@@ -113,7 +113,7 @@ TEST(Convolution, DepthwiseBytesGoInSlabsOfEveryWidth) {
     expect_matches_reference(net, net.tolerance(), {},
                              net.one_of({Rounding::float32, Rounding::float32, Rounding::fixed_point}));
     for (const kernels::Table* table : kernels::available_tables()) {
-      if (table->byte_depthwise == nullptr || !is_first) continue;
+      if (table->slabs == nullptr || !is_first) continue;
       EXPECT_TRUE(mentions(first_kernel(net, *table), text("depthwise ", size, 'x', size, " i8x4")));
     }
   });

@@ -1,6 +1,7 @@
-// Depthwise convolution of bytes, by slabs (kernels/byte_depthwise.h). A slab slides along its lines. No shuffle
-// crosses a quarter of the vector: narrowing the sums undoes the order that interleaving the lines gave them.
-#include "kernels/byte_depthwise.h"
+// A slab slides along its lines. No shuffle crosses a block of 16 bytes: narrowing the sums undoes the order that
+// interleaving the lines gave them.
+#include "kernels/slabs.h"
+
 #include "kernels/isa/finish.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
@@ -8,21 +9,20 @@ namespace {
 
 using Quads = U8[4];
 
-// The lower or upper half of each quarter of two vectors, element by element in turns.
-template <int kElements, int kHalf>
-struct ZipQuarters {
-  static constexpr int kQuarter = kElements / 4;
+// The lower or upper half of each block of two vectors, element by element in turns.
+template <int kElementBytes, int kHalf>
+struct ZipBlocks {
+  static constexpr int kElements = kVectorBytes / kElementBytes, kBlock = 16 / kElementBytes;
   static constexpr int lane(int i) {
-    return i % 2 * kElements + i / kQuarter * kQuarter + kHalf * kQuarter / 2 + i % kQuarter / 2;
+    return i % 2 * kElements + i / kBlock * kBlock + kHalf * kBlock / 2 + i % kBlock / 2;
   }
 };
 
 template <int kHalf>
 SLIPSTREAM_INLINE void interleave_half(Quads& quads, U8 a, U8 b, U8 c, U8 d) {
-  const I16 upper = as<I16>(shuffle<ZipQuarters<64, kHalf>>(a, b)),
-            lower = as<I16>(shuffle<ZipQuarters<64, kHalf>>(c, d));
-  quads[2 * kHalf] = as<U8>(shuffle<ZipQuarters<32, 0>>(upper, lower));
-  quads[2 * kHalf + 1] = as<U8>(shuffle<ZipQuarters<32, 1>>(upper, lower));
+  const I16 upper = as<I16>(shuffle<ZipBlocks<1, kHalf>>(a, b)), lower = as<I16>(shuffle<ZipBlocks<1, kHalf>>(c, d));
+  quads[2 * kHalf] = as<U8>(shuffle<ZipBlocks<2, 0>>(upper, lower));
+  quads[2 * kHalf + 1] = as<U8>(shuffle<ZipBlocks<2, 1>>(upper, lower));
 }
 
 SLIPSTREAM_INLINE void interleave(Quads& quads, U8 a, U8 b, U8 c, U8 d) {
@@ -72,22 +72,27 @@ class ColumnReader {
   const std::byte* lines_[kSize][kLines];
 };
 
-// Of the quarters of two vectors, the even or the odd ones.
+// Of the blocks of two vectors, the even or the odd ones.
 template <int kOdd>
-struct EveryOtherQuarter {
+struct EveryOtherBlock {
   static constexpr int lane(int i) { return i / 4 * 8 + 4 * kOdd + i % 4; }
 };
+
+// The even blocks of all four come first, and then the odd ones.
+SLIPSTREAM_INLINE void deal_blocks(F32 (&x)[4]) {
+  const F32 dealt[4] = {shuffle<EveryOtherBlock<0>>(x[0], x[1]), shuffle<EveryOtherBlock<0>>(x[2], x[3]),
+                        shuffle<EveryOtherBlock<1>>(x[0], x[1]), shuffle<EveryOtherBlock<1>>(x[2], x[3])};
+  SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) x[v] = dealt[v];
+}
 
 // For epilogues that do more than scale and saturate.
 template <int kLines>
 [[gnu::noinline]] void finish_slab(const I32 (&sums)[4], const SlabCall& call, Index channel, Index count,
                                    Index offset) {
-  using Even = EveryOtherQuarter<0>;
-  using Odd = EveryOtherQuarter<1>;
-  const I32 a = shuffle<Even>(sums[0], sums[1]), b = shuffle<Even>(sums[2], sums[3]),
-            c = shuffle<Odd>(sums[0], sums[1]), d = shuffle<Odd>(sums[2], sums[3]);
-  const F32 in_order[4] = {to_float(shuffle<Even>(a, b)), to_float(shuffle<Even>(c, d)), to_float(shuffle<Odd>(a, b)),
-                           to_float(shuffle<Odd>(c, d))};
+  F32 in_order[4];
+  SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) in_order[v] = to_float(sums[v]);
+  deal_blocks(in_order);
+  if constexpr (kLanes == 16) deal_blocks(in_order);
   constexpr int kVectors = 4 / kLines;
   TileRows rows;
   SLIPSTREAM_UNROLL for (int r = 0; r < kLines; ++r) rows.out[r] = call.out[r] + offset;
@@ -138,8 +143,7 @@ class PixelMaker {
     if constexpr (kParts > 0) {
       SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) results[v] =
           round_to_int(to_float(sums_[v]) * load(numbers_->scale + v * kLanes));
-      const U8 bytes =
-          is_signed_ ? pack_by_quarters<int8_t>(results, zero_) : pack_by_quarters<uint8_t>(results, zero_);
+      const U8 bytes = is_signed_ ? pack_by_blocks<int8_t>(results, zero_) : pack_by_blocks<uint8_t>(results, zero_);
       SLIPSTREAM_UNROLL for (int line = 0; line < kLines; ++line)
           store_some_bytes(out_[line] + offset_, bytes, line * kVectorBytes / kLines, count);
     } else {
@@ -150,7 +154,7 @@ class PixelMaker {
   }
 
  private:
-  static constexpr bool kHoldsWeights = kSize == 3 && kParts > 0;
+  static constexpr bool kHoldsWeights = kSize == 3 && kParts > 0 && kLanes == 16;
 
   SLIPSTREAM_INLINE void add_part(int part, int product, const Quads& quads) {
     const int8_t* weights = weights_ + (part * slab_products(kSize) + product) * sizeof(Quads);
@@ -231,6 +235,35 @@ struct OnePixel {
   }
 };
 
+template <class Kind>
+void slide_slabs(const SlabCall& call) {
+  const SlabNumbers* numbers = call.numbers;
+  for (const ChannelSlab* slab = call.slabs; slab != call.slabs_end; ++slab, ++numbers) {
+    if (!call.epilogue->saturates || slab->parts > 2) {
+      Kind::template slide<0>(call, *slab, *numbers);
+    } else if (slab->parts == 2) {
+      Kind::template slide<2>(call, *slab, *numbers);
+    } else {
+      Kind::template slide<1>(call, *slab, *numbers);
+    }
+  }
+}
+
+template <int kSize, int kStride>
+SlabKernel slab_kernel_for(Index lines) {
+  constexpr int kMostLines = kVectorBytes / kLeastSlabChannels;
+  if (lines == 1) return slide_slabs<OnePixel<kSize, kStride, 1>>;
+  return lines == 2 ? slide_slabs<OnePixel<kSize, kStride, 2>> : slide_slabs<OnePixel<kSize, kStride, kMostLines>>;
+}
+
+SlabKernel of_channels(Index size, Index stride, Index lines) {
+  if (size == 3) return stride == 1 ? slab_kernel_for<3, 1>(lines) : slab_kernel_for<3, 2>(lines);
+  return stride == 1 ? slab_kernel_for<5, 1>(lines) : slab_kernel_for<5, 2>(lines);
+}
+
+#ifdef SLIPSTREAM_VECTORS_AVX2
+constexpr SlabKernel (*of_pixels)(Index channels) = nullptr;  // The ends of lines would need masks for bytes.
+#else
 // The lanes of two vectors in a row, from this one on.
 template <int kFirst>
 struct LanesFrom {
@@ -240,14 +273,15 @@ struct LanesFrom {
 // The windows' side columns are their middle ones, moved by a pixel.
 template <int kChannels>
 struct SeveralPixels {
-  // Vector v holds bytes 4v to 4v + 3 of each quarter.
+  // Vector v holds bytes 4v to 4v + 3 of each block.
   template <int kSide>
   SLIPSTREAM_INLINE static void move(Quads& moved, const Quads& middle, const Quads& beside) {
     SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) {
       const int from = v + kSide * kChannels / 4, own = from & 3;
-      moved[v] = from == own ? middle[own]
-                             : as<U8>(kSide < 0 ? shuffle<LanesFrom<12>>(as<I32>(beside[own]), as<I32>(middle[own]))
-                                                : shuffle<LanesFrom<4>>(as<I32>(middle[own]), as<I32>(beside[own])));
+      moved[v] = from == own
+                     ? middle[own]
+                     : as<U8>(kSide < 0 ? shuffle<LanesFrom<kLanes - 4>>(as<I32>(beside[own]), as<I32>(middle[own]))
+                                        : shuffle<LanesFrom<4>>(as<I32>(middle[own]), as<I32>(beside[own])));
     }
   }
 
@@ -287,35 +321,13 @@ struct SeveralPixels {
   }
 };
 
-template <class Kind>
-void slide_slabs(const SlabCall& call) {
-  const SlabNumbers* numbers = call.numbers;
-  for (const ChannelSlab* slab = call.slabs; slab != call.slabs_end; ++slab, ++numbers) {
-    if (!call.epilogue->saturates || slab->parts > 2) {
-      Kind::template slide<0>(call, *slab, *numbers);
-    } else if (slab->parts == 2) {
-      Kind::template slide<2>(call, *slab, *numbers);
-    } else {
-      Kind::template slide<1>(call, *slab, *numbers);
-    }
-  }
+SlabKernel of_pixels(Index channels) {
+  return channels == 8 ? slide_slabs<SeveralPixels<8>> : slide_slabs<SeveralPixels<16>>;
 }
-
-template <int kSize, int kStride>
-SlabKernel slab_kernel_for(Index lines) {
-  if (lines == 1) return slide_slabs<OnePixel<kSize, kStride, 1>>;
-  return lines == 2 ? slide_slabs<OnePixel<kSize, kStride, 2>> : slide_slabs<OnePixel<kSize, kStride, 4>>;
-}
+#endif
 
 }  // namespace
 
-SlabKernel slab_kernel(Index size, Index stride, Index lines) {
-  if (size == 3) return stride == 1 ? slab_kernel_for<3, 1>(lines) : slab_kernel_for<3, 2>(lines);
-  return stride == 1 ? slab_kernel_for<5, 1>(lines) : slab_kernel_for<5, 2>(lines);
-}
-
-SlabKernel pixel_slab_kernel(Index channels) {
-  return channels == 8 ? slide_slabs<SeveralPixels<8>> : slide_slabs<SeveralPixels<16>>;
-}
+extern const SlabKernels slab_kernels = {of_channels, of_pixels};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA
