@@ -58,7 +58,7 @@ def three_by_three(stride: int) -> Kernel:
 
 
 def depthwise(taps: int, stride: int) -> Kernel:
-    family = f"convolve_(inside|edge)<{taps}, {stride}[,>]"
+    family = f"Sweeper<{taps}, {stride}, 1>::convolve_(inside|edge)"
     return Kernel(f"depthwise {taps} wide, stride {stride}", "neon", family, "convolve_inside")
 
 
@@ -76,7 +76,7 @@ KERNELS = (
     gemm("8-bit", "neondot", "ByLane<QuadWeights>", rows=1),
     *(three_by_three(stride) for stride in (1, 2)),
     *(depthwise(taps, stride) for taps, stride in ((3, 1), (3, 2), (5, 1), (5, 2), (7, 1))),
-    Kernel("depthwise, any window", "neon", "convolve_(inside<1,|edge<1,|any|pixel)", "convolve_inside"),
+    Kernel("depthwise, any window", "neon", "Sweeper<1, 1, 1>::convolve_|convolve_(any|pixel)", "convolve_inside"),
 )
 
 Code = dict[int, str]  # Instructions by address.

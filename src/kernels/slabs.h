@@ -21,12 +21,12 @@ constexpr Index slab_tap_offset(Index row, Index column, Index stride, Index sla
   return column == 0 ? 20 * slab_bytes + stride - 1 : 24 * slab_bytes + column - 1;
 }
 
-// Neighbouring channels of that kind. The last slab of a layer overlaps the one before it. If the only one is not
+// The last slab of a layer overlaps the one before it. If the only one is not
 // full, the bytes after it are read and ignored.
 struct ChannelSlab {
   Index channel, count;
   const int8_t* weights;  // [part][product][place][4]
-  int parts;
+  int parts;              // Weights that do not fit a byte are the sum of several.
 };
 
 // What the sums of a slab start from, and are scaled by.

@@ -98,16 +98,19 @@ SLIPSTREAM_INLINE void store_tile(F32 (&tile)[kRows][kVectors], const auto& rows
 #endif
   SLIPSTREAM_UNROLL for (int r = kRows - 1; r >= 0; --r) {
     T* out = reinterpret_cast<T*>(addresses[r]);
-    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
-      const bool is_last = v + 1 == kVectors;
+    const auto store_one = [&](int v, auto... some) SLIPSTREAM_INLINE_LAMBDA {
       if constexpr (std::is_same_v<T, float>) {
-        is_last ? store(out + v * kLanes, tile[r][v], count...) : store(out + v * kLanes, tile[r][v]);
-      } else if constexpr (kVectors % 2 != 0 || sizeof...(count) > 0) {
-        is_last ? store_ints(out + v * kLanes, whole(tile[r][v]), count...)
-                : store_ints(out + v * kLanes, whole(tile[r][v]));
-      } else if (v % 2 == 0) {
-        store_narrowed(out + v * kLanes, whole(tile[r][v]), whole(tile[r][v + 1]));
+        store(out + v * kLanes, tile[r][v], some...);
+      } else {
+        store_ints(out + v * kLanes, whole(tile[r][v]), some...);
       }
+    };
+    if constexpr (std::is_same_v<T, float> || kVectors % 2 != 0 || sizeof...(count) > 0) {
+      SLIPSTREAM_UNROLL for (int v = 0; v + 1 < kVectors; ++v) store_one(v);
+      store_one(kVectors - 1, count...);
+    } else {
+      SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; v += 2)
+          store_narrowed(out + v * kLanes, whole(tile[r][v]), whole(tile[r][v + 1]));
     }
   }
 }

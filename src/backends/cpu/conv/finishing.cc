@@ -121,7 +121,8 @@ Finishing finishing_for(const Graph& graph, const Convolution& conv, bool dequan
     finishing.scale[i] = static_cast<float>(double{input_scale} * weights.scale_at(i) / output_scale);
   if (conv.numerics == Numerics::bytes) {
     // Nearly dead channels have large scales, but their sums are far from the ends of 32 bits.
-    const double most_products = 255.0 * 255 * static_cast<double>(conv.weight_count() / channels);
+    const Index depth = conv.y.size * conv.x.size * conv.group_inputs();
+    const double most_products = 255.0 * 255 * static_cast<double>(depth);
     finishing.fits_integers = true;
     for (Index i = 0; i < channels && !in_blocks; ++i) {
       const double largest_sum = std::min(0x1p31, most_products + (bias.empty() ? 0 : std::abs(bias[i])));
