@@ -32,6 +32,10 @@ inline bool fits_float(DType type) {
 Storage storage_of(DType type);
 Format format_of(const Tensor& tensor);
 kernels::Encoding encoding_of(const Tensor& tensor);
+// The zero point that an 8-bit tensor has when it is stored as uint8.
+inline int32_t unsigned_zero_of(const Tensor& tensor) {
+  return tensor.quantization.zero_point + (tensor.type == DType::i8 ? 128 : 0);
+}
 
 // As widen_to_float, with vectors for float16.
 void read_reals(const kernels::ConvertKernels& convert, const Constant::Stored& stored, Index first, Index count,

@@ -33,7 +33,7 @@ bool passes_bytes_on(const Node& node) {
 bool is_read_unsigned(const kernels::GemmKernels& gemm, const Tensor& input) {
   const std::optional<WeightKind> kind = gemm.multiply[WeightKind::i8_quads] != nullptr
                                              ? WeightKind::i8_quads
-                                             : guarded_kind(gemm, 1, input.quantization.zero_point + 128);
+                                             : guarded_kind(gemm, 1, unsigned_zero_of(input));
   return kind && activation_storage(gemm, *kind) == Storage::u8;
 }
 

@@ -16,11 +16,8 @@ Index quads_of_lines(const Convolution& conv) {
   return ceil_div(conv.y.size + kernels::byte_depthwise_lines(conv.y.stride) - 1, 4);
 }
 
-struct QuadTaps {
-  std::shared_ptr<std::byte> memory;
-  Index bytes = 0;
+struct QuadTaps : ByteTaps {
   std::vector<kernels::ChannelVector> vectors;
-  std::vector<int32_t> sums;  // Of each channel.
 };
 
 QuadTaps pack_quads(const Builder& builder, const Convolution& conv) {
@@ -36,9 +33,7 @@ QuadTaps pack_quads(const Builder& builder, const Convolution& conv) {
     packed.bytes += packed.vectors.back().parts * part_bytes;
   }
 
-  packed.memory = builder.weights.allocate(packed.bytes);
-  auto* to = reinterpret_cast<int8_t*>(packed.memory.get());
-  std::fill_n(to, packed.bytes, 0);
+  int8_t* to = allocate_zeroed(builder, packed);
   for (kernels::ChannelVector& vector : packed.vectors) {
     vector.weights = to;
     for (Index tap = 0; tap < conv.y.size * conv.x.size; ++tap) {
@@ -65,7 +60,7 @@ class ByteDepthwiseLayer : public Layer {
     in = conv.in;
     out = conv.out;
     const Tensor &image = builder.graph[conv.input], &filter = builder.graph[conv.filter];
-    demand.format = {Storage::u8, image.quantization.zero_point + (image.type == DType::i8 ? 128 : 0)};
+    demand.format = {Storage::u8, unsigned_zero_of(image)};
     demand.keeps_lines = true;
     own_format = format_of(builder.graph[finishing_.result]);
 

@@ -11,11 +11,8 @@
 namespace slipstream::cpu {
 namespace {
 
-struct SlabTaps {
-  std::shared_ptr<std::byte> memory;
-  Index bytes = 0;
+struct SlabTaps : ByteTaps {
   std::vector<kernels::ChannelSlab> slabs;
-  std::vector<int32_t> sums;  // Of each channel.
 };
 
 // Of the narrowest slab that holds these channels.
@@ -53,9 +50,7 @@ SlabTaps pack_slabs(const Builder& builder, const Convolution& conv) {
     packed.bytes += packed.slabs.back().parts * part_bytes;
   }
 
-  packed.memory = builder.weights.allocate(packed.bytes);
-  auto* to = reinterpret_cast<int8_t*>(packed.memory.get());
-  std::fill_n(to, packed.bytes, 0);
+  int8_t* to = allocate_zeroed(builder, packed);
   for (kernels::ChannelSlab& slab : packed.slabs) {
     slab.weights = to;
     for (Index tap = 0; tap < size * size; ++tap) {
@@ -80,7 +75,7 @@ class ByteSlabLayer : public Layer {
     in = conv.in;
     out = conv.out;
     const Tensor &image = builder.graph[conv.input], &filter = builder.graph[conv.filter];
-    demand.format = {Storage::u8, image.quantization.zero_point + (image.type == DType::i8 ? 128 : 0)};
+    demand.format = {Storage::u8, unsigned_zero_of(image)};
     demand.keeps_lines = true;
     own_format = format_of(builder.graph[finishing_.result]);
 

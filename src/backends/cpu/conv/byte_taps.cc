@@ -2,6 +2,13 @@
 
 namespace slipstream::cpu {
 
+int8_t* allocate_zeroed(const Builder& builder, ByteTaps& packed) {
+  packed.memory = builder.weights.allocate(packed.bytes);
+  auto* first = reinterpret_cast<int8_t*>(packed.memory.get());
+  std::fill_n(first, packed.bytes, 0);
+  return first;
+}
+
 bool has_byte_taps(const Builder& builder, const Convolution& conv) {
   return conv.numerics == Numerics::bytes && is_quantized_byte(builder.graph[conv.filter]) && conv.group_outputs() == 1;
 }

@@ -9,7 +9,17 @@
 
 namespace slipstream::cpu {
 
-// Whether the layer has the types for that, and one output for each channel.
+// As packed for a kernel.
+struct ByteTaps {
+  std::shared_ptr<std::byte> memory;
+  Index bytes = 0;
+  std::vector<int32_t> sums;  // Of each channel.
+};
+
+// Gives it its `bytes` of memory, and returns the first.
+int8_t* allocate_zeroed(const Builder& builder, ByteTaps& packed);
+
+// Whether the layer has the types for such weights, and one output for each channel.
 bool has_byte_taps(const Builder& builder, const Convolution& conv);
 
 // [tap][channel], less the zero points.

@@ -10,6 +10,14 @@ Tolerance depthwise_tolerance(const Net& net) {
   return tolerance;
 }
 
+// For the last layer, which made `y`. Less a zero point at either end, some weights are the sum of two or three signed
+// bytes.
+void vary_weights_and_reader(Net& net, TensorId y) {
+  if (net.types.weights == DType::u8 && net.pick(0, 1) == 0)
+    net.graph[net.graph.nodes.back().inputs[1]].quantization.zero_point = net.one_of({0, 128, 255});
+  if (net.pick(0, 2) == 0) net.conv(y, 8, 1);
+}
+
 TEST(Convolution, Depthwise) {
   for_each_case(30, [](Net& net) {
     const Index inputs = net.one_of<Index>({1, 3, 5, 8, 12, 16, 40, 128}), height = net.pick(1, 20),
@@ -81,10 +89,7 @@ TEST(Convolution, DepthwiseBytesGoInQuads) {
     };
     const TensorId x = net.image({net.pick(1, 2), extent(rows, 1), extent(taps, 2 * dilation), channels});
     const TensorId y = net.convolve(x, ops::DepthwiseConv2D{window, net.activation()}, {1, rows, taps, channels});
-    // Less a zero point at either end, some weights are the sum of two or three signed bytes.
-    if (net.types.weights == DType::u8 && net.pick(0, 1) == 0)
-      net.graph[net.graph.nodes.back().inputs[1]].quantization.zero_point = net.one_of({0, 128, 255});
-    if (net.pick(0, 2) == 0) net.conv(y, 8, 1);
+    vary_weights_and_reader(net, y);
     expect_matches_reference(net, net.tolerance());
     for (const kernels::Table* table : kernels::available_tables()) {
       if (table->byte_depthwise == nullptr) continue;
@@ -107,9 +112,7 @@ TEST(Convolution, DepthwiseBytesGoInSlabsOfEveryWidth) {
     const bool is_first = net.pick(0, 2) > 0;
     if (!is_first) x = net.conv(x, channels, 1);
     const TensorId y = net.convolve(x, ops::DepthwiseConv2D{window, net.activation()}, {1, size, size, channels});
-    if (net.types.weights == DType::u8 && net.pick(0, 1) == 0)
-      net.graph[net.graph.nodes.back().inputs[1]].quantization.zero_point = net.one_of({0, 128, 255});
-    if (net.pick(0, 2) == 0) net.conv(y, 8, 1);
+    vary_weights_and_reader(net, y);
     expect_matches_reference(net, net.tolerance(), {},
                              net.one_of({Rounding::float32, Rounding::float32, Rounding::fixed_point}));
     for (const kernels::Table* table : kernels::available_tables()) {
@@ -126,9 +129,7 @@ TEST(Convolution, DepthwiseBytesOfFewChannelsShareASlab) {
     const ops::Window window{.stride = {net.pick(1, 2), 1, 1}, .padding = net.one_of({Padding::same, Padding::valid})};
     const TensorId x = net.image({net.pick(1, 2), net.pick(3, 20), net.pick(4, 45), channels});
     const TensorId y = net.convolve(x, ops::DepthwiseConv2D{window, net.activation()}, {1, 3, 3, channels});
-    if (net.types.weights == DType::u8 && net.pick(0, 1) == 0)
-      net.graph[net.graph.nodes.back().inputs[1]].quantization.zero_point = net.one_of({0, 128, 255});
-    if (net.pick(0, 2) == 0) net.conv(y, 8, 1);
+    vary_weights_and_reader(net, y);
     expect_matches_reference(net, net.tolerance(), {},
                              net.one_of({Rounding::float32, Rounding::float32, Rounding::fixed_point}));
     for (const kernels::Table* table : kernels::available_tables()) {

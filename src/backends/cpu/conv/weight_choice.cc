@@ -60,7 +60,7 @@ bool sums_of_shorts_fit(const Tensor& filter, const Convolution& conv) {
 // Where most activations lie as uint8, if that is known.
 std::optional<int32_t> expected_zero(const Builder& builder, const Convolution& conv) {
   const Tensor& input = builder.graph[conv.input];
-  if (conv.numerics == Numerics::bytes) return input.quantization.zero_point + (input.type == DType::i8 ? 128 : 0);
+  if (conv.numerics == Numerics::bytes) return unsigned_zero_of(input);
   if (!conv.asymmetric) return 128;
   return is_mostly_positive(builder, conv.input) ? std::optional(0) : std::nullopt;
 }
@@ -123,8 +123,7 @@ Demand demand_for(const Graph& graph, const kernels::GemmKernels& gemm, const Co
     demand.by_length = true;
   } else if (step_depth(kind) == 4) {
     const Tensor& input = graph[conv.input];
-    demand.format.zero = input.quantization.zero_point + (input.type == DType::i8 ? 128 : 0) -
-                         (demand.format.storage == Storage::i8 ? 128 : 0);
+    demand.format.zero = unsigned_zero_of(input) - (demand.format.storage == Storage::i8 ? 128 : 0);
   }
   return demand;
 }

@@ -88,7 +88,7 @@ Costs estimate(const Builder& builder, const Convolution& conv) {
                              : std::ceil(tiles / (factor * kMostTilesPerBlock)) * kWeightTransformCycles / factor *
                                    inputs / (integers ? 2 : 1) * out_vectors;
   const Index products = conv.macs() / conv.out.channels;
-  // Guarded products, and those of 8 lanes, were slower merged than Winograd's.
+  // Guarded products, and those of 8 lanes, are slower merged than Winograd's.
   const double share = table.lanes == 16 && !guarded ? share_after_merging(conv, table.lanes) : 1;
   const double input_cycles = is_crossed ? 240 : (is_full_width ? 160 : 100);
   return {
