@@ -117,7 +117,8 @@ std::string expect_matches_reference(const TestGraph& test, Tolerance tolerance,
   const Graph graph = test.finished();
   const Outcome expected = run_guarded(*make_reference_backend(), graph, test.input_values, 1, rounding);
   std::string names;
-  for (const kernels::Table* table : tested_tables()) {
+  const std::vector<const kernels::Table*> tables = tested_tables();
+  for (const kernels::Table* table : tables) {
     options.isa_cap = table->isa;
     const auto backend = make_cpu_backend(options);
     const Outcome alone = run_guarded(*backend, graph, test.input_values, 1, rounding);
@@ -127,6 +128,9 @@ std::string expect_matches_reference(const TestGraph& test, Tolerance tolerance,
     expect_close(graph, alone, expected, tolerance);
     EXPECT_TRUE(run_guarded(*backend, graph, test.input_values, 3, rounding).outputs == alone.outputs)
         << "on three threads";
+    if (table != tables.back()) continue;
+    EXPECT_TRUE(run_guarded(*backend, graph, test.input_values, 16, rounding).outputs == alone.outputs)
+        << "on sixteen threads";
   }
   return names;
 }

@@ -82,7 +82,7 @@ void expect_close(const Graph& graph, const Outcome& actual, const Outcome& expe
 std::vector<const kernels::Table*> tested_tables();
 
 // For every instruction set: CpuAcc is close to CpuRef, and gives the same bytes on one thread and on three.
-// Returns the names of the steps on the last set, each followed by a newline.
+// The last set also runs on sixteen. Returns the names of its steps, each followed by a newline.
 std::string expect_matches_reference(const TestGraph& test, Tolerance tolerance, CpuOptions options = {},
                                      Rounding rounding = Rounding::float32);
 

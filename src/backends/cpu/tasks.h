@@ -21,6 +21,32 @@ inline Range part_of(Index count, Index part, Index parts, Index step = 1) {
   return {std::min(count, steps * part / parts * step), std::min(count, steps * (part + 1) / parts * step)};
 }
 
+struct Cell {
+  Range rows, columns;
+};
+
+// A product whose weights cost each thread as much as `weight_rows` more rows. Columns come in panels.
+struct SharedProduct {
+  Index rows, row_step;
+  Index columns, panel_columns;
+  Index weight_rows;
+};
+
+// One of `parts` cells of the grid whose largest cell is soonest done. The last parts may be empty.
+inline Cell cell_of(const SharedProduct& product, Index part, Index parts) {
+  const auto& [rows, row_step, columns, panel_columns, weight_rows] = product;
+  const Index panels = ceil_div(columns, panel_columns), steps = ceil_div(rows, row_step);
+  Index across = 1, least = INT64_MAX;
+  for (Index tried = std::min(parts, panels); tried >= 1; --tried) {
+    const Index cost = ceil_div(panels, tried) * (ceil_div(steps, parts / tried) * row_step + weight_rows);
+    if (cost < least) across = tried;
+    least = std::min(least, cost);
+  }
+  const Index down = parts / across;
+  if (part >= across * down) return {};
+  return {part_of(rows, part % down, down, row_step), part_of(columns, part / down, across, panel_columns)};
+}
+
 // Each sharer gets as many tasks as leaves them `least_cycles` each, up to `most`.
 inline Index tasks_per_sharer(Index cycles, Index sharers, Index least_cycles, Index most) {
   return std::clamp<Index>(cycles / sharers / least_cycles, 1, most);

@@ -33,6 +33,15 @@ TEST(Chain, ProductsOfOneRowShareSteps) {
   });
 }
 
+TEST(Chain, ManyThreadsShareWideLayersOfFewPixels) {
+  for_each_case(2, [](Net& net) {
+    const TensorId x = net.image({1, net.pick(7, 14), net.pick(7, 14), net.pick(90, 130)});
+    net.conv(x, net.pick(130, 260), 1);
+    net.conv(x, net.pick(130, 260), 3);
+    expect_matches_reference(net, net.tolerance(kWinogradGrowth));
+  });
+}
+
 TEST(Chain, AbsorbsResidualsAndActivations) {
   for_each_case(10, [](Net& net) {
     if (is_dynamic(net)) return;

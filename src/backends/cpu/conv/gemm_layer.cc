@@ -18,6 +18,9 @@ constexpr Index kLeastMacsToMerge = 100'000;
 
 constexpr Index kManyWeightBytes = 64 << 20;
 
+// Weights take about as long to reach a core from the shared cache as this many rows take to multiply.
+constexpr Index kRowsForWeights = 24;
+
 // Groups cannot fill their lanes with neighbouring pixels.
 const kernels::Table& table_for(const Builder& builder, const Convolution& conv) {
   const bool in_groups = conv.groups > 1 && conv.numerics == Numerics::real;
@@ -266,10 +269,10 @@ class GemmLayer : public Layer {
   }
 
   ImagePatch share_of(Index rows, Index columns, Index part, Index parts) const {
-    const bool by_columns =
-        parts > 1 && columns >= parts * gemm_.panel_columns && (splits_channels || rows < 6 * parts);
-    if (by_columns) return {{0, rows}, part_of(columns, part, parts, gemm_.panel_columns), columns};
-    return {part_of(rows, part, parts, 2), {0, columns}, columns};
+    if (parts == 1 || (!splits_channels && rows >= 6 * parts))
+      return {part_of(rows, part, parts, 2), {0, columns}, columns};
+    const Cell cell = cell_of({rows, 2, columns, gemm_.panel_columns, kRowsForWeights}, part, parts);
+    return {cell.rows, cell.columns, columns};
   }
 
   void run_pass(const Pass& pass, const LayerCall& call, std::byte* image, Range lines, Index part, Index parts) const {

@@ -37,7 +37,7 @@ TEST(ImageBounds, AReaderGetsFromItsWriterWhatItWouldFind) {
     graph.outputs.push_back(image);
     for (const kernels::Table* table : tested_tables()) {
       const auto backend = make_cpu_backend({.isa_cap = table->isa});
-      for (const int threads : {1, 2, 5}) {
+      for (const int threads : {1, 2, 5, 12}) {
         const Outcome both = run_guarded(*backend, graph, net.input_values, threads);
         const Outcome alone = run_guarded(*backend, last_node_alone(graph), {{image, both.outputs[1]}}, 1);
         ASSERT_TRUE(both.outputs[0] == alone.outputs[0]) << text(table->isa, " on ", threads, " threads");

@@ -19,6 +19,9 @@ namespace {
 
 constexpr Index kSide = kernels::kWinogradSide;
 
+// Fetching and transforming weights takes about as long as multiplying this many tiles.
+constexpr Index kTilesForWeights = 12;
+
 const kernels::WinogradTransforms& transforms_for(const Builder& builder, const Convolution& conv) {
   const Slide& slide = conv.x.size == 1 ? conv.y : conv.x;
   const kernels::WinogradKernels& kernels = *builder.kernels.winograd;
@@ -127,11 +130,11 @@ class WinogradLayer : public Layer {
     const Index all = y_.tiles_before(call.lines.end) * x_.tiles - first;
     const Index count = std::ssize(passes_);
     const bool by_groups = splits_channels && (groups_ % call.parts == 0 || groups_ >= 2 * call.parts);
-    const bool by_columns = splits_channels && !by_groups && outputs_ >= call.parts * gemm_.panel_columns;
     const Range passes = by_groups ? part_of(count, call.part, call.parts) : Range{0, count};
-    const Range tiles = by_groups || by_columns ? Range{0, all} : part_of(all, call.part, call.parts);
-    const Range columns =
-        by_columns ? part_of(outputs_, call.part, call.parts, gemm_.panel_columns) : Range{0, outputs_};
+    const auto [tiles, columns] =
+        by_groups         ? Cell{{0, all}, {0, outputs_}}
+        : splits_channels ? cell_of({all, 1, outputs_, gemm_.panel_columns, kTilesForWeights}, call.part, call.parts)
+                          : Cell{part_of(all, call.part, call.parts), {0, outputs_}};
     const Index blocks = ceil_div(tiles.size(), block_tiles_);
     for (Index block = 0; block < blocks; ++block) {
       const Range part = part_of(tiles.size(), block, blocks, 6);
