@@ -115,12 +115,15 @@ class ChainBuilder {
     const size_t room_for_staging = 8 + std::count_if(layers_.begin(), layers_.end(),
                                                       [](const LayerPtr& layer) { return layer->demand.by_length; });
     // Even lines that miss the core's own cache are better than an image that misses the shared one.
-    const Index room = std::max(cache_sizes().level2, graph_[members_.inner.back().first].bytes() / batch_ / 3);
+    const Index image_bytes = graph_[members_.inner.back().first].bytes() / batch_;
+    const Index room = std::max(cache_sizes().level2, image_bytes / 3);
+    // Lines that threads repeat cost less than an image that leaves their caches.
+    const double most_repeated = image_bytes > builder_.threads * cache_sizes().level2 / 2 ? 0.3 : 0.12;
     const bool few_sides = std::all_of(layers_.begin(), layers_.end(),
                                        [](const LayerPtr& layer) { return std::ssize(layer->sides) <= kMostSides; });
     return few_sides && sides_match_ && layers_.size() + room_for_staging <= kMostLayers &&
            bytes_in_flight(layers_) <= room &&
-           overlap(layers_) * (builder_.threads - 1) <= 0.12 * static_cast<double>(batch_);
+           overlap(layers_) * (builder_.threads - 1) <= most_repeated * static_cast<double>(batch_);
   }
 
   bool has_all_readers() const {
