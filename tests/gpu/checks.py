@@ -20,6 +20,13 @@ def run_checked(worker, model, inputs, backend="GpuAcc", atol=2e-5, steps=0, **o
     return run
 
 
+def run_cleanly(worker, model, inputs, **arguments):
+    """The driver prints nothing either, as Oclgrind would for a race or a stray access."""
+    run = run_checked(worker, model, inputs, **arguments)
+    assert [line for line in run.log.splitlines() if not line.startswith(("Slipstream", "INFO"))] == []
+    return run
+
+
 def rewrite_records(path, change):
     """Passes each value of a tuning file or program cache through `change`, and leaves the file well formed."""
     data = path.read_bytes()

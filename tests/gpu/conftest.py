@@ -8,6 +8,7 @@ from gpu.checks import run_checked
 from gpu.worker import Worker
 
 POCL = Path("/etc/OpenCL/vendors/pocl.icd")
+COMPUTE_UNITS = 0x1002
 
 
 @pytest.fixture(scope="session")
@@ -73,4 +74,17 @@ def start_oclgrind(oclgrind_library, spy):
 @pytest.fixture(scope="session")
 def oclgrind(start_oclgrind):
     with start_oclgrind() as worker:
+        yield worker
+
+
+@pytest.fixture(scope="session")
+def desktop(request):
+    """Oclgrind as a GPU of many compute units, or with `--gpu` the machine's own GPU, with a desktop's kernels."""
+    if request.config.getoption("--gpu"):
+        request.getfixturevalue("device")
+        worker = Worker()
+    else:
+        worker = request.getfixturevalue("start_oclgrind")(SPY_INFO=f"{COMPUTE_UNITS}=64")
+    worker.options["gpu_kernels"] = "desktop"
+    with worker:
         yield worker

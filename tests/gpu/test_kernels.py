@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gpu import models
-from gpu.checks import rewrite_records, run_checked
+from gpu.checks import rewrite_records, run_checked, run_cleanly
 from support import ModelBuilder
 
 MODELS = [
@@ -37,12 +37,6 @@ DOT_PRODUCTS = {
     "cl_khr_integer_dot_product": "#define __opencl_c_integer_dot_product_input_4x8bit_packed 1\n"
     "#define dot_4x8packed_ss_int(a, b) products(as_char4(a), as_char4(b))",
 }
-
-
-def run_cleanly(worker, model, inputs, **arguments):
-    run = run_checked(worker, model, inputs, **arguments)
-    assert [line for line in run.log.splitlines() if not line.startswith(("Slipstream", "INFO"))] == []
-    return run
 
 
 def test_oclgrind_would_see_a_stray_access(start_oclgrind):

@@ -25,6 +25,7 @@ Builder::Builder(const Graph& graph, const Target& target, WeightCache& weights)
       target(target),
       weights(weights),
       operands_(graph.tensors.size()),
+      reserved_(graph.tensors.size()),
       is_taken_(graph.nodes.size()) {
   for (const TensorId id : graph.inputs) {
     operands_[id] = temporary(storage_of(graph[id].type), graph[id].count());
@@ -45,9 +46,12 @@ Operand Builder::read(TensorId id) {
   return operands_[id] = {adopt(*memory, bytes), storage};
 }
 
-Operand Builder::write(TensorId id) {
+Operand Builder::write(TensorId id) { return operands_[id] = reserve(id); }
+
+Operand Builder::reserve(TensorId id) {
+  if (reserved_[id].value != kNoValue) return reserved_[id];
   const Storage storage = storage_of(graph[id].type);
-  return operands_[id] =
+  return reserved_[id] =
              temporary(storage == F32 && target.halves && !uses.is_output[id] ? F16 : storage, graph[id].count());
 }
 

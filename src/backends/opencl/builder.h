@@ -37,6 +37,7 @@ class Builder {
   bool is_ready(TensorId id) const { return graph[id].constant || operands_[id].value != kNoValue; }
   Operand read(TensorId id);  // Uploads a constant, once for the interpreter.
   Operand write(TensorId id);
+  Operand reserve(TensorId id);      // What `write` will give, for launches that fill a part of it earlier.
   Operand write_bytes(TensorId id);  // For a type that only the host reads.
   void alias(TensorId view, TensorId base);
   Operand temporary(Storage storage, Index count);
@@ -70,7 +71,7 @@ class Builder {
  private:
   Schedule schedule_;
   Task task_;
-  std::vector<Operand> operands_;
+  std::vector<Operand> operands_, reserved_;
   std::vector<bool> is_taken_;
 };
 

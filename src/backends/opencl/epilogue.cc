@@ -198,6 +198,22 @@ bool Epilogue::absorb(const Node& node, Index count) {
   return true;
 }
 
+bool Epilogue::store_in_concat(TensorId id) {
+  const Graph& graph = builder_.graph;
+  const NodeId reader = builder_.uses.only_reader(id);
+  const auto* concat = reader == kNoNode ? nullptr : graph.nodes[reader].as<ops::Concat>();
+  if (concat == nullptr) return false;
+  const Node& node = graph.nodes[reader];
+  const Tensor& joined = graph.output(node);
+  const Index rows = elements(joined.shape, 0, concat->axis);
+  const bool has_even_rows = rows == 1 || graph[id].count() == rows * channels_;
+  if (!has_even_rows || std::count(node.inputs.begin(), node.inputs.end(), id) > 1) return false;
+  for (auto part = node.inputs.begin(); *part != id; ++part) y_first_ += graph[*part].count() / rows;
+  if (rows > 1) y_step_ = joined.count() / rows;
+  y_ = builder_.reserve(node.outputs[0]);
+  return true;
+}
+
 // Only one tensor is stored, so the group may end only where nothing outside it reads any of the others.
 void Epilogue::produce(TensorId id) {
   const Graph& graph = builder_.graph;
@@ -223,7 +239,7 @@ void Epilogue::produce(TensorId id) {
   for (size_t i = 0; i < best_count; ++i) builder_.take(absorbed[i]);
   for (size_t i = own_stages; i < state_.stages.size(); ++i) builder_.name(state_.stages[i].name);
   const TensorId stored = best_count > 0 ? graph.nodes[absorbed[best_count - 1]].outputs[0] : id;
-  y_ = builder_.write(stored);
+  if (!store_in_concat(stored)) y_ = builder_.write(stored);
   y_zero_ = zero_of(graph[stored]);
 }
 
@@ -232,6 +248,9 @@ void Epilogue::attach(Launch& launch) const {
   p.value("CHANNELS", channels_);
   p.shape("ALIGNED", is_aligned_);
   p.shape("Y_TYPE", y_.storage);
+  p.shape("Y_ALIGNED", is_aligned_ && y_first_ % 4 == 0 && y_step_ % 4 == 0);
+  p.value("Y_FIRST", y_first_);
+  p.value("Y_STEP", y_step_);
   p.real("Y_ZERO", static_cast<float>(y_zero_));
   describe_stages(p, state_.stages);
 

@@ -15,7 +15,7 @@ class Epilogue {
  public:
   // The kernel sees its result as rows of this many channels, in `groups` equal parts that each start a quad.
   Epilogue(Builder& builder, Index channels, Index groups = 1)
-      : builder_(builder), channels_(channels), is_aligned_(channels / groups % 4 == 0) {}
+      : builder_(builder), channels_(channels), is_aligned_(channels / groups % 4 == 0), y_step_(channels) {}
 
   // These act on the value so far.
   void apply(Function function, float alpha = 0);
@@ -29,6 +29,7 @@ class Epilogue {
   void start_with(const Node& node);
 
   // The value is this tensor. Takes on as many of the elementwise nodes after it as fit, and stores the last one's.
+  // If only a Concat reads that, it may go straight into the Concat's result, and then never becomes ready.
   void produce(TensorId id);
   void store_in(Operand y) { y_ = y; }
 
@@ -57,12 +58,14 @@ class Epilogue {
   std::optional<Reading> reading_of(const Dims& shape, const Dims& result_shape) const;
   int read_anyhow(TensorId id, const Dims& result_shape);
   bool absorb(const Node& node, Index count);
+  bool store_in_concat(TensorId id);
 
   Builder& builder_;
   Index channels_;
   bool is_aligned_;
   State state_;
   Operand y_;
+  Index y_first_ = 0, y_step_;  // Where the first row starts, and how far rows are apart.
   int32_t y_zero_ = 0;
 };
 

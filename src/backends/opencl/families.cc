@@ -8,6 +8,27 @@
 #include "graph/quantized.h"
 
 namespace slipstream::opencl {
+namespace {
+
+void lower_node(Builder& builder, NodeId id) {
+  if (builder.is_taken(id)) return;
+  const Graph& graph = builder.graph;
+  const Node& node = graph.nodes[id];
+  const Family* family = family_of(node);
+  require(family != nullptr, "it has no kernel for operator ", node.op.index());
+  require(graph.output(node).count() <= kMostElements, "a tensor of shape ", graph.output(node).shape,
+          " is too large for its kernels");
+  builder.take(id);
+  builder.count_macs(macs_of(graph, node), is_quantized(graph.output(node)) ? Arithmetic::int8 : Arithmetic::f32);
+  if (graph.output(node).count() > 0) {
+    family->lower(builder, node);
+  } else {
+    for (const TensorId output : node.outputs) builder.write(output);
+  }
+  builder.end_task();
+}
+
+}  // namespace
 
 std::string no_kernel_for(const Tensor& tensor) {
   const char* detail = tensor.quantization.varying                              ? " with several scales"
@@ -27,20 +48,13 @@ const Family* family_of(const Node& node) {
 Schedule lower(const Graph& graph, const Target& target, WeightCache& weights) {
   Builder builder(graph, target, weights);
   for (NodeId id = 0; id < std::ssize(graph.nodes); ++id) {
-    if (builder.is_taken(id)) continue;
-    const Node& node = graph.nodes[id];
-    const Family* family = family_of(node);
-    require(family != nullptr, "it has no kernel for operator ", node.op.index());
-    require(graph.output(node).count() <= kMostElements, "a tensor of shape ", graph.output(node).shape,
-            " is too large for its kernels");
-    builder.take(id);
-    builder.count_macs(macs_of(graph, node), is_quantized(graph.output(node)) ? Arithmetic::int8 : Arithmetic::f32);
-    if (graph.output(node).count() > 0) {
-      family->lower(builder, node);
-    } else {
-      for (const TensorId output : node.outputs) builder.write(output);
+    lower_node(builder, id);
+    // A shortcut with padded channels is then ready in time to join the epilogue of the other branch.
+    for (const TensorId output : graph.nodes[id].outputs) {
+      for (const NodeId reader : builder.uses.readers[output]) {
+        if (graph.nodes[reader].is<ops::Pad>()) lower_node(builder, reader);
+      }
     }
-    builder.end_task();
   }
 
   // An output that is a view of a constant or of halves needs a buffer of its own.

@@ -53,7 +53,9 @@ class Mover {
     Index first = 0;
     for (const TensorId id : node_.inputs) {
       const Index run = builder_.graph[id].count() / rows;
-      add_copy(builder_, {builder_.read(id), y, {{rows, run, {}, whole}, {run, 1}}, 0, first});
+      // A part that is not ready was stored here by its own kernel.
+      if (builder_.is_ready(id))
+        add_copy(builder_, {builder_.read(id), y, {{rows, run, {}, whole}, {run, 1}}, 0, first});
       first += run;
     }
   }

@@ -14,6 +14,8 @@ namespace {
 
 using ops::Reduce;
 
+constexpr Index kMostLanes = 128;
+
 // For kernels in which some lanes of a group share each of `results` loops of `steps` steps.
 std::vector<Variant> lane_variants(const Target& target, Index results, Index steps, bool lanes_are_neighbours) {
   struct Sharing {
@@ -27,7 +29,7 @@ std::vector<Variant> lane_variants(const Target& target, Index results, Index st
   };
   Sharing first = {64, 1};
   if (is_generic ? steps > 512 : wants_more_than(1)) first = {64, 16};
-  if (!is_generic && wants_more_than(16)) first = {128, 128};
+  if (!is_generic && wants_more_than(16)) first = {kMostLanes, kMostLanes};
 
   std::vector<Variant> variants;
   const auto add = [&](Sharing sharing, int level) {
@@ -44,7 +46,7 @@ std::vector<Variant> lane_variants(const Target& target, Index results, Index st
   add(first, 1);
   add({64, 16}, 1);
   add({64, 1}, 2);
-  add({128, 128}, 2);
+  add({kMostLanes, kMostLanes}, 2);
   add({64, 4}, 3);
   add({128, 32}, 3);
   add({16, 1}, kNeverTuned);
@@ -83,6 +85,39 @@ void arrange(Builder& builder, const Dims& shape, uint32_t axes, ReductionWork& 
   for (const Index axis : kept) order.push_back({shape[axis], strides[axis]});
   work.x = rearranged(builder, work.x, std::move(order));
   work.rows *= std::exchange(work.channels, 1);
+}
+
+// What POOLED_STEPS divides by, and then takes off.
+struct Pooled {
+  Index terms = 1;
+  float zero = 0;
+};
+
+// The result is [rows, parts, channels].
+void launch_reduction(Builder& builder, const ReductionWork& work, Index part_length, Pooled pooled,
+                      const Epilogue& epilogue) {
+  const bool has_one_channel = work.channels == 1;
+  const Index parts = std::max<Index>(ceil_div(work.length, part_length), 1);
+  Launch launch = builder.launch("reduce");
+  Parameters& p = launch.parameters;
+  p.shape("KIND", work.reduction);
+  p.shape("X_TYPE", work.x.storage);
+  p.shape("ONE_CHANNEL", has_one_channel);
+  p.shape("X_ALIGNED", (has_one_channel ? work.length : work.channels) % 4 == 0);
+  p.value("ROWS", work.rows);
+  p.value("LENGTH", work.length);
+  p.value("PARTS", parts);
+  p.value("PART_LENGTH", part_length);
+  p.value("POOLED_TERMS", pooled.terms);
+  p.real("POOLED_ZERO", pooled.zero);
+  p.real("X_ZERO", work.zero);
+  p.real("X_SCALE", work.scale);
+  p.real("START", work.start);
+  launch.buffers = {work.x.value};
+  launch.variants = lane_variants(builder.target, work.rows * parts * ceil_div(work.channels, 4),
+                                  has_one_channel ? ceil_div(part_length, 4) : part_length, has_one_channel);
+  epilogue.attach(launch);
+  builder.add(std::move(launch));
 }
 
 void lower_reduce(Builder& builder, const Node& node, const Reduce& op) {
@@ -127,7 +162,7 @@ void lower_arg_reduce(Builder& builder, const Node& node, const ops::ArgReduce& 
   p.value("INNER", elements(shape, op.axis + 1, shape.size()));
   p.real("SIGN_OF_BEST", op.kind == ops::ArgReduce::max ? 1 : -1);
   launch.buffers = {builder.write_bytes(node.outputs[0]).value, x.value};
-  launch.variants = linear_variants(y.count());
+  launch.variants = lane_variants(builder.target, y.count(), shape[op.axis], false);
   builder.add(std::move(launch));
 }
 
@@ -201,24 +236,24 @@ void add_row_function(Builder& builder, const RowWork& work, const Epilogue& epi
 }
 
 void add_reduction(Builder& builder, const ReductionWork& work, const Epilogue& epilogue) {
-  const bool has_one_channel = work.channels == 1, is_pooling = work.reduction == POOLED_STEPS;
-  Launch launch = builder.launch("reduce");
-  Parameters& p = launch.parameters;
-  p.shape("KIND", work.reduction);
-  p.shape("X_TYPE", work.x.storage);
-  p.shape("ONE_CHANNEL", has_one_channel);
-  p.shape("X_ALIGNED", (has_one_channel ? work.length : work.channels) % 4 == 0);
-  p.value("ROWS", work.rows);
-  p.value("LENGTH", work.length);
-  p.real("X_ZERO", is_pooling ? 0 : work.zero);
-  p.real("POOLED_ZERO", work.zero);
-  p.real("X_SCALE", work.scale);
-  p.real("START", work.start);
-  launch.buffers = {work.x.value};
-  launch.variants = lane_variants(builder.target, work.rows * ceil_div(work.channels, 4),
-                                  has_one_channel ? ceil_div(work.length, 4) : work.length, has_one_channel);
-  epilogue.attach(launch);
-  builder.add(std::move(launch));
+  // A group has too few items for a long axis with few results, so its parts are reduced first.
+  constexpr Index kPartSteps = 128, kLeastParts = 16;
+  const Index part_length = work.channels == 1 ? 4 * kPartSteps : kPartSteps,
+              parts = ceil_div(work.length, part_length);
+  const Index results = work.rows * ceil_div(work.channels, 4);
+  const Pooled pooled = {work.length, work.zero};
+  ReductionWork own = work;
+  if (work.reduction == POOLED_STEPS) own.zero = 0;
+  if (parts >= kLeastParts && results * kMostLanes < builder.target.busy_items()) {
+    const Operand of_parts = builder.temporary(F32, work.rows * parts * work.channels);
+    Epilogue storing(builder, work.channels);
+    storing.store_in(of_parts);
+    ReductionWork first = own;
+    if (work.reduction == POOLED_STEPS) first.reduction = SUM;
+    launch_reduction(builder, first, part_length, {}, storing);
+    own = {work.reduction, of_parts, work.rows, parts, work.channels, 0, 1, work.start};
+  }
+  launch_reduction(builder, own, std::max<Index>(own.length, 1), pooled, epilogue);
 }
 
 const Family kReductionFamily = {

@@ -112,7 +112,7 @@ SHARED void finish(Table p, Target y, OPERANDS, float4 value, int row, int chann
   LOAD_OPERAND(0) LOAD_OPERAND(1) LOAD_OPERAND(2) LOAD_OPERAND(3) LOAD_OPERAND(4) LOAD_OPERAND(5)
 #define RUN_STAGE(i) value = r[FIRST_STAGE + i] = run_stage(p, i, r[STAGE_A(i)], r[STAGE_B(i)], r[STAGE_C(i)]);
   EACH_STAGE(RUN_STAGE)
-  store4(y, Y_TYPE, ALIGNED, row * CHANNELS + channel, count, Y_TYPE >= I8 ? value + Y_ZERO : value);
+  store4(y, Y_TYPE, Y_ALIGNED, Y_FIRST + row * Y_STEP + channel, count, Y_TYPE >= I8 ? value + Y_ZERO : value);
 }
 
 // For kernels in which each work item makes one quad. `row` may lie past the last.
