@@ -115,10 +115,8 @@ class ByteDepthwiseLayer : public Layer {
  private:
   void run_lines(const LayerCall& call, Index y, bool two, Range vectors) const {
     const std::byte* lines[4 * kMostQuads];
-    // A dilated window is a plain one over every so-manyth pixel.
     for (Index phase = 0, apart = x_.dilation; phase < apart; ++phase) {
-      const Index start = phase - x_.before, skipped = apart > 1 ? ceil_div(std::max<Index>(0, -start), apart) : 0;
-      const Index first = apart > 1 ? start + skipped * apart : 0;
+      const auto [first, input_width, first_column, width] = dilation_phase(x_, phase, in.width, out.width);
       for (Index i = 0, line = y * y_.stride - y_.before; i < 4 * quads_; ++i, line += y_.dilation) {
         const bool exists = i < y_.size + (two ? 1 : 0) && line >= 0 && line < in.height;
         lines[i] = (exists ? input_line(call, line) : zero_line_.data()) + first * input.step;
@@ -126,10 +124,10 @@ class ByteDepthwiseLayer : public Layer {
       kernel_({.lines = lines,
                .quads = static_cast<int>(quads_),
                .input_step = apart * input.step,
-               .input_width = apart > 1 ? ceil_div(in.width - first, apart) : in.width,
+               .input_width = input_width,
                .zero = static_cast<uint8_t>(demand.format.zero),
-               .first_column = apart > 1 ? -skipped : start,
-               .width = apart > 1 ? ceil_div(out.width - phase, apart) : out.width,
+               .first_column = first_column,
+               .width = width,
                .vectors = taps_->vectors.data() + vectors.begin,
                .vectors_end = taps_->vectors.data() + vectors.end,
                .initial = initial_.data(),

@@ -153,10 +153,8 @@ class ByteSlabLayer : public Layer {
 
   // The first `count` of the lines. If there are fewer, the last is made again.
   void run_lines(const LayerCall& call, kernels::SlabKernel kernel, Index count, Range lines, Range slabs) const {
-    // A dilated window is a plain one over every so-manyth pixel.
     for (Index phase = 0, apart = x_.dilation; phase < std::min(apart, out.width); ++phase) {
-      const Index start = phase - x_.before, skipped = apart > 1 ? ceil_div(std::max<Index>(0, -start), apart) : 0;
-      const Index first = apart > 1 ? start + skipped * apart : 0;
+      const auto [first, input_width, first_column, width] = dilation_phase(x_, phase, in.width, out.width);
       kernels::SlabCall slab_call;
       for (Index i = 0; i < count; ++i) {
         const Index y = std::min(lines.begin + i, lines.end - 1);
@@ -167,9 +165,9 @@ class ByteSlabLayer : public Layer {
       }
       slab_call.input_step = apart * input.step;
       slab_call.out_step = apart * pixels_ * output.step;
-      slab_call.input_width = apart > 1 ? ceil_div(std::max<Index>(0, in.width - first), apart) : in.width;
-      slab_call.first_column = apart > 1 ? -skipped : start;
-      slab_call.width = apart > 1 ? ceil_div(out.width - phase, apart) : out.width;
+      slab_call.input_width = input_width;
+      slab_call.first_column = first_column;
+      slab_call.width = width;
       slab_call.zero = static_cast<uint8_t>(demand.format.zero);
       slab_call.slabs = taps_->slabs.data() + slabs.begin;
       slab_call.slabs_end = taps_->slabs.data() + slabs.end;

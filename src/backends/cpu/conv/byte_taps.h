@@ -1,4 +1,4 @@
-// The weights of 8-bit depthwise layers that use byte dot products.
+// What the 8-bit depthwise layers that use byte dot products share: their weights, and their way with a dilation.
 #pragma once
 
 #include <algorithm>
@@ -35,6 +35,21 @@ int most_parts(const std::vector<int16_t>& taps, Index channels, Range some);
 inline void store_in_parts(int tap, int8_t* part, Index part_bytes) {
   for (; tap != 0; tap -= *part, part += tap != 0 ? part_bytes : 0)
     *part = static_cast<int8_t>(std::clamp(tap, -128, 127));
+}
+
+// A dilated window is a plain one over every so-manyth pixel of a line.
+struct DilationPhase {
+  Index first_pixel, input_width;  // Of the pixels that it reads.
+  Index first_column;              // Where among those its first window starts.
+  Index width;
+};
+
+// For the outputs from number `phase` on. A dilated window has stride 1.
+inline DilationPhase dilation_phase(const Slide& x, Index phase, Index input_width, Index width) {
+  const Index start = phase - x.before, apart = x.dilation;
+  if (apart == 1) return {0, input_width, start, width};
+  const Index skipped = ceil_div(std::max<Index>(0, -start), apart), first = start + skipped * apart;
+  return {first, ceil_div(std::max<Index>(0, input_width - first), apart), -skipped, ceil_div(width - phase, apart)};
 }
 
 }  // namespace slipstream::cpu
