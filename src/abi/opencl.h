@@ -59,6 +59,8 @@ using Flags = uint64_t;
   X(kDeviceExtensions, CL_DEVICE_EXTENSIONS, 0x1030)                   \
   X(kDeviceUnifiedMemory, CL_DEVICE_HOST_UNIFIED_MEMORY, 0x1035)       \
   X(kDeviceLanguageVersion, CL_DEVICE_OPENCL_C_VERSION, 0x103D)        \
+  X(kDeviceNvidiaMajor, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, 0x4000) \
+  X(kDeviceNvidiaMinor, CL_DEVICE_COMPUTE_CAPABILITY_MINOR_NV, 0x4001) \
   X(kDedicatedLocalMemory, CL_LOCAL, 1)                                \
   X(kFloatInfinities, CL_FP_INF_NAN, 2)                                \
   X(kFloatRoundsToNearest, CL_FP_ROUND_TO_NEAREST, 4)                  \

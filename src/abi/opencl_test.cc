@@ -5,6 +5,7 @@
 #if __has_include(<CL/cl.h>)
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
+#include <CL/cl_ext.h>
 #endif
 
 namespace slipstream::cl {

@@ -22,10 +22,10 @@ def finished(n, *outputs):
     return n.c.model, [n.c.values[tensor] for tensor in n.c.g.inputs]
 
 
-def convolution(kind, rows=7):
+def convolution(kind, depth=20):
     """One launch of the GEMM kernel with padding on all sides, and partial tiles in every direction."""
     n = network(kind)
-    return finished(n, n.convolve(n.c.random([1, rows, 5, 20], -2, 2), 37, kernel=2, activation="RELU"))
+    return finished(n, n.convolve(n.c.random([1, 7, 5, depth], -2, 2), 37, kernel=2, activation="RELU"))
 
 
 def classifier(kind="float32", size=8):

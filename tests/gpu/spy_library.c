@@ -23,6 +23,7 @@ enum {
   kDeviceType = 0x1000,
   kDeviceName = 0x102B,
   kExtensions = 0x1030,
+  kFirstVendorQuery = 0x4000,
   kGpu = 4,
   kNoStatus = -1
 };
@@ -43,8 +44,8 @@ static void put(const Word* a, uint64_t value) {
 }
 
 static Word describe_device(const char* name, Word* a) {
-  const Word status = forward(name, a);
   const uint32_t query = a[1];
+  const Word status = query < kFirstVendorQuery ? forward(name, a) : 0;
   char* rest = getenv("SPY_INFO");
   while (rest != NULL && *rest != '\0') {
     const uint64_t replaced = strtoull(rest, &rest, 0), value = strtoull(rest + 1, &rest, 0);

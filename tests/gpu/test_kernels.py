@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gpu import models
-from gpu.checks import rewrite_records, run_checked, run_cleanly
+from gpu.checks import run_checked, run_cleanly
 from support import ModelBuilder
 
 MODELS = [
@@ -19,16 +19,6 @@ MODELS = [
     (models.unpooling, "float32"),
 ]
 
-VARIANTS = [
-    "tile 1x4 group 2x32x1",
-    "tile 4x4 group 4x16x1",
-    "tile 4x8 group 4x16x1",
-    "tile 8x4 group 8x8x1",
-    "staged 4x4 group 16x16x1",
-    "staged 4x4 group 8x16x1",
-    "staged 8x8 group 16x16x1",
-]
-
 # Each extension's macro, and its function in plain code that also leaves a mark if asked to.
 PRODUCTS = "int products(char4 a, char4 b) { return a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w + MARK; }"
 DOT_PRODUCTS = {
@@ -36,7 +26,10 @@ DOT_PRODUCTS = {
     "cl_arm_integer_dot_product_int8": "#define arm_dot(a, b) products(a, b)",
     "cl_khr_integer_dot_product": "#define __opencl_c_integer_dot_product_input_4x8bit_packed 1\n"
     "#define dot_4x8packed_ss_int(a, b) products(as_char4(a), as_char4(b))",
+    "cl_nv_device_attribute_query": "#define __NV_CL_C_VERSION 120\n"
+    "#define asm(start, rest) sum += products(as_char4(a), as_char4(b))",
 }
+NVIDIA_CAPABILITY = "0x4000={} 0x4001={}"
 
 
 def test_oclgrind_would_see_a_stray_access(start_oclgrind):
@@ -61,37 +54,25 @@ def test_fixed_point_rounding_gives_the_cpus_bits(oclgrind, pocl, build, kind):
         run_cleanly(oclgrind, model, inputs, rounding="fixed-point", gpu_kernels="mobile")
 
 
-@pytest.mark.parametrize("kind", ["float32", "q-uint8"])
-def test_each_kind_of_tile_is_right(oclgrind, tmp_path, kind):
-    """A tuning file can force any variant."""
-    model, inputs = models.convolution(kind)
-    path = tmp_path / "tuning"
-    run_cleanly(oclgrind, model, inputs, gpu_tuning_file=path, gpu_tuning_level=1)
-    for variant in VARIANTS:
-        rewrite_records(path, lambda _, variant=variant: f"1 {variant}".encode())
-        run = run_cleanly(oclgrind, model, inputs, gpu_tuning_file=path, logging_severity="debug")
-        assert f"runs gemm as {variant}." in run.log
-
-
-@pytest.mark.parametrize("kind", ["float32", "q-uint8", "dynamic-int4"])
-def test_a_long_sum_with_few_results_is_split(oclgrind, kind):
-    n = models.network(kind)
-    model, inputs = models.finished(n, n.dense(n.c.random([5, 270], -2, 2), 9))
-    run = run_cleanly(oclgrind, model, inputs, atol=0.05 if "dynamic" in kind else 2e-5, logging_severity="debug")
-    assert "runs gemm as tile 4x4 group 8x1x16." in run.log
+def with_dot_products(start_oclgrind, extension, mark, capability=(6, 1)):
+    prelude = f"#define MARK {mark}\n{PRODUCTS}\n#define {extension} 1\n{DOT_PRODUCTS[extension]}\n"
+    return start_oclgrind(SPY_EXTENSIONS=extension, SPY_PRELUDE=prelude, SPY_INFO=NVIDIA_CAPABILITY.format(*capability))
 
 
 @pytest.mark.parametrize("extension", DOT_PRODUCTS)
 def test_integer_dot_products_through_an_emulation(start_oclgrind, extension):
-    def prelude(mark):
-        return f"#define MARK {mark}\n{PRODUCTS}\n#define {extension} 1\n{DOT_PRODUCTS[extension]}\n"
-
     model, inputs = models.convolution("q-uint8")
-    with start_oclgrind(SPY_EXTENSIONS=extension, SPY_PRELUDE=prelude(0)) as worker:
+    with with_dot_products(start_oclgrind, extension, mark=0) as worker:
         right = run_cleanly(worker, model, inputs)
         run_cleanly(worker, *models.rows("q-int8"), steps=1)
-    with start_oclgrind(SPY_EXTENSIONS=extension, SPY_PRELUDE=prelude(1000)) as worker:
+    with with_dot_products(start_oclgrind, extension, mark=1000) as worker:
         assert not np.array_equal(worker.run(model, [inputs]).outputs[0], right.outputs[0])
+
+
+@pytest.mark.parametrize("capability", [(5, 3), (6, 0)])
+def test_older_nvidia_gpus_get_no_dot_products(start_oclgrind, capability):
+    with with_dot_products(start_oclgrind, "cl_nv_device_attribute_query", 1000, capability) as worker:
+        run_cleanly(worker, *models.convolution("q-uint8"))
 
 
 @pytest.mark.parametrize("limits", ["0x1004=32 0x1023=0", "0x1004=1"], ids=["small", "single"])

@@ -13,6 +13,7 @@ namespace {
 
 constexpr size_t kMostRememberedPrograms = 1024;
 constexpr size_t kLongestBuildLog = 1000;
+constexpr std::pair<Index, Index> kFirstNvidiaWithDot = {6, 1};  // A compute capability.
 
 // `query(size, data, size_needed)` is one of OpenCL's functions that answer with text.
 template <class Query>
@@ -68,6 +69,9 @@ Candidate examine(const cl::Functions& api, cl::Platform platform, cl::Device id
   facts.has_arm_dot = has("cl_arm_integer_dot_product_int8");
   facts.has_arm_accumulating_dot = has("cl_arm_integer_dot_product_accumulate_int8");
   facts.has_khr_dot = has("cl_khr_integer_dot_product");
+  facts.has_nvidia_dot = has("cl_nv_device_attribute_query") &&
+                         std::pair(number(cl::kDeviceNvidiaMajor, cl::Uint{}),
+                                   number(cl::kDeviceNvidiaMinor, cl::Uint{})) >= kFirstNvidiaWithDot;
   size_t items[16] = {};  // There are at least three.
   api.clGetDeviceInfo(id, cl::kDeviceMaxItemSizes, sizeof items, items, nullptr);
   std::copy_n(items, facts.most_items.size(), facts.most_items.begin());

@@ -20,7 +20,7 @@ struct DeviceFacts {
   bool is_gpu = false, is_cpu = false;
   bool shares_memory = false;     // With the host, so that mapping a buffer copies nothing.
   bool has_local_memory = false;  // Of its own, and not just a part of the cache.
-  bool has_arm_dot = false, has_arm_accumulating_dot = false, has_khr_dot = false;
+  bool has_arm_dot = false, has_arm_accumulating_dot = false, has_khr_dot = false, has_nvidia_dot = false;
   Index compute_units = 1;
   Index most_group_items = 1;
   std::array<Index, 3> most_items = {};

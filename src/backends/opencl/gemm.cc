@@ -25,6 +25,7 @@ ValueId describe_integers(Builder& builder, Parameters& p, const Node& node, con
   p.literal("HAS_ARM_DOT", facts.has_arm_dot);
   p.literal("HAS_ARM_ACCUMULATING_DOT", facts.has_arm_accumulating_dot);
   p.literal("HAS_KHR_DOT", facts.has_khr_dot);
+  p.literal("HAS_NVIDIA_DOT", facts.has_nvidia_dot);
   p.value("X_ZERO", x_zero);
   p.value("W_ZERO", w_zero);
   p.shape("X_FLIP", flip_of(x_storage));
@@ -80,8 +81,12 @@ void add_gemm(Builder& builder, const Gemm& gemm, const WeightView& weights, con
   const bool is_integer = quantized != nullptr;
   const PackedWeights packed = pack_weights(builder, weights, is_integer);
   const Index columns = weights.extents[WeightView::column];
-  const GemmSize size{std::ssize(gemm.matrices), gemm.images * gemm.down.out * gemm.across.out, ceil_div(columns, 4),
-                      ceil_div(weights.extents[WeightView::depth], 4), is_integer};
+  const GemmSize size{.matrices = std::ssize(gemm.matrices),
+                      .rows = gemm.images * gemm.down.out * gemm.across.out,
+                      .column_quads = ceil_div(columns, 4),
+                      .taps = weights.taps(),
+                      .depth_quads = ceil_div(weights.extents[WeightView::depth], 4),
+                      .is_integer = is_integer};
 
   Launch launch = builder.launch("gemm");
   Parameters& p = launch.parameters;
@@ -98,11 +103,13 @@ void add_gemm(Builder& builder, const Gemm& gemm, const WeightView& weights, con
   p.value("COLUMNS", columns);
   p.value("ROWS", size.rows);
   p.shape("WINDOWED", !is_plain(gemm.down) || !is_plain(gemm.across) || gemm.out_line_step != 0);
+  p.shape("IS_SCATTERED", gemm.out_line_step != 0);
+  p.shape("IS_LONE", size.matrices == 1);
+  p.value("FIRST_ROW", gemm.matrices.front().first_row);
   describe_window(p, gemm.down, gemm.across);
-  const Index line_step = gemm.out_line_step != 0 ? gemm.out_line_step : gemm.across.out;
   p.value("OUT_STEP", gemm.out_step);
-  p.value("OUT_LINE_STEP", line_step);
-  p.value("OUT_IMAGE_STEP", gemm.out_image_step != 0 ? gemm.out_image_step : gemm.down.out * line_step);
+  p.value("OUT_LINE_STEP", gemm.out_line_step);
+  p.value("OUT_IMAGE_STEP", gemm.out_image_step);
 
   const ValueId table =
       is_integer ? describe_integers(builder, p, *quantized, weights, packed, gemm.x.storage, are_groups) : kNoValue;

@@ -46,7 +46,7 @@ void add_gemm(Builder& builder, const Gemm& gemm, const WeightView& weights, con
 
 // The ways to tile `matrices` products of rows by quads of columns, the likely best first.
 struct GemmSize {
-  Index matrices, rows, column_quads, depth_quads;
+  Index matrices, rows, column_quads, taps, depth_quads;
   bool is_integer;
 };
 std::vector<Variant> gemm_variants(const Target& target, const GemmSize& size);

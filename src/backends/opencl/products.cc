@@ -111,6 +111,7 @@ class ProductLowering {
     const bool is_generic = builder_.target.kernels == GpuKernels::generic;
     describe_window(p, slide_of(op.window, 0, x, y), slide_of(op.window, 1, x, y));
     p.literal("UNROLLS_TAPS", !is_generic && w_.shape[2] <= 7);
+    p.literal("UNROLLS_LINES", builder_.target.kernels == GpuKernels::desktop && w_.shape[1] * w_.shape[2] <= 25);
     p.value("IMAGES", x[0]);
     p.shape("X_TYPE", input.storage);
     p.shape("W_TYPE", weights.storage);

@@ -13,10 +13,14 @@ kernel void run(TABLE, TARGET y, SOURCE x, SOURCE w, global const int4* columns,
     sums[i] = 0.0f;
     integer_sums[i] = 0;
   }
+  // Without a branch for each line, the loads of all lines can be under way at once.
+#if UNROLLS_LINES
+  UNROLL
+#endif
   for (int tap_y = 0; tap_y < TAPS_Y; ++tap_y) {
-    const int line = top + tap_y * DILATION_Y;
-    if (line < 0 || line >= IN_HEIGHT) continue;
-    const int line_start = (image * IN_HEIGHT + line) * IN_WIDTH * CHANNELS + at.channel;
+    const int line = top + tap_y * DILATION_Y, line_inside = clamp(line, 0, IN_HEIGHT - 1);
+    if (!UNROLLS_LINES && line != line_inside) continue;
+    const int line_start = (image * IN_HEIGHT + line_inside) * IN_WIDTH * CHANNELS + at.channel;
 #if UNROLLS_TAPS
     UNROLL
 #endif
@@ -27,7 +31,7 @@ kernel void run(TABLE, TARGET y, SOURCE x, SOURCE w, global const int4* columns,
         const int column = left + (i * STRIDE_X + tap_x * DILATION_X), inside = clamp(column, 0, IN_WIDTH - 1);
         float4 value = load4(x, X_TYPE, ALIGNED, line_start + inside * CHANNELS, at.count);
         if (X_TYPE >= I8) value -= X_ZERO;
-        sums[i] += (column == inside ? value : (float4)0.0f) * weights;
+        sums[i] += (line == line_inside && column == inside ? value : (float4)0.0f) * weights;
       }
     }
     // Only up to 258 products are sure to be exact, so a larger window is summed line by line.

@@ -3,16 +3,25 @@
 //
 // STAGED: the work group passes both operands through local memory, which pays where that is faster than the cache.
 // SPLIT > 1: that many work items in dimension 2 share each sum, for products with too few results to fill the device.
+// FLAT: their turns run on from one tap into the next. Otherwise SPLIT divides the steps of a tap.
+//
+// A step covers STEP_QUADS quads of depth, with one load of each row and PARTS loads of each quad of columns.
 
 #if INTEGER
 // Both sides become signed bytes, and zero points are taken off the sums. A quad of weights is [column][depth].
-typedef char4 Inputs;
+#if STEP_QUADS == 4
+typedef int4 Inputs;
+#define PART(a, k) as_char4((k) == 0 ? a.x : (k) == 1 ? a.y : (k) == 2 ? a.z : a.w)
+#else
+typedef int Inputs;
+#define PART(a, k) as_char4(a)
+#endif
 typedef char16 Weights;
 typedef int4 Sums;
-#define PARTS 1
-#define PADDING ((char4)((char)X_ZERO))
+#define PARTS STEP_QUADS
+#define PADDING ((Inputs)as_int((char4)((char)X_ZERO)))
 
-INLINE Inputs load_inputs(Table p, Source x, int at) { return as_char4(((global const int*)x)[at] ^ X_FLIP); }
+INLINE Inputs load_inputs(Table p, Source x, int at) { return ((global const Inputs*)x)[at] ^ X_FLIP; }
 INLINE Weights load_weights(Table p, Source w, int at) { return as_char16(((global const int4*)w)[at] ^ W_FLIP); }
 
 // The device and its compiler must both know the extension.
@@ -24,21 +33,31 @@ INLINE Weights load_weights(Table p, Source w, int at) { return as_char16(((glob
 #define DOT(a, b, sum) (arm_dot(a, b) + (sum))
 #elif HAS_KHR_DOT && defined(__opencl_c_integer_dot_product_input_4x8bit_packed)
 #define DOT(a, b, sum) (dot_4x8packed_ss_int(as_uint(a), as_uint(b)) + (sum))
+#elif HAS_NVIDIA_DOT && defined(__NV_CL_C_VERSION)
+INLINE int dp4a(int a, int b, int sum) {
+  asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(a), "r"(b));
+  return sum;
+}
+#define DOT(a, b, sum) dp4a(as_int(a), as_int(b), sum)
 #endif
 
 #ifdef DOT
-INLINE int add_lanes(Inputs a, int sum) { return DOT(a, (char4)1, sum); }
-INLINE Sums add_products(Inputs a, const Weights* b, Sums sums) {
-  return (int4)(DOT(a, b[0].s0123, sums.x), DOT(a, b[0].s4567, sums.y), DOT(a, b[0].s89ab, sums.z),
-                DOT(a, b[0].scdef, sums.w));
+INLINE int add_lanes(char4 a, int sum) { return DOT(a, (char4)1, sum); }
+INLINE Sums add_part(char4 a, Weights b, Sums sums) {
+  return (int4)(DOT(a, b.s0123, sums.x), DOT(a, b.s4567, sums.y), DOT(a, b.s89ab, sums.z), DOT(a, b.scdef, sums.w));
 }
 #else
-INLINE int add_lanes(Inputs a, int sum) { return sum + a.x + a.y + a.z + a.w; }
-INLINE Sums add_products(Inputs a, const Weights* b, Sums sums) {
-  return sums + (int)a.x * convert_int4(b[0].s048c) + (int)a.y * convert_int4(b[0].s159d) +
-         (int)a.z * convert_int4(b[0].s26ae) + (int)a.w * convert_int4(b[0].s37bf);
+INLINE int add_lanes(char4 a, int sum) { return sum + a.x + a.y + a.z + a.w; }
+INLINE Sums add_part(char4 a, Weights b, Sums sums) {
+  return sums + (int)a.x * convert_int4(b.s048c) + (int)a.y * convert_int4(b.s159d) +
+         (int)a.z * convert_int4(b.s26ae) + (int)a.w * convert_int4(b.s37bf);
 }
 #endif
+
+INLINE Sums add_products(Inputs a, const Weights* b, Sums sums) {
+  UNROLL for (int k = 0; k < PARTS; ++k) sums = add_part(PART(a, k), b[k], sums);
+  return sums;
+}
 
 #else
 // Weights are [depth][column]. Sums are float whatever is stored.
@@ -70,11 +89,14 @@ INLINE void accumulate(Table p, Tile* tile, const Inputs* a, const Weights* b) {
   }
 #if INTEGER
   if (SUMS_INPUTS) {
-    UNROLL for (int i = 0; i < TILE_ROWS; ++i) tile->of_inputs[i] = add_lanes(a[i], tile->of_inputs[i]);
+    int* sums = tile->of_inputs;
+    UNROLL for (int i = 0; i < TILE_ROWS; ++i) {
+      UNROLL for (int k = 0; k < PARTS; ++k) sums[i] = add_lanes(PART(a[i], k), sums[i]);
+    }
   }
   if (SUMS_WEIGHTS) {
     int4* sums = tile->of_weights;
-    UNROLL for (int j = 0; j < TILE_QUADS; ++j) sums[j] = add_products((char4)1, b + j, sums[j]);
+    UNROLL for (int j = 0; j < TILE_QUADS; ++j) sums[j] = add_products((Inputs)0x01010101, b + j * PARTS, sums[j]);
   }
 #endif
 }
@@ -86,13 +108,24 @@ INLINE int3 locate(Table p, uint row) {
   return (int3)((int)image, (int)(line - image * OUT_HEIGHT), (int)(row - line * OUT_WIDTH));
 }
 
-// The quad of x at which a row's tap starts, or -1 in the padding.
-INLINE int find_tap(Table p, int first, int3 place, int tap_y, int tap_x) {
-  if (!WINDOWED) return first + place.z * PIXEL_QUADS;
-  const int line = place.y * STRIDE_Y + tap_y * DILATION_Y - BEFORE_Y;
-  const int column = place.z * STRIDE_X + tap_x * DILATION_X - BEFORE_X;
-  if (line < 0 || line >= IN_HEIGHT || column < 0 || column >= IN_WIDTH) return -1;
-  return first + ((place.x * IN_HEIGHT + line) * IN_WIDTH + column) * PIXEL_QUADS;
+#define TAPS (TAPS_Y * TAPS_X)
+#define DEPTH_STEPS (DEPTH_QUADS / STEP_QUADS)
+#define STEPS (TAPS * DEPTH_STEPS)
+
+// The step of x at which a row's tap starts, or -1 in the padding.
+INLINE int find_tap(Table p, int first_quad, int3 place, int tap_y, int tap_x) {
+  const int first = (uint)first_quad / STEP_QUADS, pixel_steps = (uint)PIXEL_QUADS / STEP_QUADS;
+  if (!WINDOWED) return first + place.z * pixel_steps;
+  const int top = place.y * STRIDE_Y - BEFORE_Y, left = place.z * STRIDE_X - BEFORE_X;
+  const int down = tap_y * DILATION_Y, across = tap_x * DILATION_X;
+  if ((uint)(top + down) >= (uint)IN_HEIGHT || (uint)(left + across) >= (uint)IN_WIDTH) return -1;
+  // One term for the row and one for the tap. Either may wrap around.
+  const uint corner = first + ((uint)(place.x * IN_HEIGHT + top) * IN_WIDTH + left) * pixel_steps;
+  return corner + ((uint)down * IN_WIDTH + across) * pixel_steps;
+}
+
+INLINE Inputs load_step(Table p, Source x, int start, int depth) {
+  return WINDOWED && start < 0 ? PADDING : load_inputs(p, x, start + depth);
 }
 
 // Each of `matrices` is: x's first quad, the number of its weights, y's first row and y's first channel.
@@ -101,12 +134,11 @@ kernel
 __attribute__((reqd_work_group_size(GROUP_X, GROUP_Y, SPLIT)))
 #endif
 void run(TABLE, TARGET y, SOURCE x, SOURCE w, global const int4* matrices, global const int4* columns, OPERANDS) {
-  const int4 matrix = matrices[get_group_id(2)];
+  const int4 matrix = IS_LONE ? (int4)(0, 0, FIRST_ROW, 0) : matrices[get_group_id(2)];
   const int lanes = get_local_size(0), lane = get_local_id(0);
   // An item's quads lie `lanes` apart, so that neighbouring items read and write neighbouring memory.
   const int group_quad = get_group_id(0) * lanes * TILE_QUADS, first_row = get_global_id(1) * TILE_ROWS;
-  const int tap_quads = DEPTH_QUADS * PARTS * COLUMN_QUADS;
-  int tap_weights = matrix.y * TAPS_Y * TAPS_X * tap_quads;
+  const int first_weight = matrix.y * STEPS * PARTS * COLUMN_QUADS;
 
   Tile tile;
   UNROLL for (int i = 0; i < TILE_ROWS; ++i) {
@@ -118,41 +150,45 @@ void run(TABLE, TARGET y, SOURCE x, SOURCE w, global const int4* matrices, globa
   Weights b[TILE_QUADS * PARTS];
 
 #if STAGED
-  // A slab is SLAB quads of depth. Each item fetches one of them for FETCHES rows, and some of the weights.
+  // A slab is SLAB steps. Each item fetches one of them for FETCHES rows, and some of the weights. It holds those of
+  // the next slab in registers, so that they arrive while this one is multiplied.
 #define SLAB 4
 #define ITEMS (GROUP_X * GROUP_Y)
 #define SLAB_ROWS (GROUP_Y * TILE_ROWS)
 #define SLAB_QUADS (GROUP_X * TILE_QUADS)
 #define SLAB_WEIGHTS (SLAB * PARTS * SLAB_QUADS)
 #define FETCHES (SLAB * SLAB_ROWS / ITEMS)
-  local Inputs slab_inputs[SLAB][SLAB_ROWS + 1];  // The extra one keeps the fetches of a row in different banks.
+#define WEIGHT_FETCHES ((SLAB_WEIGHTS + ITEMS - 1) / ITEMS)
+  local Inputs slab_inputs[SLAB][SLAB_ROWS + 2];  // The extra ones keep the fetches of a row in different banks.
   local Weights slab_weights[SLAB_WEIGHTS];
-  const int item = get_local_id(1) * GROUP_X + lane, own_depth = item % SLAB;
+  const int item = get_local_id(1) * GROUP_X + lane, own_step = item % SLAB;
   int3 places[FETCHES];
   UNROLL for (int f = 0; f < FETCHES; ++f) {
     places[f] = locate(p, min((int)get_group_id(1) * SLAB_ROWS + (f * ITEMS + item) / SLAB, ROWS - 1));
   }
-  for (int tap = 0; tap < TAPS_Y * TAPS_X; ++tap, tap_weights += tap_quads) {
-    int starts[FETCHES];
-    UNROLL for (int f = 0; f < FETCHES; ++f) starts[f] = find_tap(p, matrix.x, places[f], tap / TAPS_X, tap % TAPS_X);
-    for (int depth = 0; depth < DEPTH_QUADS; depth += SLAB) {
-      UNROLL for (int f = 0; f < FETCHES; ++f) {
-        Inputs value = 0;
-        if (depth + own_depth < DEPTH_QUADS) {
-          value = starts[f] < 0 ? PADDING : load_inputs(p, x, starts[f] + depth + own_depth);
-        }
-        slab_inputs[own_depth][(f * ITEMS + item) / SLAB] = value;
+  Inputs next_inputs[FETCHES];
+  Weights next_weights[WEIGHT_FETCHES];
+  for (int first = 0; first < STEPS + SLAB; first += SLAB) {
+    if (first > 0) {
+      UNROLL for (int f = 0; f < FETCHES; ++f) slab_inputs[own_step][(f * ITEMS + item) / SLAB] = next_inputs[f];
+      UNROLL for (int f = 0; f < WEIGHT_FETCHES; ++f) {
+        if (f * ITEMS + item < SLAB_WEIGHTS) slab_weights[f * ITEMS + item] = next_weights[f];
       }
-      UNROLL for (int f = 0; f < (SLAB_WEIGHTS + ITEMS - 1) / ITEMS; ++f) {
-        const int at = f * ITEMS + item, part = depth * PARTS + at / SLAB_QUADS;
-        const int own_quad = group_quad + at % SLAB_QUADS;
-        Weights value = 0;
-        if (at < SLAB_WEIGHTS && part < DEPTH_QUADS * PARTS && own_quad < COLUMN_QUADS) {
-          value = load_weights(p, w, tap_weights + part * COLUMN_QUADS + own_quad);
-        }
-        if (at < SLAB_WEIGHTS) slab_weights[at] = value;
-      }
-      barrier(CLK_LOCAL_MEM_FENCE);
+    }
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const uint step = first + own_step, tap = TAPS > 1 ? step / max(DEPTH_STEPS, 1) : 0;
+    UNROLL for (int f = 0; f < FETCHES; ++f) {
+      next_inputs[f] = 0;
+      if (step >= STEPS) continue;
+      const int start = find_tap(p, matrix.x, places[f], tap / TAPS_X, tap % TAPS_X);
+      next_inputs[f] = load_step(p, x, start, step - tap * DEPTH_STEPS);
+    }
+    UNROLL for (int f = 0; f < WEIGHT_FETCHES; ++f) {
+      const int at = f * ITEMS + item, part = first * PARTS + at / SLAB_QUADS, quad = group_quad + at % SLAB_QUADS;
+      const bool exists = at < SLAB_WEIGHTS && part < STEPS * PARTS && quad < COLUMN_QUADS;
+      next_weights[f] = exists ? load_weights(p, w, first_weight + part * COLUMN_QUADS + quad) : (Weights)0;
+    }
+    if (first > 0) {
       UNROLL_IF_KNOWN for (int k = 0; k < SLAB; ++k) {
         UNROLL for (int i = 0; i < TILE_ROWS; ++i) a[i] = slab_inputs[k][get_local_id(1) * TILE_ROWS + i];
         UNROLL for (int j = 0; j < TILE_QUADS * PARTS; ++j) {
@@ -160,8 +196,8 @@ void run(TABLE, TARGET y, SOURCE x, SOURCE w, global const int4* matrices, globa
         }
         accumulate(p, &tile, a, b);
       }
-      barrier(CLK_LOCAL_MEM_FENCE);
     }
+    barrier(CLK_LOCAL_MEM_FENCE);
   }
 #else
 #if SPLIT == 1
@@ -169,24 +205,37 @@ void run(TABLE, TARGET y, SOURCE x, SOURCE w, global const int4* matrices, globa
 #endif
   // Rows and quads past the edge repeat the last, and are not stored.
   int3 places[TILE_ROWS];
-  int quads[TILE_QUADS];
+  int quads[TILE_QUADS], starts[TILE_ROWS];
   UNROLL for (int i = 0; i < TILE_ROWS; ++i) places[i] = locate(p, min(first_row + i, ROWS - 1));
   UNROLL for (int j = 0; j < TILE_QUADS; ++j) quads[j] = min(group_quad + j * lanes + lane, COLUMN_QUADS - 1);
+#define FIND_TAP(tap_y, tap_x) \
+  UNROLL for (int i = 0; i < TILE_ROWS; ++i) starts[i] = find_tap(p, matrix.x, places[i], tap_y, tap_x);
+#define ADD_STEP(step, depth)                                                                                 \
+  UNROLL for (int i = 0; i < TILE_ROWS; ++i) a[i] = load_step(p, x, starts[i], depth);                        \
+  UNROLL for (int j = 0; j < TILE_QUADS * PARTS; ++j) {                                                       \
+    b[j] = load_weights(p, w, first_weight + ((step) * PARTS + j % PARTS) * COLUMN_QUADS + quads[j / PARTS]); \
+  }                                                                                                           \
+  accumulate(p, &tile, a, b);
+  const int share = SPLIT > 1 ? get_local_id(2) : 0;
+#if FLAT
+  // The last turn is apart, so that the others have a known count.
+#define ADD_FLAT_STEP(step)                                   \
+  const uint tap = TAPS > 1 ? (uint)(step) / DEPTH_STEPS : 0; \
+  FIND_TAP(tap / TAPS_X, tap % TAPS_X)                        \
+  ADD_STEP(step, (step) - tap * DEPTH_STEPS)
+  for (int turn = 0; turn < STEPS / SPLIT; ++turn) { ADD_FLAT_STEP(turn * SPLIT + share) }
+  if (share < STEPS % SPLIT) { ADD_FLAT_STEP(STEPS / SPLIT * SPLIT + share) }
+#else
   for (int tap_y = 0; tap_y < TAPS_Y; ++tap_y) {
-    for (int tap_x = 0; tap_x < TAPS_X; ++tap_x, tap_weights += tap_quads) {
-      int starts[TILE_ROWS];
-      UNROLL for (int i = 0; i < TILE_ROWS; ++i) starts[i] = find_tap(p, matrix.x, places[i], tap_y, tap_x);
-      for (int depth = SPLIT > 1 ? get_local_id(2) : 0; depth < DEPTH_QUADS; depth += SPLIT) {
-        UNROLL for (int i = 0; i < TILE_ROWS; ++i) {
-          a[i] = WINDOWED && starts[i] < 0 ? PADDING : load_inputs(p, x, starts[i] + depth);
-        }
-        UNROLL for (int j = 0; j < TILE_QUADS * PARTS; ++j) {
-          b[j] = load_weights(p, w, tap_weights + (depth * PARTS + j % PARTS) * COLUMN_QUADS + quads[j / PARTS]);
-        }
-        accumulate(p, &tile, a, b);
+    for (int tap_x = 0; tap_x < TAPS_X; ++tap_x) {
+      FIND_TAP(tap_y, tap_x)
+      for (int turn = 0; turn < DEPTH_STEPS / SPLIT; ++turn) {
+        const int depth = turn * SPLIT + share;
+        ADD_STEP((tap_y * TAPS_X + tap_x) * DEPTH_STEPS + depth, depth)
       }
     }
   }
+#endif
 #endif
 
 #define EACH_SUM UNROLL for (int i = 0; i < TILE_ROWS; ++i) UNROLL for (int j = 0; j < TILE_QUADS; ++j)
@@ -195,25 +244,28 @@ void run(TABLE, TARGET y, SOURCE x, SOURCE w, global const int4* matrices, globa
 #endif
 
 #if SPLIT > 1
-  local Sums shares[TILE_ROWS][TILE_QUADS][SPLIT][GROUP_Y * GROUP_X];
+  // The items that shared a tile's sums also share their ends.
+  local Sums shares[TILE_ROWS * TILE_QUADS][SPLIT][GROUP_Y * GROUP_X];
   const int item = get_local_id(1) * GROUP_X + lane;
-  EACH_SUM shares[i][j][get_local_id(2)][item] = tile.sums[i][j];
+  EACH_SUM shares[i * TILE_QUADS + j][share][item] = tile.sums[i][j];
   barrier(CLK_LOCAL_MEM_FENCE);
-  if (get_local_id(2) > 0) return;
-  for (int share = 1; share < SPLIT; ++share) {
-    EACH_SUM tile.sums[i][j] += shares[i][j][share][item];
-  }
-#endif
-
+  for (int own = share; own < TILE_ROWS * TILE_QUADS; own += SPLIT) {
+    const int i = own / TILE_QUADS, j = own % TILE_QUADS;
+    Sums sums = 0;
+    UNROLL_IF_KNOWN for (int other = 0; other < SPLIT; ++other) sums += shares[own][other][item];
+#else
   EACH_SUM {
+    const Sums sums = tile.sums[i][j];
+#endif
     const int own_quad = group_quad + j * lanes + lane;
     if (first_row + i >= ROWS || own_quad >= COLUMN_QUADS) continue;
     const int3 place = locate(p, first_row + i);
-    const int row = matrix.z + place.x * OUT_IMAGE_STEP + place.y * OUT_LINE_STEP + place.z * OUT_STEP;
+    const int row = matrix.z + (IS_SCATTERED ? place.x * OUT_IMAGE_STEP + place.y * OUT_LINE_STEP + place.z * OUT_STEP
+                                             : (first_row + i) * OUT_STEP);
 #if INTEGER
-    const float4 value = requantize(columns + 3 * (matrix.y * COLUMN_QUADS + own_quad), tile.sums[i][j], FIXED_POINT);
+    const float4 value = requantize(columns + 3 * (matrix.y * COLUMN_QUADS + own_quad), sums, FIXED_POINT);
 #else
-    const float4 value = tile.sums[i][j];
+    const float4 value = sums;
 #endif
     FINISH(value, row, matrix.w + 4 * own_quad, COLUMNS - 4 * own_quad);
   }
