@@ -62,11 +62,20 @@ def test_every_tile_that_tuning_tries_is_right(desktop, tmp_path, build, kind, d
     force_each(desktop, model, inputs, tmp_path / "tuning", variants)
 
 
-@pytest.mark.parametrize("kernels", ["mobile", "desktop"])
-@pytest.mark.parametrize("kind", ["float32", "q-uint8", "dynamic-int4"])
-def test_a_long_sum_with_few_results_is_split(desktop, kind, kernels):
+@pytest.mark.parametrize(
+    ("kernels", "kind", "variant"),
+    [
+        ("mobile", "float32", "tile 4x4 group 8x1x16"),
+        ("mobile", "q-uint8", "tile 4x4 group 8x1x16"),
+        ("mobile", "dynamic-int4", "tile 4x4 group 8x1x16"),
+        ("desktop", "float32", "tile 1x4 group 1x8x32"),
+        ("desktop", "q-uint8", "tile 1x4 group 4x8x8"),
+        ("desktop", "dynamic-int4", "tile 1x4 group 1x8x32"),
+    ],
+)
+def test_a_long_sum_with_few_results_is_split(desktop, kernels, kind, variant):
     n = models.network(kind)
     model, inputs = models.finished(n, n.dense(n.c.random([5, 270], -2, 2), 9))
     atol = 0.05 if "dynamic" in kind else 2e-5
     log = run_cleanly(desktop, model, inputs, atol=atol, gpu_kernels=kernels, logging_severity="debug").log
-    assert int(re.search(r"runs gemm as tile \S+ group \d+x\d+x(\d+)", log)[1]) >= 8
+    assert f"runs gemm as {variant}." in log

@@ -104,8 +104,6 @@ void add_gemm(Builder& builder, const Gemm& gemm, const WeightView& weights, con
   p.value("ROWS", size.rows);
   p.shape("WINDOWED", !is_plain(gemm.down) || !is_plain(gemm.across) || gemm.out_line_step != 0);
   p.shape("IS_SCATTERED", gemm.out_line_step != 0);
-  p.shape("IS_LONE", size.matrices == 1);
-  p.value("FIRST_ROW", gemm.matrices.front().first_row);
   describe_window(p, gemm.down, gemm.across);
   p.value("OUT_STEP", gemm.out_step);
   p.value("OUT_LINE_STEP", gemm.out_line_step);

@@ -114,8 +114,8 @@ class ChainBuilder {
   bool is_worth_its_length() const {
     const size_t room_for_staging = 8 + std::count_if(layers_.begin(), layers_.end(),
                                                       [](const LayerPtr& layer) { return layer->demand.by_length; });
-    // Even lines that miss the core's own cache are better than an image that misses the shared one.
     const Index image_bytes = graph_[members_.inner.back().first].bytes() / batch_;
+    // Even lines that miss the core's own cache are better than an image that misses the shared one.
     const Index room = std::max(cache_sizes().level2, image_bytes / 3);
     // Lines that threads repeat cost less than an image that leaves their caches.
     const double most_repeated = image_bytes > builder_.threads * cache_sizes().level2 / 2 ? 0.3 : 0.12;

@@ -134,7 +134,7 @@ kernel
 __attribute__((reqd_work_group_size(GROUP_X, GROUP_Y, SPLIT)))
 #endif
 void run(TABLE, TARGET y, SOURCE x, SOURCE w, global const int4* matrices, global const int4* columns, OPERANDS) {
-  const int4 matrix = IS_LONE ? (int4)(0, 0, FIRST_ROW, 0) : matrices[get_group_id(2)];
+  const int4 matrix = matrices[get_group_id(2)];
   const int lanes = get_local_size(0), lane = get_local_id(0);
   // An item's quads lie `lanes` apart, so that neighbouring items read and write neighbouring memory.
   const int group_quad = get_group_id(0) * lanes * TILE_QUADS, first_row = get_global_id(1) * TILE_ROWS;
