@@ -4,6 +4,7 @@ namespace slipstream {
 
 void simplify(Graph& graph) {
   using namespace passes;
+  join_groups(graph);
   lower_splits_and_packs(graph);
   align_conditions(graph);
   remove_identities(graph);
@@ -32,6 +33,7 @@ void simplify(Graph& graph) {
   fold_padding(graph);
   fold_clamps(graph);
   delay_upsampling(graph);
+  hasten_max_pools(graph);
   reorder_averages(graph);
 }
 

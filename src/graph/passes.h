@@ -14,6 +14,10 @@ void simplify(Graph& graph);
 
 namespace passes {
 
+// A Split of channels, a convolution of each part and a Concat become one grouped convolution. Its weights are made
+// anew for each plan: the converters that write this fix their shapes.
+void join_groups(Graph& graph);
+
 // Split and Unpack become Slices, and Pack a Concat, so that later rules need to know only those two. A Concat
 // leaves any requantisation to Converts before it.
 void lower_splits_and_packs(Graph& graph);
@@ -52,7 +56,7 @@ void fuse_softmax(Graph& graph);
 // GELU's approximation by a hyperbolic tangent, spelled out, becomes one operator.
 void fuse_gelu(Graph& graph);
 
-// A parametric ReLU as PyTorch spells it, from two rectifiers, becomes one operator.
+// A float parametric or leaky ReLU, however it is spelled from rectifiers, magnitudes or maxima, becomes one operator.
 void fuse_prelu(Graph& graph);
 
 // MatMul, scale, mask, Softmax, MatMul: Attention. Returns whether it made any.
@@ -74,6 +78,9 @@ void fold_clamps(Graph& graph);
 
 // A pointwise convolution runs before an enlargement, on fewer pixels.
 void delay_upsampling(Graph& graph);
+
+// A max pool that shrinks an image runs before the functions that never put two values of a channel in another order.
+void hasten_max_pools(Graph& graph);
 
 // An average pool and a pointwise float convolution change places, if the second leaves the first less to do.
 void reorder_averages(Graph& graph);

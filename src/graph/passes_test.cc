@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <limits>
 #include <set>
 
@@ -325,7 +326,116 @@ TEST_F(Passes, PreluFromTwoRectifiers) {
     t = TestGraph(1);
     const TensorId x = t.input(f32, {2, 3, 5}), negative = t.add(Binary{Binary::mul, {.min = 0}}, {x, number(sign)});
     binary(Binary::sub, t.add(ops::Clamp{.min = 0}, {x}), binary(Binary::mul, negative, t.constant(f32, {3, 1})));
-    EXPECT_EQ(simplified(t).nodes.size(), sign == -1 ? 1U : 4U);
+    EXPECT_EQ(simplified(t).nodes.size(), 1U);
+  }
+}
+
+TEST_F(Passes, PreluInEverySpelling) {
+  for (int spelling = 0; spelling < 6; ++spelling) {
+    SCOPED_TRACE(spelling);
+    t = TestGraph(1);
+    const TensorId x = t.input(f32, {2, 3, 5}), slopes = t.constant(f32, {5});
+    const auto positive = [&](TensorId y) { return t.add(ops::Clamp{.min = 0}, {y}); };
+    const auto negated = [&](TensorId y) { return unary(Unary::neg, y); };
+    const auto sloped = [&](TensorId y) { return binary(Binary::mul, slopes, y); };
+    if (spelling == 0) binary(Binary::add, positive(x), sloped(positive(negated(x))));
+    if (spelling == 1) binary(Binary::add, sloped(negated(positive(negated(x)))), positive(x));
+    if (spelling == 2) {
+      const TensorId twice = sloped(binary(Binary::sub, x, unary(Unary::abs, x)));
+      binary(Binary::add, positive(x), binary(Binary::mul, twice, number(0.5F)));
+    }
+    if (spelling == 3) binary(Binary::max, x, sloped(x));
+    if (spelling == 4) binary(Binary::max, binary(Binary::mul, x, number(0.1F)), x);
+    if (spelling == 5)
+      binary(Binary::add, binary(Binary::max, number(0), x), sloped(binary(Binary::min, x, number(0))));
+    const Graph graph = simplified(t);
+    ASSERT_EQ(graph.nodes.size(), 1U);
+    EXPECT_EQ(graph.nodes[0].as<Binary>()->kind, Binary::prelu);
+  }
+}
+
+TEST_F(Passes, OtherBendsAreNoPrelu) {
+  const TensorId x = t.input(f32, {2, 3, 5}), y = t.input(f32, {2, 3, 5});
+  const auto positive = [&](TensorId z, float most) { return t.add(ops::Clamp{0, most}, {z}); };
+  const auto scaled = [&](TensorId z, float factor) { return binary(Binary::mul, z, number(factor)); };
+  binary(Binary::max, x, scaled(x, 1.5F));
+  binary(Binary::max, x, scaled(y, 0.1F));
+  binary(Binary::add, positive(x, 0.5F), scaled(positive(unary(Unary::neg, x), INFINITY), 0.1F));
+  binary(Binary::max, x, binary(Binary::add, scaled(x, 0.1F), number(0.2F)));
+  binary(Binary::max, x, binary(Binary::mul, x, y));
+  for (const Node& node : simplified(t).nodes)
+    EXPECT_FALSE(node.is<Binary>() && node.as<Binary>()->kind == Binary::prelu);
+}
+
+TEST_F(Passes, MaxPoolGoesBeforeWhatNeverFalls) {
+  const ops::Pool halving = {ops::Pool::max, {.size = {3, 3, 1}, .stride = {2, 2, 1}, .padding = ops::Padding::same}};
+  for (const DType type : {f32, i8, DType::u8}) {
+    for (const bool gains_are_positive : {true, false}) {
+      t = TestGraph(1);
+      const auto then = [&](const Op& op, const std::vector<TensorId>& inputs) {
+        return t.add(op, inputs, type, t.quantization(type, 2));
+      };
+      const Quantization scale = type == f32 ? Quantization{} : Quantization{0.02F, 50};
+      const double zero = scale.zero_point, reach = type == f32 ? 2 : 50;
+      const Spread gains = gains_are_positive ? Spread{zero, zero + reach} : Spread{zero - reach, zero + reach / 4};
+      TensorId y = then(Unary{Unary::leaky_relu, 0.2F}, {t.input(type, {2, 7, 9, 6}, t.quantization(type, 2))});
+      y = then(Binary{Binary::mul}, {t.constant(type, {6}, scale, gains), y});
+      y = then(Binary{Binary::add, {.min = -1}}, {y, t.constant(type, {1, 1, 6}, scale)});
+      t.add(halving, {y});
+      const Graph graph = simplified(t);
+      ASSERT_EQ(graph.nodes.size(), 4U);
+      // A float shift alone stays with the product, as it does with any layer.
+      EXPECT_TRUE(graph.nodes[gains_are_positive ? 0 : (type == f32 ? 3 : 2)].is<ops::Pool>());
+    }
+  }
+}
+
+TEST_F(Passes, MaxPoolStaysAfterAllElse) {
+  const ops::Pool halving = {ops::Pool::max, {.size = {2, 2, 1}, .stride = {2, 2, 1}}};
+  const TensorId x = t.input(f32, {1, 6, 4, 4});
+  const Spread positive = {0.1, 1};
+  for (const TensorId y :
+       {t.add(Unary{Unary::leaky_relu, -0.2F}, {x}), unary(Unary::hard_swish, x),
+        binary(Binary::sub, t.constant(f32, {4}), x), binary(Binary::add, x, t.constant(f32, {4, 1})),
+        binary(Binary::prelu, t.constant(f32, {4}, {}, positive), x),
+        binary(Binary::mul, x, t.input(f32, {4}, {}, positive)),
+        t.add(Unary{Unary::leaky_relu, 0.2F}, {convolve(x, 1, 1, 4)}),
+        t.add(ops::Convert{}, {x}, i8, t.quantization(i8, 1))}) {
+    t.add(halving, {y});
+  }
+  const Graph graph = simplified(t, {.absolute = 1e-6});
+  const Uses uses(graph);
+  for (const TensorId output : graph.outputs) EXPECT_TRUE(graph.nodes[uses.producer[output]].is<ops::Pool>());
+}
+
+TEST_F(Passes, ConvolutionsOfEachPartBecomeGroups) {
+  enum Flaw { none, other_order, other_activation, dynamic_range };
+  for (const DType type : {f32, i8}) {
+    for (const Index inputs : {1, 3}) {
+      for (const Flaw flaw : {none, other_order, other_activation, dynamic_range}) {
+        if (flaw == dynamic_range && type != f32) continue;
+        SCOPED_TRACE(flaw);
+        t = TestGraph(1);
+        const Quantization in = t.quantization(type, 1), out = t.quantization(type, 4);
+        const TensorId x = t.input(type, {2, 5, 6, 4 * inputs}, in);
+        std::vector<TensorId> parts =
+            t.add_many(ops::Split{}, {x, t.integers({3}, {})}, std::vector<Tensor>(4, {type, {}, in}));
+        for (TensorId& part : parts) {
+          const DType weights = flaw == dynamic_range ? i8 : type;
+          const Quantization scale = {weights == i8 ? static_cast<float>(t.real(0.002, 0.008)) : 0};
+          const ops::Clamp activation = {flaw == other_activation && &part == &parts[2] ? -1.0F : 0};
+          part = t.add(ops::Conv2D{{.padding = ops::Padding::same}, activation},
+                       {part, t.constant(weights, {2, 3, 3, inputs}, scale),
+                        type == f32 ? t.constant(f32, {2}) : t.constant(DType::i32, {2}, {}, {-900, 900})},
+                       type, out);
+        }
+        if (flaw == other_order) std::swap(parts[0], parts[3]);
+        t.add(ops::Concat{3}, parts);
+        const Graph graph = simplified(t);
+        EXPECT_EQ(count<ops::Conv2D>(graph), flaw == none ? 1 : 4);
+        EXPECT_TRUE(flaw != none || graph.nodes.size() == 1);
+      }
+    }
   }
 }
 

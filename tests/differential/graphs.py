@@ -190,6 +190,12 @@ def branches(n, x):
     c, parts = n.c, []
     for _ in range(c.integer(2, 3)):
         parts.append(x if c.rarely() else n.convolve(x, c.channels(), c.pick(1, 3)))
+    return joined(n, x, parts)
+
+
+def joined(n, x, parts):
+    """Their channels, with the quantisation of `x`."""
+    c = n.c
     if c.quantized and c.dtype != "uint8":
         for part in set(parts) - {x}:
             n.errors[part] += x.quant.scale
@@ -198,6 +204,17 @@ def branches(n, x):
     y = n.op("CONCATENATION", parts, shape, 0, like=x, axis=3)
     n.errors[y] += max(n.errors.get(part, 0) for part in parts)
     return y
+
+
+def grouped(n, x):
+    """A convolution for each group, as converters write it that avoid grouped ones."""
+    c, channels = n.c, x.shape[3]
+    count = c.pick(*(count for count in range(1, 9) if channels % count == 0))
+    parts = [c.g.tensor([*x.shape[:3], channels // count], x.dtype, x.quant) for _ in range(count)]
+    c.g.op("SPLIT", [n.ints(3), x], parts, num_splits=count)
+    n.errors.update(dict.fromkeys(parts, n.errors.get(x, 0)))
+    outputs, kernel, activation = c.pick(1, 2, 8), c.pick(1, 3), c.pick(*ACTIVATIONS)
+    return joined(n, x, [n.convolve(part, outputs, kernel, activation=activation) for part in parts])
 
 
 def excitation(n, x):
@@ -292,7 +309,7 @@ def convolutional(c: Case):
     blocks = (plain, inverted_residual, padded, widening_residual, branches, excitation, channels_first, converted)
     for _ in range(c.integer(1, 3)):
         if not n.made or math.prod(x.shape) < 500_000:
-            x = c.pick(*blocks, pyramid, context, dilated, spread, upsampled, enlarged)(n, x)
+            x = c.pick(*blocks, pyramid, context, dilated, spread, upsampled, enlarged, grouped)(n, x)
     n.finish(x)
 
 

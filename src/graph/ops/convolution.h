@@ -20,6 +20,8 @@ struct Window {
   Padding padding = Padding::valid;
   Spatial before = {0, 0, 0};
   Spatial after = {0, 0, 0};
+
+  friend bool operator==(const Window&, const Window&) = default;
 };
 
 // In these operators the bias may be absent (kNoTensor), but its place is always there. A float input with integer
