@@ -97,22 +97,41 @@ class Detector {
     return {top, left, bottom, right};
   }
 
+  // A score that, by a sample, some hundred boxes exceed. Those mostly suffice, and a heap of all would take longer.
+  float shortlist_score(const Scratch& scratch, Index most) const {
+    constexpr Index kApart = 31;
+    const Index rank = 8 + most / 8;
+    Scored* end = scratch.heap;
+    for (Index box = 0; box < boxes_; box += kApart) {
+      if (!std::isnan(scratch.scores[box])) *end++ = {scratch.scores[box], 0};
+    }
+    if (end - scratch.heap < 4 * rank) return INFINITY;
+    std::nth_element(scratch.heap, scratch.heap + rank, end,
+                     [](const Scored& a, const Scored& b) { return a.score > b.score; });
+    return scratch.heap[rank].score;
+  }
+
   // Chooses by `scratch.scores`, the best first.
   std::span<Detection> suppress(const Frame& frame, const Scratch& scratch, float least_score, Index most) const {
-    Scored* end = scratch.heap;
-    for (int32_t box = 0; box < boxes_; ++box) {
-      *end = {scratch.scores[box], box};
-      end += scratch.scores[box] >= least_score ? 1 : 0;
-    }
-    const auto order = [](const Scored& a, const Scored& b) { return ranks_lower(a, b); };
-    std::make_heap(scratch.heap, end, order);
     Index count = 0;
-    while (count < most && end != scratch.heap) {
-      std::pop_heap(scratch.heap, end--, order);
-      const Box box = decode(frame, end->index);
-      const auto hides = [&](const Detection& better) { return overlap(better.box, box) > op_.overlap_threshold; };
-      if (std::none_of(scratch.chosen, scratch.chosen + count, hides)) scratch.chosen[count++] = {box, *end, 0};
-    }
+    const float cut = shortlist_score(scratch, most);
+    const auto choose = [&](bool from_shortlist) {
+      Scored* end = scratch.heap;
+      for (int32_t box = 0; box < boxes_; ++box) {
+        *end = {scratch.scores[box], box};
+        end += static_cast<int>(end->score >= least_score) & static_cast<int>((end->score > cut) == from_shortlist);
+      }
+      const auto order = [](const Scored& a, const Scored& b) { return ranks_lower(a, b); };
+      std::make_heap(scratch.heap, end, order);
+      while (count < most && end != scratch.heap) {
+        std::pop_heap(scratch.heap, end--, order);
+        const Box box = decode(frame, end->index);
+        const auto hides = [&](const Detection& better) { return overlap(better.box, box) > op_.overlap_threshold; };
+        if (std::none_of(scratch.chosen, scratch.chosen + count, hides)) scratch.chosen[count++] = {box, *end, 0};
+      }
+    };
+    if (cut < INFINITY) choose(true);
+    if (count < most && cut >= least_score) choose(false);
     return {scratch.chosen, static_cast<size_t>(count)};
   }
 

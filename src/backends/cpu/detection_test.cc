@@ -19,13 +19,13 @@ TEST(Detection, MatchesTheReference) {
         .detections_per_class = pick(1, 8),
         .per_class = pick(0, 1) == 1,
         .score_threshold = test.one_of({0.0F, 0.5F, 0.98F}),
-        .overlap_threshold = test.one_of({0.2F, 0.6F}),
+        .overlap_threshold = test.one_of({0.001F, 0.2F, 0.6F}),
         .y_scale = 10,
         .x_scale = 9,
         .height_scale = 5,
         .width_scale = 4,
     };
-    const Index boxes = test.pick(1, 120);
+    const Index boxes = seed % 4 == 3 ? test.pick(1500, 4000) : test.pick(1, 120);  // Many get a shortlist.
     const DType type = test.one_of({DType::f32, DType::u8});
     const bool is_float = type == DType::f32;
     const Quantization unit = is_float ? Quantization{} : Quantization{1.0F / 256};
@@ -35,6 +35,27 @@ TEST(Detection, MatchesTheReference) {
     test.add_many(op, {encodings, scores, test.constant(type, {boxes, 4}, unit, positive)}, std::vector<Tensor>(4));
     expect_matches_reference(test, {});
   }
+}
+
+// The shortlist then ends at a score of zero, and its few boxes do not suffice. Empty boxes hide nothing.
+TEST(Detection, ManyBoxesWithHardlyAnyScore) {
+  TestGraph test(1);
+  constexpr Index kBoxes = 3000;
+  const ops::DetectionPostProcess op{.classes = 1,
+                                     .max_detections = 20,
+                                     .classes_per_detection = 1,
+                                     .detections_per_class = 20,
+                                     .per_class = false,
+                                     .score_threshold = 0,
+                                     .overlap_threshold = 0.5F,
+                                     .y_scale = 10,
+                                     .x_scale = 10,
+                                     .height_scale = 5,
+                                     .width_scale = 5};
+  const TensorId scores = test.add(ops::Clamp{0}, {test.input(DType::f32, {1, kBoxes, 1}, {}, {-500, 1})});
+  const TensorId anchors = test.add(ops::Clamp{0}, {test.input(DType::f32, {kBoxes, 4})});
+  test.add_many(op, {test.input(DType::f32, {1, kBoxes, 4}), scores, anchors}, std::vector<Tensor>(4));
+  expect_matches_reference(test, {});
 }
 
 TEST(Suppression, MatchesTheReference) {
