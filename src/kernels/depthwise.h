@@ -18,6 +18,7 @@ struct TapRow {
 struct DepthwiseCall {
   const TapRow* rows;
   Index row_count;
+  Index taps;        // In each row, for the sliding kernels.
   Index input_step;  // Bytes between columns.
   Index weight_step;
   Index width;

@@ -21,8 +21,8 @@ constexpr Index slab_tap_offset(Index row, Index column, Index stride, Index sla
   return column == 0 ? 20 * slab_bytes + stride - 1 : 24 * slab_bytes + column - 1;
 }
 
-// The last slab of a layer overlaps the one before it. If the only one is not
-// full, the bytes after it are read and ignored.
+// The last slab of a layer overlaps the one before it. If the only one is not full, the bytes after it are read and
+// ignored. It has fewer than kLeastSlabChannels only with 16 lanes.
 struct ChannelSlab {
   Index channel, count;
   const int8_t* weights;  // [part][product][place][4]

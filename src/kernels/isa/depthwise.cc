@@ -12,8 +12,14 @@ struct Columns {
   Index begin, end;
 };
 
+// For windows of any width, which go in pieces of three taps.
+constexpr int kAnyTaps = 0;
+
+// Which columns of a block may be missing. Most pixels of a block exist, and each whole window has a column that does.
+enum class Missing { none, outer, any };
+
 // Each input column is loaded once and meets every tap that covers it, in the lines of output from kFirst to kEnd.
-template <int kTaps, int kStride, bool kAtEdge, int kFirst, int kEnd, int kLines, int kPixels>
+template <int kTaps, int kStride, Missing kMissing, int kFirst, int kEnd, int kLines, int kPixels>
 SLIPSTREAM_INLINE void add_row(F32 (&sums)[kLines][kPixels][1], const DepthwiseCall& call, const TapRow& row,
                                Index offset, Columns columns, Index channel, auto... count) {
   const Index step = call.input_step, weight_step = call.weight_step;
@@ -27,9 +33,9 @@ SLIPSTREAM_INLINE void add_row(F32 (&sums)[kLines][kPixels][1], const DepthwiseC
     // One pointer that advances now and then, not one per column.
     if (column % 3 == 0 && column > 0) input += 3 * step;
     if (column % 3 == 0) asm("" : "+r"(input));
-    // Most pixels of a block exist, and each window has a column that does.
-    if (kAtEdge && (kTaps == 1 || column > (kPixels > 4 ? 4 : 0) * kStride) && column >= columns.end) break;
-    if (kAtEdge && (kTaps == 1 || column < kTaps - 1) && column < columns.begin) continue;
+    constexpr bool kSome = kMissing != Missing::none, kAny = kMissing == Missing::any;
+    if (kSome && (kAny || column > (kPixels > 4 ? 4 : 0) * kStride) && column >= columns.end) break;
+    if (kSome && (kAny || column < kTaps - 1) && column < columns.begin) continue;
     const F32 value = load(reinterpret_cast<const float*>(input + column % 3 * step), count...);
     SLIPSTREAM_UNROLL for (int tap = kTaps - 1; tap >= 0; --tap) {
       const int pixel = (column - tap) / kStride;
@@ -40,6 +46,20 @@ SLIPSTREAM_INLINE void add_row(F32 (&sums)[kLines][kPixels][1], const DepthwiseC
   }
 }
 
+// Some taps of a row, from `first` on.
+template <int kTaps, int kStride, bool kAtEdge, int kPixels>
+SLIPSTREAM_INLINE void add_piece(F32 (&sums)[1][kPixels][1], const DepthwiseCall& call, const TapRow& row, Index first,
+                                 Index offset, Columns columns, Index channel) {
+  constexpr Index kSpan = (kPixels - 1) * kStride + kTaps;
+  const TapRow piece = {row.input + first * call.input_step, row.weights + first * call.weight_step, 0, 0, nullptr};
+  const Columns own = {columns.begin - first, columns.end - first};
+  if (!kAtEdge || (own.begin <= 0 && own.end >= kSpan)) {
+    add_row<kTaps, kStride, Missing::none, 0, 1>(sums, call, piece, offset, own, channel);
+  } else if (own.begin < kSpan) {
+    add_row<kTaps, kStride, Missing::any, 0, 1>(sums, call, piece, offset, own, channel);
+  }
+}
+
 template <int kTaps, int kStride, bool kAtEdge, int kLines, int kPixels>
 SLIPSTREAM_INLINE void slide(F32 (&sums)[kLines][kPixels][1], const DepthwiseCall& call, Index x, Columns columns,
                              Index channel, auto... count) {
@@ -47,15 +67,23 @@ SLIPSTREAM_INLINE void slide(F32 (&sums)[kLines][kPixels][1], const DepthwiseCal
   SLIPSTREAM_UNROLL for (auto& line : sums) {
     SLIPSTREAM_UNROLL for (auto& sum : line) sum[0] = load(call.initial + channel);
   }
+  constexpr Missing kMissing = kAtEdge ? (kTaps == 1 ? Missing::any : Missing::outer) : Missing::none;
   const TapRow *row = call.rows, *const end = row + call.row_count;
   for (; row != end && (kLines == 1 || row->second_weights == nullptr); ++row) {
-    if constexpr (kAtEdge && kTaps == 1) columns = {row->begin - x, row->end - x};
-    add_row<kTaps, kStride, kAtEdge, 0, 1>(sums, call, *row, offset, columns, channel, count...);
+    if constexpr (kTaps == kAnyTaps) {
+      Index tap = 0;
+      for (; tap + 3 <= call.taps; tap += 3)
+        add_piece<3, kStride, kAtEdge>(sums, call, *row, tap, offset, columns, channel);
+      for (; tap < call.taps; ++tap) add_piece<1, kStride, kAtEdge>(sums, call, *row, tap, offset, columns, channel);
+    } else {
+      if constexpr (kAtEdge && kTaps == 1) columns = {row->begin - x, row->end - x};
+      add_row<kTaps, kStride, kMissing, 0, 1>(sums, call, *row, offset, columns, channel, count...);
+    }
   }
   if constexpr (kLines == 2) {
     for (; row != end && row->weights != nullptr; ++row)
-      add_row<kTaps, kStride, kAtEdge, 0, 2>(sums, call, *row, offset, columns, channel);
-    for (; row != end; ++row) add_row<kTaps, kStride, kAtEdge, 1, 2>(sums, call, *row, offset, columns, channel);
+      add_row<kTaps, kStride, kMissing, 0, 2>(sums, call, *row, offset, columns, channel);
+    for (; row != end; ++row) add_row<kTaps, kStride, kMissing, 1, 2>(sums, call, *row, offset, columns, channel);
   }
 }
 
@@ -106,6 +134,7 @@ struct Sweeper {
   }
 
   static void convolve(const DepthwiseCall& call) {
+    const Index taps = kTaps == kAnyTaps ? call.taps : kTaps;
     Index begin = INT64_MIN, end = INT64_MAX;
     for (Index row = 0; row < call.row_count; ++row) {
       begin = greatest(begin, call.rows[row].begin);
@@ -120,8 +149,8 @@ struct Sweeper {
       } else if (left < kBlock || (left > 12 && left <= 14)) {  // Blocks one short of full then cover the rest.
         convolve_edge<kBlock - 1>(call, x, columns);
         x += kBlock - 1;
-      } else if (columns.begin <= 0 && columns.end >= (kBlock - 1) * kStride + kTaps) {
-        const Index inside = least(left, (columns.end - kTaps) / kStride + 1) / kBlock * kBlock;
+      } else if (columns.begin <= 0 && columns.end >= (kBlock - 1) * kStride + taps) {
+        const Index inside = least(left, (columns.end - taps) / kStride + 1) / kBlock * kBlock;
         convolve_inside(call, x, x + inside);
         x += inside;
       } else {
@@ -208,6 +237,10 @@ DepthwiseKernel sliding(Index taps, Index stride) {
     if (taps == 5 && stride <= 2)
       return stride == 1 ? Sweeper<5, 1, kLines>::convolve : Sweeper<5, 2, kLines>::convolve;
     if (taps == 7 && stride == 1) return Sweeper<7, 1, kLines>::convolve;
+  }
+  if constexpr (kLines == 1) {
+    if (taps > 3 && stride <= 2)
+      return stride == 1 ? Sweeper<kAnyTaps, 1, 1>::convolve : Sweeper<kAnyTaps, 2, 1>::convolve;
   }
   return nullptr;
 }

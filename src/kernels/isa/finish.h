@@ -51,21 +51,35 @@ SLIPSTREAM_INLINE EvenAddresses offset_by(EvenAddresses addresses, Index bytes) 
   return addresses;
 }
 
+template <class T, int kCount>
+SLIPSTREAM_INLINE void clamp_bytes(U8 (&bytes)[kCount], const ByteBounds& bounds) {
+  const auto min = as<Bytes<T>>(splat(bounds.min)), max = as<Bytes<T>>(splat(bounds.max));
+  SLIPSTREAM_UNROLL for (U8& each : bytes) each = as<U8>(least(greatest(as<Bytes<T>>(each), min), max));
+}
+
 #ifdef SLIPSTREAM_PACKS_BYTES
 // Whether a tile's bytes are narrowed four vectors at a time, which saturates.
 template <int kVectors, class... Count>
 constexpr bool kPacksBytes = kVectors <= kRegisters / 8 && (sizeof...(Count) == 0 || kLanes == 16);
 
 template <class T, int kRows, int kVectors>
-SLIPSTREAM_INLINE void store_packed(F32 (&tile)[kRows][kVectors], const auto& addresses, int32_t offset, auto... last) {
-  constexpr int kGroup = 4 / kVectors;
-  const I16 offsets = I16{} + static_cast<int16_t>(offset);
-  SLIPSTREAM_UNROLL for (int first = (kRows - 1) / kGroup * kGroup; first >= 0; first -= kGroup) {
+SLIPSTREAM_INLINE void store_packed(F32 (&tile)[kRows][kVectors], const auto& addresses, const Epilogue& epilogue,
+                                    auto... last) {
+  constexpr int kGroup = 4 / kVectors, kGroups = (kRows - 1) / kGroup + 1;
+  const I16 offsets = I16{} + static_cast<int16_t>(epilogue.offset);
+  U8 groups[kGroups];
+  SLIPSTREAM_UNROLL for (int first = (kGroups - 1) * kGroup; first >= 0; first -= kGroup) {
     const int count = least(kGroup, kRows - first);
     I32 four[4];
     SLIPSTREAM_UNROLL for (int i = 0; i < 4; ++i) four[i] =
         round_to_int(tile[first + i / kVectors % count][i % kVectors]);
-    const U8 bytes = pack_bytes<T>(four, offsets);
+    groups[first / kGroup] = pack_bytes<T>(four, offsets);
+  }
+  if (epilogue.byte_bounds.apply) [[unlikely]]
+    clamp_bytes<T>(groups, epilogue.byte_bounds);
+  SLIPSTREAM_UNROLL for (int first = (kGroups - 1) * kGroup; first >= 0; first -= kGroup) {
+    const int count = least(kGroup, kRows - first);
+    const U8 bytes = groups[first / kGroup];
     if constexpr (kLanes == 16 && kGroup > 1 && kRows % kGroup == 0 && sizeof...(last) == 0 &&
                   requires { addresses.step; }) {
       if (addresses.step == kVectors * kLanes) {  // Taking a vector apart costs turns of the multipliers.
@@ -88,13 +102,14 @@ constexpr bool kPacksBytes = false;
 #endif
 
 template <class T, int kRows, int kVectors, class... Count>
-SLIPSTREAM_INLINE void store_tile(F32 (&tile)[kRows][kVectors], const auto& rows, Index column, int32_t offset,
-                                  Count... count) {
+SLIPSTREAM_INLINE void store_tile(F32 (&tile)[kRows][kVectors], const Epilogue& epilogue, const auto& rows,
+                                  Index column, Count... count) {
+  const int32_t offset = epilogue.offset;
   const auto whole = [&](F32 x) { return sizeof(T) == 1 ? round_to_int(x) + offset : round_to_int(x); };
   const auto addresses = offset_by(rows.out, column * Index{sizeof(T)});
 #ifdef SLIPSTREAM_PACKS_BYTES
   if constexpr (sizeof(T) == 1 && kPacksBytes<kVectors, Count...>)
-    return store_packed<T>(tile, addresses, offset, count...);
+    return store_packed<T>(tile, addresses, epilogue, count...);
 #endif
   SLIPSTREAM_UNROLL for (int r = kRows - 1; r >= 0; --r) {
     T* out = reinterpret_cast<T*>(addresses[r]);
@@ -117,8 +132,8 @@ SLIPSTREAM_INLINE void store_tile(F32 (&tile)[kRows][kVectors], const auto& rows
 
 SLIPSTREAM_INLINE void store_bytes_of(auto& tile, const Epilogue& epilogue, const auto& rows, Index column,
                                       auto... count) {
-  if (epilogue.storage == Storage::i8) return store_tile<int8_t>(tile, rows, column, epilogue.offset, count...);
-  store_tile<uint8_t>(tile, rows, column, epilogue.offset, count...);
+  if (epilogue.storage == Storage::i8) return store_tile<int8_t>(tile, epilogue, rows, column, count...);
+  store_tile<uint8_t>(tile, epilogue, rows, column, count...);
 }
 
 template <Form kForm, int kRows, int kVectors>
@@ -182,9 +197,9 @@ SLIPSTREAM_INLINE void finish(F32 (&tile)[kRows][kVectors], const Epilogue& epil
     if (does(kForm, kRounds, epilogue.rounds)) {
       SLIPSTREAM_EACH_IN_TILE tile[r][v] = round_even(tile[r][v]);
     }
-    store_tile<float>(tile, rows, column, 0, count...);
+    store_tile<float>(tile, epilogue, rows, column, count...);
   } else if (does(kForm, kToShorts, epilogue.storage == Storage::i16)) {
-    store_tile<int16_t>(tile, rows, column, 0, count...);
+    store_tile<int16_t>(tile, epilogue, rows, column, count...);
   } else {
     store_bytes_of(tile, epilogue, rows, column, count...);
   }

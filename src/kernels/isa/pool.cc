@@ -95,12 +95,50 @@ template <class Fold>
   }
 }
 
+// Whole windows of two by two pixels, side by side, share nothing between them, and so need only one pass.
+bool halves_image(const PoolCall& call) {
+  return call.line_count == 2 && call.window == 2 && call.stride == 2 && call.before == 0 &&
+         call.input_width >= 2 * call.width;
+}
+
+// Only AVX-512 reads part of a vector at little cost.
+bool has_quick_reads(Index pixel_bytes) { return pixel_bytes >= (kLanes == 16 ? 8 : kVectorBytes); }
+
+template <class Fold>
+[[gnu::noinline]] void fold_squares(const PoolCall call, auto finishing) {
+  const auto finish = finishing(4);
+  using In = typename Fold::In;
+  using T = typename Fold::Out;
+  constexpr Index kEach = kVectorBytes / sizeof(T);
+  const auto sweep = [&](Index channel, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
+    const std::byte *upper = call.lines[0] + channel * sizeof(In), *lower = call.lines[1] + channel * sizeof(In);
+    std::byte* to = call.out + channel * sizeof(T);
+    for (Index x = 0; x < call.width;
+         ++x, upper += 2 * call.input_step, lower += 2 * call.input_step, to += call.out_step) {
+      const auto column = [&](Index offset) SLIPSTREAM_INLINE_LAMBDA {
+        return Fold::combine(Fold::read(reinterpret_cast<const In*>(upper + offset), rest...),
+                             Fold::read(reinterpret_cast<const In*>(lower + offset), rest...));
+      };
+      const auto result = finish(Fold::combine(column(0), column(call.input_step)));
+      if constexpr (sizeof...(rest) == 0) {
+        store_raw(to, result);
+      } else {
+        store_bytes(to, as<U8>(result), call.channels * Index{sizeof(T)});
+      }
+    }
+  };
+  if (call.channels < kEach) return sweep(0, call.channels);
+  for (Index next = 0; next < call.channels; next += kEach) sweep(least(next, call.channels - kEach));
+}
+
 template <class T>
 void pool_bytes(const PoolCall& call) {
   using Vector = typename ByteMaximum<T>::Vector;
   const Vector min = Vector{} + static_cast<T>(call.bounds.min), max = Vector{} + static_cast<T>(call.bounds.max);
+  const auto finishing = [=](Index) { return [=](Vector x) { return least(greatest(x, min), max); }; };
+  if (halves_image(call) && has_quick_reads(call.channels)) return fold_squares<ByteMaximum<T>>(call, finishing);
   fold_down<ByteMaximum<T>>(call);
-  fold_across<ByteMaximum<T>>(call, [=](Index) { return [=](Vector x) { return least(greatest(x, min), max); }; });
+  fold_across<ByteMaximum<T>>(call, finishing);
 }
 
 template <PoolKind kKind>
@@ -117,10 +155,13 @@ void pool_line(const PoolCall& call) {
   if (pools_bytes(call.kind, call.storage))
     return call.storage == Storage::i8 ? pool_bytes<int8_t>(call) : pool_bytes<uint8_t>(call);
   const F32 min = splat(call.bounds.min), max = splat(call.bounds.max), zero = splat(call.zero);
+  const bool in_squares = halves_image(call) && has_quick_reads(4 * call.channels);
   if (call.kind == PoolKind::max) {
+    using Maximum = FloatFold<float, PoolKind::max>;
+    const auto finishing = [=](Index) { return [=](F32 x) { return clamp(x - zero, min, max); }; };
+    if (in_squares && call.storage == Storage::f32) return fold_squares<Maximum>(call, finishing);
     fold_floats_down<PoolKind::max>(call);
-    return fold_across<FloatFold<float, PoolKind::max>>(
-        call, [=](Index) { return [=](F32 x) { return clamp(x - zero, min, max); }; });
+    return fold_across<Maximum>(call, finishing);
   }
   using Sum = FloatFold<float, PoolKind::average>;
   if (call.kind == PoolKind::l2) {
@@ -128,18 +169,22 @@ void pool_line(const PoolCall& call) {
     return fold_across<Sum>(
         call, [=](Index terms) { return [=](F32 x) { return clamp(sqrt(x / static_cast<float>(terms)), min, max); }; });
   }
-  fold_floats_down<PoolKind::average>(call);
-  if (call.storage == Storage::f32) {
-    return fold_across<Sum>(call, [=](Index terms) {
-      return [=, share = 1 / static_cast<float>(terms)](F32 x) { return clamp(x * share, min, max); };
-    });
-  }
-  fold_across<Sum>(call, [=](Index terms) {
+  const auto of_floats = [=](Index terms) {
+    return [=, share = 1 / static_cast<float>(terms)](F32 x) { return clamp(x * share, min, max); };
+  };
+  const auto of_integers = [=](Index terms) {
     return [=](F32 x) {
       const I32 size = __builtin_convertvector(abs(x) / static_cast<float>(terms) + 0.5F, I32);
       return clamp(with_sign_of(to_float(size), x) - zero, min, max);
     };
-  });
+  };
+  if (in_squares && call.storage != Storage::i16) {
+    if (call.storage == Storage::f32) return fold_squares<Sum>(call, of_floats);
+    if (call.storage == Storage::i8) return fold_squares<FloatFold<int8_t, PoolKind::average>>(call, of_integers);
+    return fold_squares<FloatFold<uint8_t, PoolKind::average>>(call, of_integers);
+  }
+  fold_floats_down<PoolKind::average>(call);
+  call.storage == Storage::f32 ? fold_across<Sum>(call, of_floats) : fold_across<Sum>(call, of_integers);
 }
 
 void finish_line(const float* values, Index width, Index first_channel, Index channels, const Epilogue& epilogue,

@@ -85,7 +85,7 @@ SLIPSTREAM_INLINE void deal_blocks(F32 (&x)[4]) {
   SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) x[v] = dealt[v];
 }
 
-// For epilogues that do more than scale and saturate.
+// For epilogues that do more than scale and clamp.
 template <int kLines>
 [[gnu::noinline]] void finish_slab(const I32 (&sums)[4], const SlabCall& call, Index channel, Index count,
                                    Index offset) {
@@ -106,7 +106,7 @@ template <int kLines>
 }
 
 // Makes a slab's pixels in turn. With 0 for `kParts`, it serves any number of parts and any epilogue. Otherwise it only
-// scales and saturates.
+// scales and clamps.
 template <int kSize, int kLines, int kParts>
 class PixelMaker {
  public:
@@ -117,7 +117,7 @@ class PixelMaker {
         weights_(slab.weights),
         step_(call.out_step),
         offset_(kParts > 0 ? slab.channel : 0),
-        is_signed_(call.epilogue->storage == Storage::i8),
+        is_plain_(call.epilogue->storage == Storage::u8 && !call.epilogue->byte_bounds.apply),
         zero_(I16{} + static_cast<int16_t>(call.epilogue->offset)) {
     SLIPSTREAM_UNROLL for (int i = 0; i < (kHoldsWeights ? 12 : 0); ++i) held_[i / 4][i % 4] =
         load_raw<U8>(weights_ + i * kVectorBytes);
@@ -143,7 +143,13 @@ class PixelMaker {
     if constexpr (kParts > 0) {
       SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) results[v] =
           round_to_int(to_float(sums_[v]) * load(numbers_->scale + v * kLanes));
-      const U8 bytes = is_signed_ ? pack_by_blocks<int8_t>(results, zero_) : pack_by_blocks<uint8_t>(results, zero_);
+      U8 bytes;
+      if (is_plain_) [[likely]] {
+        bytes = pack_by_blocks<uint8_t>(results, zero_);
+      } else {
+        bytes =
+            call_.epilogue->storage == Storage::i8 ? pack_and_clamp<int8_t>(results) : pack_and_clamp<uint8_t>(results);
+      }
       SLIPSTREAM_UNROLL for (int line = 0; line < kLines; ++line)
           store_some_bytes(out_[line] + offset_, bytes, line * kVectorBytes / kLines, count);
     } else {
@@ -156,6 +162,13 @@ class PixelMaker {
  private:
   static constexpr bool kHoldsWeights = kSize == 3 && kParts > 0 && kLanes == 16;
 
+  template <class T>
+  SLIPSTREAM_INLINE U8 pack_and_clamp(const I32 (&results)[4]) const {
+    U8 bytes[] = {pack_by_blocks<T>(results, zero_)};
+    if (call_.epilogue->byte_bounds.apply) clamp_bytes<T>(bytes, call_.epilogue->byte_bounds);
+    return bytes[0];
+  }
+
   SLIPSTREAM_INLINE void add_part(int part, int product, const Quads& quads) {
     const int8_t* weights = weights_ + (part * slab_products(kSize) + product) * sizeof(Quads);
     SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) sums_[v] =
@@ -167,7 +180,7 @@ class PixelMaker {
   const SlabNumbers* numbers_;
   const int8_t* weights_;
   Index step_, offset_;
-  bool is_signed_;
+  bool is_plain_;
   std::byte* out_[kLines];
   I16 zero_;
   Quads held_[3];

@@ -30,8 +30,8 @@ Index pixels_for(const kernels::Table& table, const Convolution& conv) {
 }
 
 // Calls `body` with the channel and the place of each byte of the slab that has one.
-void for_each_place(const kernels::ChannelSlab& slab, Index lanes, auto body) {
-  const auto width = static_cast<Index>(std::bit_ceil(static_cast<size_t>(slab.count)));
+void for_each_place(const kernels::ChannelSlab& slab, Index lanes, Index pixels, auto body) {
+  const Index width = pixels > 1 ? slab.count : width_for(slab.count, 4 * lanes);
   for (Index first = 0; first < 4 * lanes; first += width) {
     for (Index i = 0; i < slab.count; ++i) body(slab.channel + i, kernels::place_in_slab(first + i, lanes));
   }
@@ -55,7 +55,7 @@ SlabTaps pack_slabs(const Builder& builder, const Convolution& conv) {
     slab.weights = to;
     for (Index tap = 0; tap < size * size; ++tap) {
       int8_t* const first = to + kernels::slab_tap_offset(tap / size, tap % size, conv.x.stride, slab_bytes);
-      for_each_place(slab, builder.kernels.lanes, [&](Index channel, Index place) {
+      for_each_place(slab, builder.kernels.lanes, pixels_for(builder.kernels, conv), [&](Index channel, Index place) {
         store_in_parts(taps[tap * channels + channel], first + 4 * place, part_bytes);
       });
     }
@@ -79,8 +79,8 @@ class ByteSlabLayer : public Layer {
     demand.keeps_lines = true;
     own_format = format_of(builder.graph[finishing_.result]);
 
-    const std::string layout = text("slabs ", x_.size, ' ', x_.stride, ' ', conv.strides.output, ' ', conv.strides.x,
-                                    ' ', fingerprint(filter.quantization));
+    const std::string layout = text("slabs ", x_.size, ' ', x_.stride, ' ', pixels_, ' ', conv.strides.output, ' ',
+                                    conv.strides.x, ' ', fingerprint(filter.quantization));
     taps_ = builder.weights.get<SlabTaps>(filter.constant, layout, [&] { return pack_slabs(builder, conv); });
     place_numbers(first_sums(finishing_.initial, out.channels, WeightKind::i8_quads, demand.format.zero, taps_->sums));
 
@@ -139,7 +139,7 @@ class ByteSlabLayer : public Layer {
   void place_numbers(const std::vector<int32_t>& initial) {
     numbers_.resize(taps_->slabs.size());
     for (size_t i = 0; i < numbers_.size(); ++i) {
-      for_each_place(taps_->slabs[i], slab_bytes_ / 4, [&](Index channel, Index place) {
+      for_each_place(taps_->slabs[i], slab_bytes_ / 4, pixels_, [&](Index channel, Index place) {
         numbers_[i].initial[place] = initial[channel];
         numbers_[i].scale[place] = finishing_.scale.empty() ? 1 : finishing_.scale[channel];
       });
@@ -195,7 +195,10 @@ bool suits_byte_slabs(const Builder& builder, const Convolution& conv) {
   const Slide& x = conv.x;
   // With a wider dilation, most sweeps would make a single pixel.
   const bool slides = x.dilation == 1 ? x.stride <= 2 : x.stride == 1 && 3 * x.dilation <= 2 * conv.out.width;
-  const bool fills_enough = conv.out.channels >= kernels::kLeastSlabChannels || pixels_for(builder.kernels, conv) > 1;
+  // With masked stores, even a slab that is mostly empty beats floats. It must read no further than the next line.
+  const Index channels = conv.out.channels;
+  const Index bytes = builder.kernels.lanes == 16 && channels >= 3 ? conv.in.width * channels : channels;
+  const bool fills_enough = bytes >= kernels::kLeastSlabChannels || pixels_for(builder.kernels, conv) > 1;
   return fills_enough && conv.y.size == x.size && (x.size == 3 || x.size == 5) && slides;
 }
 

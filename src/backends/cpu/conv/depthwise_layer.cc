@@ -252,6 +252,7 @@ class DepthwiseLayer : public Layer {
         }
         (two ? two_lines_ : kernel_)({.rows = rows,
                                       .row_count = count,
+                                      .taps = x_.size,
                                       .input_step = input.step * sweep.in_step,
                                       .weight_step = weight_step_,
                                       .width = sweep.count,

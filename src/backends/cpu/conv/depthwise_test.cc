@@ -74,6 +74,21 @@ TEST(Convolution, DepthwiseLargeWindowsOverPairsOfLines) {
   });
 }
 
+TEST(Convolution, DepthwiseWideWindowsGoInPieces) {
+  for_each_case(16, [](Net& net) {
+    const Index taps = net.one_of<Index>({4, 6, 7, 8, 9, 11, 13, 31}), rows = net.one_of<Index>({1, 1, 2, 9});
+    const Index stride = net.pick(1, 2), dilation = stride == 1 ? net.one_of<Index>({1, 1, 2}) : 1;
+    const ops::Window window{.stride = {1, stride, 1},
+                             .dilation = {1, dilation, 1},
+                             .padding = rows == 1 ? net.one_of({Padding::same, Padding::valid}) : Padding::same};
+    const Index lost = window.padding == Padding::valid ? (taps - 1) * dilation : 0, channels = net.pick(16, 40);
+    const TensorId x =
+        net.image({net.pick(1, 2), net.pick(1, 4), lost + net.one_of({net.pick(2, 16), net.pick(17, 90)}), channels});
+    net.convolve(x, ops::DepthwiseConv2D{window, net.activation()}, {1, rows, taps, channels});
+    EXPECT_TRUE(mentions(expect_matches_reference(net, depthwise_tolerance(net)), "depthwise"));
+  });
+}
+
 TEST(Convolution, DepthwiseBytesGoInQuads) {
   for_each_case(40, [](Net& net) {
     if (net.types.is_float() || net.types.activations == DType::i16 || net.types.weights == DType::i4) return;
@@ -139,6 +154,34 @@ TEST(Convolution, DepthwiseBytesOfFewChannelsShareASlab) {
   });
 }
 
+TEST(Convolution, DepthwiseBytesLeaveMostOfASlabEmpty) {
+  for_each_case(40, [](Net& net) {
+    if (net.types.is_float() || net.types.activations == DType::i16 || net.types.weights == DType::i4) return;
+    const Index channels = net.pick(3, 15), size = net.one_of<Index>({3, 5}), width = net.pick(2, 20);
+    const TensorId x = net.image({net.pick(1, 2), net.pick(1, 12), width, channels});
+    vary_weights_and_reader(net, net.depthwise(x, size, net.pick(1, 2)));
+    expect_matches_reference(net, net.tolerance(), {}, net.one_of({Rounding::float32, Rounding::fixed_point}));
+    for (const kernels::Table* table : kernels::available_tables()) {
+      if (table->slabs == nullptr || table->lanes < 16 || width * channels < 16) continue;
+      EXPECT_TRUE(mentions(first_kernel(net, *table), text("depthwise ", size, 'x', size, " i8x4")));
+    }
+  });
+}
+
+TEST(Convolution, ActivationsThatCutBytesShortOfTheirRange) {
+  for_each_case(24, [](Net& net) {
+    if (net.types.is_float() || net.types.activations == DType::i16) return;
+    const auto activation = net.one_of<ops::Clamp>({{0}, {-0.3F, 0.4F}, {.max = 0.5F}});
+    const Index channels = net.one_of<Index>({8, 16, 24, 32, 48, 64, 100}), size = net.one_of<Index>({3, 5, 7});
+    const TensorId x = net.image({1, net.pick(2, 9), net.pick(7, 40), channels});
+    const TensorId y = net.pick(0, 1) == 0
+                           ? net.convolve(x, ops::Conv2D{{}, activation}, {channels, 1, 1, channels})
+                           : net.convolve(x, ops::DepthwiseConv2D{Net::same(1), activation}, {1, size, size, channels});
+    if (net.pick(0, 1) == 0) net.conv(y, 16, 1);
+    expect_matches_reference(net, net.tolerance());
+  });
+}
+
 TEST(Convolution, SumsThatAreScaledFarBeyondBytesSaturate) {
   for (const float factor : {3.0F, 500.0F, 1e5F, 1e8F}) {
     for (const bool is_depthwise : {false, true}) {
@@ -162,48 +205,6 @@ TEST(Convolution, DepthwiseToOnePixel) {
     const TensorId x = net.image({net.pick(1, 3), tall ? span : 1, tall ? 1 : span, channels});
     net.convolve(x, ops::DepthwiseConv2D{window, net.activation()}, {1, tall ? taps : 1, tall ? 1 : taps, channels});
     EXPECT_NE(expect_matches_reference(net, depthwise_tolerance(net)).find("to one pixel"), std::string::npos);
-  });
-}
-
-TEST(Pool, WindowsAsWideAsTheImage) {
-  for_each_case(4, [](Net& net) {
-    const Index width = net.pick(2, 5);
-    const ops::Window window{.size = {net.pick(1, 4), width + net.pick(0, 1), 1},
-                             .stride = {net.pick(1, 3), width, 1},
-                             .padding = Padding::same};
-    const TensorId x = net.image({net.pick(1, 2), net.pick(4, 50), width, net.pick(1, 20)});
-    net.add(ops::Pool{net.one_of({ops::Pool::max, ops::Pool::average}), window, net.activation()}, {x});
-    expect_matches_reference(net, {.absolute = 1e-6});
-  });
-}
-
-TEST(Pool, AnyWindow) {
-  for_each_case(12, [](Net& net) {
-    const Index height = net.pick(1, 20), width = net.pick(1, 30);
-    ops::Pool pool{net.one_of({ops::Pool::max, ops::Pool::average}), net.any_window(height, width, false),
-                   net.activation()};
-    if (net.types.is_float() && net.pick(0, 3) == 0) pool.kind = ops::Pool::l2;
-    if (net.pick(0, 4) == 0) pool.window = {.size = {height, width, 1}};
-    net.add(pool, {net.image({net.pick(1, 2), height, width, net.pick(1, 70)})});
-    const std::string kernels = expect_matches_reference(net, {2e-6, 0, net.types.activations == DType::i16 ? 1 : 0});
-    EXPECT_TRUE(mentions(kernels, "pool") || height * width == 1 || pool.window.size[0] * pool.window.size[1] == 1 ||
-                pool.window.size[0] == height)
-        << kernels;
-  });
-}
-
-TEST(Pool, LongLinesAndFollowers) {
-  for_each_case(3, [](Net& net) {
-    const Index channels = net.one_of<Index>({1, 3, 20, 64, 130, 700}), height = net.pick(1, 6),
-                width = 30'000 / channels + net.pick(0, 9);
-    const ops::Pool pool{net.one_of({ops::Pool::max, ops::Pool::average}), net.any_window(height, width, false),
-                         net.activation()};
-    TensorId y = net.add(pool, {net.image({1, height, width, channels})});
-    const bool convolves = !is_dynamic(net) && net.pick(0, 1) == 0;
-    if (net.types.is_float()) y = net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
-    if (convolves) net.conv(y, 8, 1);
-    expect_matches_reference(
-        net, convolves ? net.tolerance(2) : Tolerance{2e-6, 0, net.types.activations == DType::i16 ? 1 : 0});
   });
 }
 

@@ -15,6 +15,13 @@ void repeat_array(std::vector<T>& values, Index channels, Index times) {
   for (Index i = channels; i < channels * times; ++i) values[i] = values[i - channels];
 }
 
+kernels::ByteBounds byte_bounds(kernels::Bounds bounds, Format format) {
+  const auto four_times = [&](float bound) {
+    return static_cast<int32_t>(0x01010101U * static_cast<uint8_t>(static_cast<int32_t>(bound) + format.zero));
+  };
+  return {four_times(bounds.min), four_times(bounds.max), bounds.max - bounds.min < 255};
+}
+
 }  // namespace
 
 SideOperand ChainMembers::read(TensorId id) {
@@ -31,22 +38,21 @@ kernels::Epilogue Finishing::epilogue(Format format, Index first_channel) const 
   const auto from = [&](const std::vector<float>& values) {
     return values.empty() ? nullptr : values.data() + first_channel;
   };
-  const float lowest = static_cast<float>((format.storage == Storage::i8 ? -128 : 0) - format.zero);
-
-  return {
-      .scale = from(scale),
-      .bias = from(bias),
-      .residual_columns = std::max<Index>(0, residual_channels - first_channel),
-      .residual_weights = from(residual_weights),
-      .slope = from(slope),
-      .hard_swish = hard_swish,
-      .min = bounds.min,
-      .max = bounds.max,
-      .residual_is_last = residual_is_last,
-      .rounds = rounds,
-      .offset = format.zero,
-      .saturates = fits_integers && size_of(format.storage) == 1 && bounds.min == lowest && bounds.max == lowest + 255,
-      .storage = format.storage};
+  const bool saturates = fits_integers && size_of(format.storage) == 1;
+  return {.scale = from(scale),
+          .bias = from(bias),
+          .residual_columns = std::max<Index>(0, residual_channels - first_channel),
+          .residual_weights = from(residual_weights),
+          .slope = from(slope),
+          .hard_swish = hard_swish,
+          .min = bounds.min,
+          .max = bounds.max,
+          .residual_is_last = residual_is_last,
+          .rounds = rounds,
+          .offset = format.zero,
+          .saturates = saturates,
+          .byte_bounds = saturates ? byte_bounds(bounds, format) : kernels::ByteBounds{},
+          .storage = format.storage};
 }
 
 kernels::Walk Finishing::residual(const LayerCall& call, const Extent& extent) const {

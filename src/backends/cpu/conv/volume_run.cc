@@ -60,6 +60,7 @@ void slide_window(const Volume& volume, const VolumeOperands& operands, Index pl
   (slides ? depthwise.sliding(volume.joined_taps, volume.window.stride[2])
           : depthwise.general)({.rows = rows,
                                 .row_count = count,
+                                .taps = volume.joined_taps,
                                 .input_step = slides ? 4 * volume.in[4] : windows.step,
                                 .weight_step = weight_step,
                                 .width = volume.out[3],
