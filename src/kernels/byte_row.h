@@ -14,10 +14,13 @@ constexpr Index byte_row_scratch_bytes(Index depth) { return 5 * (depth + 32); }
 struct ByteRowCall {
   const uint8_t* activations;
   Index depth;
+  int32_t zero;  // No activation is below it.
+  float scale;   // Of the row.
   const int8_t* weights;
   Index first_column, end_column;  // The first starts a panel.
   const int32_t* initial;          // Up to the end of a group.
   std::byte* out;
+  const std::byte* residual;
   const Epilogue* epilogue;
   std::byte* scratch;
 };

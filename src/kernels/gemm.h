@@ -103,7 +103,7 @@ struct SkippingKernels {
   // For f32 and f16. Looks at some of the activations, and does nothing if too few are zero to gain by it, which
   // depends on whether the core takes 512 bits in two halves.
   ByKind<bool (*)(const GemmCall& call, std::byte* scratch, bool halves_vectors)> multiply;
-  Index (*scratch_bytes)(Index segment_count, Index segment_steps);
+  Index (*scratch_bytes)(Index rows, Index segment_count, Index segment_steps);  // For that many rows or fewer.
 };
 
 // Products with i8_quads weights in the matrix registers of AMX. The sums are the same as without them.

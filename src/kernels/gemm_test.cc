@@ -207,7 +207,7 @@ TEST(Gemm, TilesChangeNoSum) {
 }
 
 // Returns whether the shape was one in which zeros are skipped.
-bool expect_same_sums_with_skipping(const Table& table, WeightKind kind, unsigned seed) {
+bool expect_same_sums_with_skipping(const Table& table, WeightKind kind, unsigned seed, bool is_one_row) {
   std::mt19937 random(seed);
   const auto pick = [&](Index min, Index max) { return std::uniform_int_distribution<Index>(min, max)(random); };
   const auto draw = [&](Index count) {
@@ -215,8 +215,10 @@ bool expect_same_sums_with_skipping(const Table& table, WeightKind kind, unsigne
     for (float& value : values) value = std::uniform_real_distribution<float>(-1, 1)(random);
     return values;
   };
-  const Index rows = pick(20, 140), width = pick(1, 50), columns = pick(4 * table.lanes, 20 * table.lanes);
-  const Index steps = pick(48, 140), segments = pick(1, 3), depth = steps * segments, lines = ceil_div(rows, width) + 1;
+  const Index rows = is_one_row ? 1 : pick(20, 140), width = is_one_row ? 1 : pick(1, 50);
+  const Index columns = pick(is_one_row ? 1 : 4 * table.lanes, 20 * table.lanes);
+  const Index steps = pick(48, 140), segments = is_one_row ? 1 : pick(1, 3), depth = steps * segments,
+              lines = ceil_div(rows, width) + 1;
   const Index weight_bytes = kind == WeightKind::f16 ? 2 : 4, line_step = 4 * depth * (width + 1);
   std::vector<float> inputs = draw(lines * line_step / 4), residual = draw(lines * width * columns);
   for (float& input : inputs) input = pick(0, 11) == 0 ? input : 0;
@@ -252,7 +254,7 @@ bool expect_same_sums_with_skipping(const Table& table, WeightKind kind, unsigne
   table.gemm->multiply[kind](call);
   call.out = walk(actual);
   const SkippingKernels& skipping = *table.gemm->skipping;
-  const Buffer scratch(skipping.scratch_bytes(segments, steps));
+  const Buffer scratch(skipping.scratch_bytes(rows, segments, steps));
   const bool skips = skipping.multiply[kind](call, scratch.data(), seed % 4 >= 2);
   EXPECT_TRUE(actual == (skips ? expected : std::vector<float>(expected.size()))) << "seed " << seed;
 
@@ -267,9 +269,13 @@ TEST(Gemm, SkippingZerosChangesNoSum) {
     unsigned tried = 0, skipped = 0;
     for (; tried < 24 / std::min(testing::case_stride(), 4U) && !HasFailure(); ++tried) {
       skipped +=
-          expect_same_sums_with_skipping(*table, tried % 2 == 0 ? WeightKind::f32 : WeightKind::f16, tried) ? 1 : 0;
+          expect_same_sums_with_skipping(*table, tried % 2 == 0 ? WeightKind::f32 : WeightKind::f16, tried, false) ? 1
+                                                                                                                   : 0;
     }
     EXPECT_GT(2 * skipped, tried) << table->lanes << " lanes";
+    for (unsigned seed = 0; seed < 60; ++seed)
+      EXPECT_TRUE(
+          expect_same_sums_with_skipping(*table, seed % 2 == 0 ? WeightKind::f32 : WeightKind::f16, seed, true));
   }
 }
 

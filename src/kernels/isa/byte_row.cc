@@ -22,7 +22,7 @@ SLIPSTREAM_INLINE Nonzeros list_nonzeros(const ByteRowCall& call) {
     store_ints(list.values + list.count, entries & 255);
   };
   for_each_vector(call.depth, [&](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
-    const I32 values = load_ints(call.activations + i, rest...);
+    const I32 values = greatest(load_ints(call.activations + i, rest...) - call.zero, I32{});
     const uint64_t wanted = zero_lanes(values) ^ 0xFFFF;
     append(keep_lanes((lane_numbers() + static_cast<int32_t>(i)) << 8 | values, wanted));
     list.count += __builtin_popcountll(wanted);
@@ -84,11 +84,13 @@ SLIPSTREAM_INLINE void multiply_panel(const ByteRowCall& call, const Nonzeros& l
 
   TileRows rows;
   rows.out[0] = call.out;
+  rows.residual[0] = call.residual;
   SLIPSTREAM_UNROLL for (int group = 0; group < kGroups; ++group, column += kByteRowGroup) {
     transpose_quarters(sums + 4 * group);
     F32 tile[1][4];
     SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) tile[0][v] =
-        to_float(as<I32>(as<U32>(sums[4 * group + v]) + load_raw<U32>(call.initial + column + v * kLanes)));
+        to_float(as<I32>(as<U32>(sums[4 * group + v]) + load_raw<U32>(call.initial + column + v * kLanes))) *
+        call.scale;
     if (column + kByteRowGroup <= call.end_column) {
       finish(tile, *call.epilogue, rows, column);
       continue;

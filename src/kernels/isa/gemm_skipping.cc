@@ -3,6 +3,8 @@
 // Rows have their zeros in different places, so a tile is one row, and every product loads its weights. That keeps up
 // with the multipliers while the weights are in the first-level cache: a block of them is copied there, and all rows
 // pass it. Products are added in the same order as in the dense kernels, so finite weights give the same sums.
+#include "kernels/isa/gemm_skipping.h"
+
 #include "kernels/isa/gemm_loops.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
@@ -10,7 +12,6 @@ namespace {
 
 // A row of sums is about kUsualVectors wide, and an even number of them.
 constexpr int kUsualVectors = 8, kMostVectors = 12, kLeastVectors = 4;
-constexpr Index kMostBlockSteps = least<Index>(64, 2048 / kVectorBytes);
 constexpr Index kMostBlockRows = 128;
 
 // Each segment is cut into blocks of about equal depth.
@@ -22,27 +23,12 @@ struct Blocks {
         steps(round_up(ceil_div(segment_steps, per_segment), kLanes)) {}
 };
 
-struct RowAddresses {
-  std::byte *activations, *out, *residual;
-};
-
 // A scratch starts with this, and goes on with a bit for each activation that is not zero: [block][row].
 struct Workspace {
   F32 weights[kMostBlockSteps * kMostVectors];
   F32 sums[kMostBlockRows * kMostVectors];
   RowAddresses rows[kMostBlockRows];
 };
-
-SLIPSTREAM_INLINE uint64_t find_nonzeros(const std::byte* activations, Index count) {
-  const auto* words = reinterpret_cast<const int32_t*>(activations);
-  uint64_t zeros = 0;
-  if (count == kMostBlockSteps) {
-    SLIPSTREAM_UNROLL for (int i = 0; i < kMostBlockSteps; i += kLanes) zeros |= zero_lanes(load_ints(words + i)) << i;
-  } else {
-    for_each_vector(count, [&](Index i, auto... rest) { zeros |= zero_lanes(load_ints(words + i, rest...)) << i; });
-  }
-  return ~zeros & ~uint64_t{0} >> (64 - count);
-}
 
 // Some columns at some depth.
 struct Block {
@@ -88,17 +74,6 @@ struct NextWeights {
   int count = 0;
   Index bytes = 0;
 };
-
-template <int kVectors>
-SLIPSTREAM_INLINE void finish_row(F32 (&sums)[1][kVectors], const GemmCall& call, const RowAddresses& row,
-                                  Index column) {
-  const EvenRows addresses = {{row.out, 0}, {row.residual, 0}};
-  if (column + kVectors * kLanes <= call.columns) return finish(sums, call.epilogue, addresses, column);
-  F32 spilled[kVectors];
-  SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) spilled[v] = sums[0][v];
-  for (const F32* sum = spilled; column < call.columns; column += kLanes, ++sum)
-    finish_column<1>(sum, 0, call.epilogue, addresses, column, call.columns - column);
-}
 
 template <int kVectors>
 [[gnu::noinline]] void pass_rows(const GemmCall& call, const Block& block, Workspace& space, Index rows,
@@ -246,6 +221,7 @@ SLIPSTREAM_INLINE float break_even(const GemmCall& call, bool halves_vectors) {
 
 template <class Weights>
 bool multiply_skipping(const GemmCall& call, std::byte* scratch, bool halves_vectors) {
+  if (call.rows == 1 && call.first_x == 0 && call.segment_count == 1) return multiply_one_row<Weights>(call, scratch);
   // A core that is shared with another thread has less time for the extra loads, so a small gain is no gain.
   const float limit = 0.9F * break_even(call, halves_vectors);
   if (limit < 0.1F || sample_density(call) > limit) return false;
@@ -263,7 +239,8 @@ bool multiply_skipping(const GemmCall& call, std::byte* scratch, bool halves_vec
   return true;
 }
 
-Index scratch_bytes(Index segment_count, Index segment_steps) {
+Index scratch_bytes(Index rows, Index segment_count, Index segment_steps) {
+  if (rows == 1 && segment_count == 1) return one_row_scratch_bytes(segment_steps);
   return Index{sizeof(Workspace)} + 8 * kMostBlockRows * segment_count * Blocks(segment_steps).per_segment;
 }
 

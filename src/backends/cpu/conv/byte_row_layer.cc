@@ -1,6 +1,9 @@
 // An 8-bit product of one row that follows a rectifier (kernels/byte_row.h).
+#include <cstring>
+
 #include "backends/cpu/conv/layers.h"
 #include "backends/cpu/conv/positive.h"
+#include "backends/cpu/conv/weight_choice.h"
 #include "backends/cpu/matrix.h"
 #include "base/error.h"
 #include "kernels/byte_row.h"
@@ -33,6 +36,10 @@ class ByteRowLayer : public Layer {
     in = conv.in;
     out = conv.out;
     demand.format = {Storage::u8};
+    if (conv.numerics == Numerics::dynamic) {
+      demand.dynamic = Dynamic::per_row;
+      demand.asymmetric = conv.asymmetric;
+    }
     own_format = format_of(builder.graph[finishing_.result]);
     weights_ = *builder.weights.get<std::shared_ptr<std::byte>>(builder.graph[conv.filter].constant,
                                                                 text("by depth ", in.channels, 'x', out.channels),
@@ -52,18 +59,24 @@ class ByteRowLayer : public Layer {
   void prepare() override {
     epilogue_ = finishing_.epilogue(output.format);
     tables.add(this);
-    tables.add_arrays(initial_, finishing_.scale);
+    tables.add_arrays(initial_, finishing_.scale, finishing_.bias);
   }
 
   void run(const LayerCall& call) const override {
     const Range columns = part_of(out.channels, call.part, call.parts, kByteRowPanel);
+    kernels::RowScale row = {1, 0};
+    if (demand.dynamic == Dynamic::per_row)
+      std::memcpy(&row, call.in + row_scale_offset(in.channels, Storage::u8), sizeof row);
     kernel_({.activations = reinterpret_cast<const uint8_t*>(call.in),
              .depth = in.channels,
+             .zero = static_cast<int32_t>(row.zero),
+             .scale = row.scale,
              .weights = reinterpret_cast<const int8_t*>(weights_.get()),
              .first_column = columns.begin,
              .end_column = columns.end,
              .initial = initial_.data(),
              .out = call.out,
+             .residual = finishing_.residual(call, out).first,
              .epilogue = &epilogue_,
              .scratch = call.scratch});
   }
@@ -84,12 +97,16 @@ bool suits_byte_row(const Builder& builder, const Convolution& conv) {
   const VaryingScales* varying = filter.quantization.varying.get();
   const bool is_one_row = conv.batch * conv.out.pixels() == 1 && conv.is_pointwise() && conv.groups == 1 &&
                           !conv.transposed && conv.strides.input == 1 && conv.strides.output == conv.in.channels;
-  const bool has_plain_bytes = conv.numerics == Numerics::bytes && filter.type == DType::i8 &&
-                               filter.quantization.zero_point == 0 &&
-                               (varying == nullptr || varying->zero_points.empty()) &&
-                               input.quantization.zero_point == (input.type == DType::i8 ? -128 : 0);
-  return builder.kernels.byte_row != nullptr && is_one_row && has_plain_bytes && conv.out.channels >= kByteRowGroup &&
-         conv.in.channels >= kByteRowGroup && conv.in.channels <= kMostDepth && has_many_zeros(builder, conv.input);
+  const bool has_plain_bytes = filter.type == DType::i8 && filter.quantization.zero_point == 0 &&
+                               (varying == nullptr || (varying->zero_points.empty() && varying->block_size == 0));
+  if (builder.kernels.byte_row == nullptr || !is_one_row || !has_plain_bytes || conv.out.channels < kByteRowGroup ||
+      conv.in.channels < kByteRowGroup || conv.in.channels > kMostDepth) {
+    return false;
+  }
+  if (conv.numerics == Numerics::dynamic)
+    return conv.is_matrix && !runs_dequantized(builder.graph, conv) && is_rectified(builder, conv.input);
+  return conv.numerics == Numerics::bytes && input.quantization.zero_point == (input.type == DType::i8 ? -128 : 0) &&
+         has_many_zeros(builder, conv.input);
 }
 
 LayerPtr make_byte_row_layer(const Builder& builder, const Convolution& conv, Finishing finishing) {

@@ -288,6 +288,35 @@ TEST(Convolution, OneRowOfBytesAfterARectifier) {
   });
 }
 
+TEST(Convolution, OneRowOfFloatsAfterARectifier) {
+  for_each_case(16, [](Net& net) {
+    if (!net.types.is_float()) return;
+    const Index depth = net.one_of<Index>({128, net.pick(129, 700)}),
+                columns = net.one_of<Index>({64, net.pick(65, 400), 2000});
+    // Few zeros, half, most, or nothing else.
+    const Spread spread = net.one_of<Spread>({{-0.1, 1}, {-1, 1}, {-9, 1}, {-2, -1}});
+    const TensorId x = net.add(ops::Clamp{0}, {net.input(DType::f32, {1, depth}, {}, spread)});
+    const TensorId y = net.convolve(x, ops::FullyConnected{{}, false, net.pick(0, 1) == 1}, {columns, depth});
+    if (net.pick(0, 2) == 0) net.add(ops::Binary{ops::Binary::add}, {y, net.image({1, columns})});
+    expect_matches_reference(net, net.tolerance());
+    for (const kernels::Table* table : kernels::available_tables()) {
+      if (table->byte_row == nullptr || net.types.weights != DType::i8) continue;
+      const auto backend = make_cpu_backend({.isa_cap = table->isa});
+      EXPECT_TRUE(mentions(run_guarded(*backend, net.finished(), net.input_values, 1).kernels.back(), "without zeros"));
+    }
+  });
+}
+
+TEST(Convolution, OneRowAfterARectifierKeepsDequantizedWeightsInBytes) {
+  Net net(1, {DType::f32, DType::i8, true});
+  net.convolve(net.add(ops::Clamp{0}, {net.image({1, 600})}), ops::FullyConnected{}, {500, 600});
+  Tensor& filter = net.graph[net.graph.nodes.back().inputs[1]];
+  filter = {DType::f32, filter.shape, {}, Constant::widening(filter.constant, filter.shape, filter.quantization)};
+  net.types = kAllTypes[0];
+  const std::string kernels = expect_matches_reference(net, net.tolerance());
+  EXPECT_TRUE(mentions(kernels, "gemm i8\n")) << kernels;
+}
+
 TEST(Convolution, DeepByteProductsUseTiles) {
   for_each_case(4, [](Net& net) {
     if (is_floating(net.types.weights) || net.types.activations == DType::i16) return;

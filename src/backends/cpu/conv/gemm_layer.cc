@@ -57,7 +57,7 @@ class GemmLayer : public Layer {
     const Index merged = products.front().x.merged;
     finishing_.repeat(merged);
     needs_dense_output = merged > 1;
-    const bool meets_zeros = takes_floats(kind_) && may_skip_zeros(builder, conv);
+    const bool meets_zeros = (kind_ == WeightKind::f32 || kind_ == WeightKind::f16) && may_skip_zeros(builder, conv);
     for (const Product& product : products) add_pass(builder, product, meets_zeros);
 
     name =
@@ -138,7 +138,8 @@ class GemmLayer : public Layer {
       kernels::GemmCall gemm = one_row_.call;
       gemm.activations.first = call.in + one_row_.in_offset;
       gemm.out.first = call.out;
-      return one_row_.kernel(gemm);
+      if (one_row_.skipping == nullptr || !one_row_.skipping(gemm, call.scratch, false)) one_row_.kernel(gemm);
+      return;
     }
     const Index count = std::ssize(passes_);
     const bool by_passes = call.parts > 1 && count >= 2 * call.parts && conv_.groups > 1;
@@ -180,12 +181,15 @@ class GemmLayer : public Layer {
   // The weights of a single row push all else out of the first-level cache, so its call is kept whole, in one place.
   struct OneRow {
     void (*kernel)(const kernels::GemmCall&) = nullptr;
+    bool (*skipping)(const kernels::GemmCall&, std::byte*, bool) = nullptr;
     Index in_offset = 0;
     kernels::GemmCall call = {};
   };
 
   void prepare_one_row(const Pass& pass) {
-    one_row_ = {gemm_.multiply[pass.matrix->kind], pass.in_offset, pass.call};
+    const WeightKind kind = pass.matrix->kind;
+    one_row_ = {gemm_.multiply[kind], pass.matrix->skips_zeros ? gemm_.skipping->multiply[kind] : nullptr,
+                pass.in_offset, pass.call};
     one_row_.call.rows = 1;
     one_row_.call.columns = pass.matrix->columns;
     set_weights(one_row_.call, *pass.matrix);
@@ -257,7 +261,7 @@ class GemmLayer : public Layer {
       pass.widens = pass.kernel_scratch > 0;
       if (pass.matrix->skips_zeros) {
         const Index segments = y.taps * (joined ? 1 : x.taps);
-        pass.kernel_scratch = std::max(pass.kernel_scratch, gemm_.skipping->scratch_bytes(segments, length));
+        pass.kernel_scratch = std::max(pass.kernel_scratch, gemm_.skipping->scratch_bytes(rows, segments, length));
       }
     }
     const Index folded_bytes = demand.dynamic == Dynamic::per_image ? folded_scale_bytes(columns) : 0;

@@ -53,18 +53,20 @@ bool traces_to_rectifiers(const Builder& builder, TensorId id, int& budget) {
   return (only_moves(node) || node.is<ops::Pool>() || node.is<ops::Resize>()) && traces(node.inputs[0]);
 }
 
-bool traces_to_zeros(const Builder& builder, TensorId id, int& budget) {
+bool traces_to_zeros(const Builder& builder, TensorId id, bool past_maxima, int& budget) {
   const NodeId producer = builder.uses.producer[id];
   if (producer == kNoNode || --budget < 0) return false;
   const Node& node = builder.node(producer);
   if (rectifies(node)) return true;
 
-  const auto traces = [&](TensorId input) { return traces_to_zeros(builder, input, budget); };
+  const auto traces = [&](TensorId input) { return traces_to_zeros(builder, input, past_maxima, budget); };
   if (node.is<ops::Concat>()) return std::all_of(node.inputs.begin(), node.inputs.end(), traces);
   const auto* binary = node.as<ops::Binary>();
   if (binary != nullptr && binary->kind == ops::Binary::mul)
     return std::any_of(node.inputs.begin(), node.inputs.end(), traces);
-  return only_moves(node) && traces(node.inputs[0]);
+  const auto* pool = node.as<ops::Pool>();
+  const bool picks = past_maxima && pool != nullptr && pool->kind == ops::Pool::max;
+  return (only_moves(node) || picks) && traces(node.inputs[0]);
 }
 
 constexpr int kMostTracedNodes = 16;
@@ -78,7 +80,23 @@ bool is_mostly_positive(const Builder& builder, TensorId id) {
 
 bool has_many_zeros(const Builder& builder, TensorId id) {
   int budget = kMostTracedNodes;
-  return traces_to_zeros(builder, id, budget);
+  return traces_to_zeros(builder, id, false, budget);
+}
+
+bool is_rectified(const Builder& builder, TensorId id) {
+  for (int step = 0; step < kMostTracedNodes && builder.uses.producer[id] != kNoNode; ++step) {
+    const Node& node = builder.node(builder.uses.producer[id]);
+    if (builder.graph[id].type != DType::f32) return false;
+    if (rectifies(node)) return true;
+    if (!node.is<ops::Reshape>() && !node.is<ops::Transpose>()) return false;
+    id = node.inputs[0];
+  }
+  return false;
+}
+
+bool has_some_zeros(const Builder& builder, TensorId id) {
+  int budget = kMostTracedNodes;
+  return traces_to_zeros(builder, id, true, budget);
 }
 
 }  // namespace slipstream::cpu

@@ -23,7 +23,8 @@ bool fits_nibble_kernel(const Graph& graph, const Convolution& conv) {
 // Weights that a DEQUANTIZE makes of small integers stay those, if their scales can wait for the sums.
 bool stays_in_bytes(const Builder& builder, const Convolution& conv) {
   const Constant::Stored& stored = builder.graph[conv.filter].constant->stored();
-  if (!conv.is_matrix || conv.weight_count() <= kFewWeights || may_skip_zeros(builder, conv)) return false;
+  if (!conv.is_matrix || conv.weight_count() <= kFewWeights) return false;
+  if (conv.out.pixels() > 1 && may_skip_zeros(builder, conv)) return false;  // One row waits for its weights.
   if ((stored.type != DType::i8 && stored.type != DType::i4) || stored.quantization.zero_point != 0) return false;
   const VaryingScales* varying = stored.quantization.varying.get();
   if (varying == nullptr) return true;
@@ -130,8 +131,13 @@ Demand demand_for(const Graph& graph, const kernels::GemmKernels& gemm, const Co
 
 bool may_skip_zeros(const Builder& builder, const Convolution& conv) {
   constexpr Index kLeastPixels = 8;  // Fewer would not pay for a copy of the weights.
-  return builder.kernels.gemm->skipping != nullptr && conv.numerics == Numerics::real &&
-         conv.out.pixels() >= kLeastPixels && conv.group_outputs() >= Index{4} * builder.kernels.lanes &&
+  constexpr Index kLeastRowWeights = 8192, kMostRowDepth = 1 << 30;
+  if (builder.kernels.gemm->skipping == nullptr || conv.numerics != Numerics::real) return false;
+  if (conv.out.pixels() == 1 && conv.is_pointwise()) {
+    return conv.group_outputs() >= 32 && conv.weight_count() >= kLeastRowWeights && conv.in.channels < kMostRowDepth &&
+           has_some_zeros(builder, conv.input);
+  }
+  return conv.out.pixels() >= kLeastPixels && conv.group_outputs() >= Index{4} * builder.kernels.lanes &&
          has_many_zeros(builder, conv.input);
 }
 
