@@ -7,6 +7,7 @@
 #include "backends/cpu/conv/image_bounds.h"
 #include "backends/cpu/conv/layers.h"
 #include "backends/cpu/conv/lookahead.h"
+#include "base/cpu.h"
 #include "base/error.h"
 
 namespace slipstream::cpu {
@@ -135,6 +136,20 @@ void choose_schedule(Chain& chain, int threads, double overlap) {
   chain.resumes = chain.tasks > sharers;
 }
 
+// Each band costs every layer a call, and some tiles that are cut short. That shows with few channels, where there is
+// room for more lines. A Zen 5 reads its second-level cache about as fast as kernels read the first.
+void lengthen_bands(Chain& chain) {
+  const Index room = has_spare_adders() && !halves_wide_vectors() ? cache_sizes().level2 / 8 : cache_sizes().level1;
+  double bytes = 1;
+  for (const Link& link : chain.links)
+    bytes += static_cast<double>(link.layer->out.height) * static_cast<double>(link.layer->output.line_step);
+  const Index height = chain.last().out.height;
+  const auto fitting =
+      static_cast<Index>(std::min(1.0, static_cast<double>(room) / bytes) * static_cast<double>(height));
+  const Index lines = std::min(fitting, ceil_div(chain.batch * height, chain.tasks));
+  chain.band = std::max(chain.band, lines - lines % chain.line_multiple);
+}
+
 // Gives each buffer room for the most lines that a band can need.
 void size_buffers(Chain& chain) {
   const Index height = chain.last().out.height;
@@ -215,6 +230,7 @@ Step make_chain_step(Builder& builder, std::vector<LayerPtr> layers, Index batch
       Chain{link_layers(builder.kernels, std::move(layers), format_of(builder.graph[source]), destination),
             builder.kernels.convert, batch, destination.first_channel * size_of(destination.format.storage)});
   choose_schedule(*chain, builder.threads, repeated);
+  lengthen_bands(*chain);
   size_buffers(*chain);
   announce_weights(builder, *chain);
   announce_tables(builder, *chain);

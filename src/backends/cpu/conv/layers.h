@@ -16,8 +16,10 @@ LayerPtr make_grouped_layer(const Builder& builder, const Convolution& conv, Fin
 bool suits_winograd(const Builder& builder, const Convolution& conv);
 LayerPtr make_winograd_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 
-// The same along lines only, in float, for other windows than 3x3.
+// The same along lines only, in float, for other windows than 3x3 and for small images.
 bool suits_line_winograd(const Builder& builder, const Convolution& conv);
+// For a core that starts two vector multiplications in each.
+double line_winograd_cycles(const Builder& builder, const Convolution& conv);
 LayerPtr make_line_winograd_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 
 // For pointwise float layers whose weights are mostly zero.

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "backends/cpu/conv/layers.h"
+#include "backends/cpu/conv/products.h"
 #include "backends/cpu/conv/weight_choice.h"
 #include "base/error.h"
 #include "kernels/line_winograd.h"
@@ -29,15 +30,6 @@ Index wide_channels(const Convolution& conv) { return conv.x.stride * conv.in.ch
 
 Index tiles_per_line(const Convolution& conv) {
   return ceil_div(conv.out.width, kLineTile * conv.x.dilation) * conv.x.dilation;
-}
-
-// In cycles, for a core that starts two vector multiplications in each.
-double line_winograd_cycles(const Convolution& conv, Index lanes) {
-  const FilterPieces pieces(wide_taps(conv));
-  const auto depth = static_cast<double>(conv.y.size * pieces.count * wide_channels(conv));
-  const auto per_point = static_cast<double>(ceil_div(conv.out.channels, lanes)) * (depth / 2 + 6) +
-                         static_cast<double>(ceil_div(wide_channels(conv), lanes) * conv.y.stride) * 4;
-  return static_cast<double>(conv.out.height * tiles_per_line(conv)) * pieces.points * per_point;
 }
 
 // What each tap of a piece contributes to a point's weight.
@@ -88,7 +80,7 @@ class LineWinogradLayer : public Layer {
     name = text("winograd by lines ", y_.size, 'x', x_.size, " f32", finishing_.name);
     band_lines = block_lines_;
     macs = conv.macs();
-    cycles = static_cast<Index>(line_winograd_cycles(conv, table_.lanes));
+    cycles = static_cast<Index>(line_winograd_cycles(builder, conv));
   }
 
   Range input_lines(Range lines) const override { return y_.covered_by(lines); }
@@ -228,22 +220,36 @@ class LineWinogradLayer : public Layer {
 
 }  // namespace
 
+double line_winograd_cycles(const Builder& builder, const Convolution& conv) {
+  const Index lanes = builder.kernels_for(conv.out.channels).lanes, vectors = ceil_div(conv.out.channels, lanes);
+  const FilterPieces pieces(wide_taps(conv));
+  const auto depth = static_cast<double>(conv.y.size * pieces.count * wide_channels(conv));
+  // A tile of one wide vector has too few products to hide the start of each line of its window.
+  const double starts = vectors == 1 && builder.kernels.lanes == 16 ? 1.5 * static_cast<double>(conv.y.size) : 0;
+  const auto per_point = static_cast<double>(vectors) * (depth / 2 + 6) + starts +
+                         static_cast<double>(ceil_div(wide_channels(conv), lanes) * conv.y.stride) * 4;
+  return static_cast<double>(conv.out.height * tiles_per_line(conv)) * pieces.points * per_point;
+}
+
 bool suits_line_winograd(const Builder& builder, const Convolution& conv) {
-  const Index lanes = builder.kernels_for(conv.out.channels).lanes;
+  const Index lanes = builder.kernels.lanes;
   if (conv.numerics != Numerics::real || conv.groups != 1 || conv.transposed || wide_taps(conv) < 3 ||
       (conv.x.stride > 1 && conv.x.dilation > 1) || conv.y.dilation != 1 || (conv.turned && conv.y.size > 1) ||
-      2 * conv.out.channels < builder.kernels.lanes) {
+      2 * conv.out.channels < lanes) {
     return false;
   }
-  // The weights grow about twofold, and are kept as float32. They must be few, and be used often enough.
-  constexpr Index kMostWeights = 512 << 10, kLeastTiles = 24;
-  if (conv.weight_count() > kMostWeights || conv.out.height * tiles_per_line(conv) < kLeastTiles) return false;
+  // The weights grow about twofold, and are kept as float32. The more they are, the more often they must be used:
+  // twelve tiles take as long as their weights do from the shared cache.
+  const Index tiles = conv.out.height * tiles_per_line(conv);
+  const Index most_weights = tiles >= 48 ? 2 << 20 : (tiles >= 12 ? 640 << 10 : (tiles >= 4 ? 40 << 10 : 0));
+  if (conv.weight_count() > most_weights) return false;
   // A small layer has nothing to gain that is worth the larger rounding error.
-  constexpr double kLeastCycles = 50'000;
+  constexpr double kLeastCycles = 15'000;
   const bool skips = gains_by_skipping_zeros(builder, conv);
-  const double direct = static_cast<double>(conv.out.pixels() * ceil_div(conv.out.channels, lanes)) *
+  const double direct = share_after_merging(conv, lanes) *
+                        static_cast<double>(conv.out.pixels() * ceil_div(conv.out.channels, lanes)) *
                         (static_cast<double>(conv.y.size * conv.x.size * conv.in.channels) / (skips ? 2.8 : 2) + 3);
-  return direct >= kLeastCycles && line_winograd_cycles(conv, lanes) < 0.85 * direct;
+  return direct >= kLeastCycles && line_winograd_cycles(builder, conv) < 0.85 * direct;
 }
 
 LayerPtr make_line_winograd_layer(const Builder& builder, const Convolution& conv, Finishing finishing) {

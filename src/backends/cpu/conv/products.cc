@@ -78,7 +78,9 @@ double line_cost(const Convolution& conv, const ProductAxis& x, Index lanes, Ind
   const Index used = x.merged * conv.group_outputs(), columns = round_up(used, lanes);
   const double vectors =
       static_cast<double>(columns) / static_cast<double>(lanes) + (columns % panel_columns != 0 ? 0.5 : 0);
-  const double partial_store = columns != used ? 24 : 0;
+  // Only AVX-512 stores part of a vector at little cost, though it takes longer to narrow few sums than to make them.
+  const double masked_store = conv.numerics == Numerics::real ? 2 : 8;
+  const double partial_store = columns == used ? 0 : (lanes == 16 ? masked_store : 24);
   return static_cast<double>(x.count) *
          (vectors * static_cast<double>(x.taps * conv.group_inputs() + 4) + partial_store);
 }
@@ -112,6 +114,12 @@ std::vector<Product> split_into_products(const Convolution& conv, Index lanes, I
     }
   }
   return products;
+}
+
+double share_after_merging(const Convolution& conv, Index lanes) {
+  const Index merged = std::min(lanes / conv.out.channels, conv.out.width);
+  if (merged < 2 || conv.groups > 1 || conv.transposed || conv.x.dilation > 1) return 1;
+  return static_cast<double>(conv.x.size + (merged - 1) * conv.x.stride) / static_cast<double>(conv.x.size * merged);
 }
 
 Index most_taps_across(const Convolution& conv, Index panel_columns) {

@@ -51,4 +51,7 @@ std::vector<Product> split_into_products(const Convolution& conv, Index lanes, I
 // No product of that split has more taps along x.
 Index most_taps_across(const Convolution& conv, Index panel_columns);
 
+// What is left of the work, when a vector's lanes are filled with neighbouring pixels.
+double share_after_merging(const Convolution& conv, Index lanes);
+
 }  // namespace slipstream::cpu

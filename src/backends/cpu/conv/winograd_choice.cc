@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "backends/cpu/conv/layers.h"
+#include "backends/cpu/conv/products.h"
 #include "backends/cpu/conv/weight_choice.h"
 #include "backends/cpu/conv/winograd_tiling.h"
 #include "base/cpu.h"
@@ -45,13 +46,6 @@ bool sums_are_recoverable(const Graph& graph, const Convolution& conv) {
     if (255 * std::max(positive, negative) > kernels::kWinogradLargestSum) return false;
   }
   return true;
-}
-
-// What the direct method has left to do when it fills its lanes with neighbouring pixels (products.h).
-double share_after_merging(const Convolution& conv, Index lanes) {
-  const Index merged = std::min(lanes / conv.out.channels, conv.out.width);
-  if (merged < 2 || conv.groups > 1 || conv.transposed || conv.x.dilation > 1) return 1;
-  return static_cast<double>(conv.x.size + (merged - 1) * conv.x.stride) / static_cast<double>(conv.x.size * merged);
 }
 
 struct Costs {
@@ -129,10 +123,16 @@ bool suits_winograd(const Builder& builder, const Convolution& conv) {
   constexpr Index kNarrowestGroup = 16;  // Narrower ones have a layer of their own.
   if (conv.groups > 1 && narrowest < kNarrowestGroup) return false;
   // A small layer has nothing to gain that is worth the larger rounding error of floats.
-  constexpr double kLeastCycles = 20'000;
+  constexpr double kLeastCycles = 15'000;
   const Costs costs = estimate(builder, conv);
   const double margin = phase_count(conv) > 1 && conv.numerics == Numerics::real ? 0.8 : 0.9;
   if (costs.direct < kLeastCycles || costs.winograd > margin * costs.direct) return false;
+  // A few tiles do not pay for transforming the weights at each call, least of all beside two full 512-bit multipliers.
+  const double lines_margin = builder.kernels.lanes == 16 && !halves_wide_vectors() ? 1.15 : 0.9;
+  if (!transforms_once(conv) && suits_line_winograd(builder, conv) &&
+      line_winograd_cycles(builder, conv) < lines_margin * costs.winograd) {
+    return false;
+  }
   return conv.numerics == Numerics::real || sums_are_recoverable(builder.graph, conv);
 }
 

@@ -31,6 +31,17 @@ TEST(Convolution, WinogradAlongLines) {
   }
 }
 
+// A few tiles of the square kind would not pay for transforming so many weights at each call.
+TEST(Convolution, WinogradAlongLinesOfSmallImages) {
+  for (unsigned seed = 0; seed < 6; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[seed % 2]);
+    net.conv(net.image({net.pick(1, 2), 7, net.pick(7, 8), net.pick(90, 100)}), net.pick(90, 100), seed < 4 ? 3 : 5);
+    const std::string kernels = expect_matches_reference(net, net.tolerance(kWinogradGrowth));
+    EXPECT_TRUE(mentions(kernels, "by lines")) << kernels;
+  }
+}
+
 TEST(Convolution, WinogradAlongLinesWithAStride) {
   for (unsigned seed = 0; seed < 24; seed += case_stride()) {
     SCOPED_TRACE(seed);
