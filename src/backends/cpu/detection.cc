@@ -98,12 +98,12 @@ class Detector {
   }
 
   // A score that, by a sample, some hundred boxes exceed. Those mostly suffice, and a heap of all would take longer.
-  float shortlist_score(const Scratch& scratch, Index most) const {
+  float shortlist_score(const Scratch& scratch, float least_score, Index most) const {
     constexpr Index kApart = 31;
     const Index rank = 8 + most / 8;
     Scored* end = scratch.heap;
     for (Index box = 0; box < boxes_; box += kApart) {
-      if (!std::isnan(scratch.scores[box])) *end++ = {scratch.scores[box], 0};
+      if (scratch.scores[box] >= least_score) *end++ = {scratch.scores[box], 0};
     }
     if (end - scratch.heap < 4 * rank) return INFINITY;
     std::nth_element(scratch.heap, scratch.heap + rank, end,
@@ -114,7 +114,7 @@ class Detector {
   // Chooses by `scratch.scores`, the best first.
   std::span<Detection> suppress(const Frame& frame, const Scratch& scratch, float least_score, Index most) const {
     Index count = 0;
-    const float cut = shortlist_score(scratch, most);
+    const float cut = shortlist_score(scratch, least_score, most);
     const auto choose = [&](bool from_shortlist) {
       Scored* end = scratch.heap;
       for (int32_t box = 0; box < boxes_; ++box) {
@@ -131,7 +131,7 @@ class Detector {
       }
     };
     if (cut < INFINITY) choose(true);
-    if (count < most && cut >= least_score) choose(false);
+    if (count < most) choose(false);
     return {scratch.chosen, static_cast<size_t>(count)};
   }
 

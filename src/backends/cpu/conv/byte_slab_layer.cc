@@ -64,6 +64,16 @@ SlabTaps pack_slabs(const Builder& builder, const Convolution& conv) {
   return packed;
 }
 
+// With masked stores, even a slab that is mostly empty beats floats, as long as its results stay bytes. It must read no
+// further than the next line.
+bool gains_by_a_sparse_slab(const Builder& builder, const Convolution& conv) {
+  const std::vector<NodeId>& readers = builder.uses.readers[conv.output];
+  const auto convolves = [&](NodeId id) { return builder.node(id).is<ops::Conv2D>(); };
+  return builder.kernels.lanes == 16 && conv.out.channels >= 3 && builder.rounding == Rounding::float32 &&
+         conv.in.width * conv.out.channels >= kernels::kLeastSlabChannels &&
+         std::all_of(readers.begin(), readers.end(), convolves);
+}
+
 class ByteSlabLayer : public Layer {
  public:
   ByteSlabLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
@@ -195,10 +205,8 @@ bool suits_byte_slabs(const Builder& builder, const Convolution& conv) {
   const Slide& x = conv.x;
   // With a wider dilation, most sweeps would make a single pixel.
   const bool slides = x.dilation == 1 ? x.stride <= 2 : x.stride == 1 && 3 * x.dilation <= 2 * conv.out.width;
-  // With masked stores, even a slab that is mostly empty beats floats. It must read no further than the next line.
-  const Index channels = conv.out.channels;
-  const Index bytes = builder.kernels.lanes == 16 && channels >= 3 ? conv.in.width * channels : channels;
-  const bool fills_enough = bytes >= kernels::kLeastSlabChannels || pixels_for(builder.kernels, conv) > 1;
+  const bool fills_enough = conv.out.channels >= kernels::kLeastSlabChannels || pixels_for(builder.kernels, conv) > 1 ||
+                            gains_by_a_sparse_slab(builder, conv);
   return fills_enough && conv.y.size == x.size && (x.size == 3 || x.size == 5) && slides;
 }
 
