@@ -137,7 +137,7 @@ void choose_schedule(Chain& chain, int threads, double overlap) {
 }
 
 // Each band costs every layer a call, and some tiles that are cut short. That shows with few channels, where there is
-// room for more lines. A Zen 5 reads its second-level cache about as fast as kernels read the first.
+// room for more lines. A Zen 5 gains even where they spill into its second-level cache.
 void lengthen_bands(Chain& chain) {
   const Index room = has_spare_adders() && !halves_wide_vectors() ? cache_sizes().level2 / 8 : cache_sizes().level1;
   double bytes = 1;
