@@ -8,9 +8,7 @@ namespace slipstream::passes {
 namespace {
 
 ConstantPtr copy_channels(const Tensor& whole, const Dims& shape, int axis, const std::vector<Index>& positions) {
-  const bool is_half = whole.constant->stored().type == DType::f16;
-  const DType type = is_half ? DType::f16 : whole.type;
-  const auto* from = static_cast<const std::byte*>(is_half ? whole.constant->stored().data : whole.constant->data());
+  auto [type, from] = kept_values(whole);
   const Index run = byte_size(type, elements(shape, axis + 1, shape.size())), count = std::ssize(positions);
   Buffer values(byte_size(type, elements(shape)));
   std::byte* to = values.data();
@@ -21,8 +19,7 @@ ConstantPtr copy_channels(const Tensor& whole, const Dims& shape, int axis, cons
       to += (end - first) * run;
     }
   }
-  const ConstantPtr copy = Constant::owning(std::move(values), type, shape);
-  return type != whole.type ? Constant::widening(copy, shape, {}) : copy;
+  return constant_from(std::move(values), type, whole.type, shape);
 }
 
 Quantization take_scales(const Quantization& whole, int axis, const std::vector<Index>& positions) {
@@ -49,6 +46,17 @@ bool has_plain_weights(const Rewriter& graph, const Node& node) {
   if (node.has_input(2) && (!is_plain_constant(graph[node.inputs[2]]) || graph.shape(node.inputs[2]).size() != 1))
     return false;
   return is_plain_constant(filter) && input.shape.size() == 4 && filter.shape[3] == input.shape[3];
+}
+
+KeptValues kept_values(const Tensor& constant) {
+  const Constant::Stored& stored = constant.constant->stored();
+  if (stored.type == DType::f16) return {DType::f16, static_cast<const std::byte*>(stored.data)};
+  return {constant.type, constant.constant->as<std::byte>()};
+}
+
+ConstantPtr constant_from(Buffer values, DType kept, DType type, const Dims& shape) {
+  const ConstantPtr owner = Constant::owning(std::move(values), kept, shape);
+  return kept != type ? Constant::widening(owner, shape, {}) : owner;
 }
 
 TensorId take_channels(Rewriter& graph, TensorId constant, int axis, const std::vector<Index>& positions,

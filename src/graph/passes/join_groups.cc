@@ -32,20 +32,18 @@ bool convolve_alike(const Rewriter& graph, const Node& a, const Node& b) {
 TensorId join_operands(Rewriter& graph, const std::vector<const Node*>& groups, int position) {
   if (!groups[0]->has_input(position)) return kNoTensor;
   Tensor joined = graph[groups[0]->inputs[position]];
-  const DType type = joined.constant->stored().type == DType::f16 ? DType::f16 : joined.type;
+  const DType type = kept_values(joined).type;
   const Index outputs = joined.shape[0], bytes = byte_size(type, joined.count());
   joined.shape[0] *= std::ssize(groups);
   Buffer values(bytes * std::ssize(groups));
   VaryingScales scales;
   for (Index group = 0; group < std::ssize(groups); ++group) {
     const Tensor& part = graph[groups[group]->inputs[position]];
-    std::memcpy(values.data() + group * bytes,
-                type == DType::f16 ? part.constant->stored().data : part.constant->data(), bytes);
+    std::memcpy(values.data() + group * bytes, kept_values(part).data, bytes);
     for (Index i = 0; i < outputs; ++i) scales.scales.push_back(part.quantization.scale_at(i));
   }
   if (joined.quantization) joined.quantization.varying = std::make_shared<VaryingScales>(std::move(scales));
-  joined.constant = Constant::owning(std::move(values), type, joined.shape);
-  if (type != joined.type) joined.constant = Constant::widening(joined.constant, joined.shape, {});
+  joined.constant = constant_from(std::move(values), type, joined.type, joined.shape);
   return graph.add(std::move(joined));
 }
 

@@ -82,22 +82,14 @@ SLIPSTREAM_INLINE void multiply_panel(const ByteRowCall& call, const Nonzeros& l
     }
   }
 
-  TileRows rows;
-  rows.out[0] = call.out;
-  rows.residual[0] = call.residual;
+  const EvenRows row = {{call.out, 0}, {const_cast<std::byte*>(call.residual), 0}};
   SLIPSTREAM_UNROLL for (int group = 0; group < kGroups; ++group, column += kByteRowGroup) {
     transpose_quarters(sums + 4 * group);
     F32 tile[1][4];
     SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) tile[0][v] =
         to_float(as<I32>(as<U32>(sums[4 * group + v]) + load_raw<U32>(call.initial + column + v * kLanes))) *
         call.scale;
-    if (column + kByteRowGroup <= call.end_column) {
-      finish(tile, *call.epilogue, rows, column);
-      continue;
-    }
-    const F32 spilled[] = {tile[0][0], tile[0][1], tile[0][2], tile[0][3]};
-    for (Index v = 0, first = column; first < call.end_column; ++v, first += kLanes)
-      finish_column<1>(spilled + v, 0, *call.epilogue, rows, first, call.end_column - first);
+    finish_row(tile, *call.epilogue, row, column, call.end_column);
   }
 }
 

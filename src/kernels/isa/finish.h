@@ -218,4 +218,15 @@ template <int kRows, class Rows>
   }
 }
 
+// A tile of one row, which may reach beyond the column at `end`.
+template <int kVectors>
+SLIPSTREAM_INLINE void finish_row(F32 (&tile)[1][kVectors], const Epilogue& epilogue, const EvenRows& row, Index column,
+                                  Index end) {
+  if (column + kVectors * kLanes <= end) return finish(tile, epilogue, row, column);
+  F32 spilled[kVectors];
+  SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) spilled[v] = tile[0][v];
+  for (const F32* sum = spilled; column < end; column += kLanes, ++sum)
+    finish_column<1>(sum, 0, epilogue, row, column, end - column);
+}
+
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -26,12 +26,7 @@ SLIPSTREAM_INLINE uint64_t find_nonzeros(const std::byte* activations, Index cou
 template <int kVectors>
 SLIPSTREAM_INLINE void finish_row(F32 (&sums)[1][kVectors], const GemmCall& call, const RowAddresses& row,
                                   Index column) {
-  const EvenRows addresses = {{row.out, 0}, {row.residual, 0}};
-  if (column + kVectors * kLanes <= call.columns) return finish(sums, call.epilogue, addresses, column);
-  F32 spilled[kVectors];
-  SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) spilled[v] = sums[0][v];
-  for (const F32* sum = spilled; column < call.columns; column += kLanes, ++sum)
-    finish_column<1>(sum, 0, call.epilogue, addresses, column, call.columns - column);
+  finish_row(sums, call.epilogue, {{row.out, 0}, {row.residual, 0}}, column, call.columns);
 }
 
 // For one segment. Does nothing if too few activations are zero.

@@ -56,7 +56,7 @@ SLIPSTREAM_INLINE void multiply_steps(const GemmCall& call, Steps steps, Index c
 template <class Weights>
 bool multiply_one_row(const GemmCall& call, std::byte* scratch) {
   const std::byte* const activations = call.activations.first + call.segments[0];
-  Index count = 0;
+  Index count = 0;  // Counting is much quicker than listing, which a dense row is spared.
   for (Index first = 0; first < call.segment_steps; first += kMostBlockSteps)
     count += __builtin_popcountll(
         find_nonzeros(activations + 4 * first, least(kMostBlockSteps, call.segment_steps - first)));
