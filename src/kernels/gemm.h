@@ -59,6 +59,14 @@ struct Upcoming {
   const std::byte *next = nullptr, *end = nullptr;
 };
 
+// One more step for a vector of columns, with what some of its centred weights exceed a byte by.
+struct alignas(64) Outlier {
+  int8_t weights[64] = {};  // [column][4]
+  Index segment, offset;    // Of the step's activations, in bytes from that segment's start.
+  Outlier* next;
+};
+constexpr Index kOutlierColumns = 4;
+
 struct GemmCall {
   Index rows = 0;
   Index columns = 0;
@@ -77,6 +85,8 @@ struct GemmCall {
   Index column_bytes = 0;         // Of packed weights, over all steps.
   const void* initial = nullptr;  // What each column's sum starts from, as float or int32 like the sums. Null for 0.
   int32_t weight_zero = 0;
+  // Instead of `weight_zero`, for i8_quads. Each vector's list is at its first column / kOutlierColumns.
+  const Outlier* const* outliers = nullptr;
   bool keeps_order = false;  // Products are added one by one, as SkippingKernels add them. Else some go in pairs.
   // For the guarded kinds: at each depth, minus the greatest size of a weight as a signed byte. With slack.
   const int8_t* extremes = nullptr;

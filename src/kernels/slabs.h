@@ -25,8 +25,9 @@ constexpr Index slab_tap_offset(Index row, Index column, Index stride, Index sla
 // ignored. It has fewer than kLeastSlabChannels only with 16 lanes.
 struct ChannelSlab {
   Index channel, count;
-  const int8_t* weights;  // [part][product][place][4]
-  int parts;              // Weights that do not fit a byte are the sum of several.
+  const int8_t* weights;        // [part][product][place][4]
+  int parts;                    // Weights that do not fit a byte are the sum of several.
+  unsigned split_products = 0;  // A bit for each product that has such a weight.
 };
 
 // What the sums of a slab start from, and are scaled by.

@@ -3,7 +3,9 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "base/error.h"
 #include "kernels/table.h"
@@ -80,6 +82,14 @@ class Net : public TestGraph {
     return {rounding + (dynamic ? 2 * (2 / std::sqrt(terms)) / 127 : 0), 0, types.activations == DType::i16 ? 1 : 0};
   }
 
+  // As in trained uint8 weights, only so many are further from their zero point than a signed byte reaches.
+  void leave_outliers(TensorId filter, Index count) {
+    const int zero = graph[filter].quantization.zero_point;
+    const std::span values(const_cast<uint8_t*>(graph[filter].constant->as<uint8_t>()), graph[filter].count());
+    for (uint8_t& value : values) value = std::clamp<int>(value, zero + INT8_MIN, zero + INT8_MAX);
+    for (Index i = 0; i < count; ++i) values[pick(0, std::ssize(values) - 1)] = zero < 128 ? 255 : 0;
+  }
+
   Types types;
   Index most_terms = 1;
 
@@ -98,7 +108,9 @@ class Net : public TestGraph {
       for (float& scale : varying.scales) scale = static_cast<float>(range / steps * real(0.5, 1));
       scales = {varying.scales[0], 0, std::make_shared<VaryingScales>(varying)};
     }
-    return constant(types.weights, shape, scales);
+    const TensorId id = constant(types.weights, shape, scales);
+    if (types.weights == DType::u8 && scales.zero_point % 2 == 0) leave_outliers(id, scales.zero_point / 2 % 4);
+    return id;
   }
 };
 

@@ -16,8 +16,13 @@ def weights(c, shape, axis, *, per_channel=True, int4=False, block=0, constant=T
     limit = 7 if int4 else 127
     scale = 1.7 / limit / depth**0.5
     if c.dtype == "uint8":
-        quant = Quant(float(np.float32(scale)), int(c.rng.integers(120, 136)))
-        return c.operand(random_values(c.rng, shape, "uint8"), quant, constant)
+        zero = int(c.rng.integers(120, 136))
+        quant = Quant(float(np.float32(scale)), zero)
+        stored = random_values(c.rng, shape, "uint8")
+        if zero % 2:  # As in trained weights, few are further from the zero point than a signed byte reaches.
+            stored = np.clip(stored, max(zero - 128, 0), min(zero + 127, 255))
+            stored.flat[c.rng.integers(stored.size, size=2)] = 0, 255
+        return c.operand(stored, quant, constant)
     if block:
         quant = Quant(scale * c.rng.uniform(0.5, 1, (shape[0], depth // block)), block_size=block)
     elif per_channel:

@@ -101,6 +101,7 @@ void set_weights(kernels::GemmCall& call, const PackedMatrix& matrix) {
   call.weights = matrix.data.get();
   call.column_bytes = matrix.column_bytes;
   call.weight_zero = matrix.weight_zero;
+  call.outliers = matrix.outliers.lists();
   call.keeps_order = matrix.skips_zeros;
   call.extremes = matrix.extremes.data();
 }
@@ -109,6 +110,7 @@ void skip_columns(kernels::GemmCall& call, Index columns) {
   call.weights += columns * call.column_bytes;
   call.out.first += columns * size_of(call.epilogue.storage);
   if (call.initial != nullptr) call.initial = static_cast<const int32_t*>(call.initial) + columns;
+  advance(call.outliers, columns / kernels::kOutlierColumns);
   advance(call.column_sums, columns);
   advance(call.column_scales, columns);
   advance(call.epilogue.scale, columns);

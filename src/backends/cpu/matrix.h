@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "backends/cpu/builder.h"
+#include "backends/cpu/outliers.h"
 #include "backends/cpu/tasks.h"
 #include "kernels/gemm.h"
 
@@ -54,6 +55,7 @@ struct MatrixSource {
   bool meets_zeros = false;                 // So many of its float activations are zero that leaving them out may pay.
   const kernels::Table* kernels = nullptr;  // That will read it, if they are not the builder's.
   bool may_cross = false;                   // See crossed_matrix.h.
+  Index segment_steps = 0;                  // Of its products. If they are given, it may have outliers.
 };
 
 struct PackedMatrix {
@@ -62,6 +64,7 @@ struct PackedMatrix {
   Index column_bytes;
   std::shared_ptr<std::byte> data;
   int32_t weight_zero = 0;
+  Outliers outliers = {};
   bool skips_zeros = false;  // It meets many, and all its weights are finite.
   // Of each column's centred weights, times their scales if those are per block. Only where activations are bytes.
   std::vector<int32_t> sums = {};

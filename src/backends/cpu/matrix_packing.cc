@@ -1,6 +1,7 @@
 // Arranges weights in panels, as kernels/gemm.h describes them.
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "backends/cpu/crossed_matrix.h"
 #include "backends/cpu/format.h"
@@ -94,6 +95,13 @@ class ColumnReader {
     }
   }
 
+  // Makes quads less their zero point from now on.
+  void centre_quads(Index lanes) {
+    centre_ = std::exchange(matrix_.weight_zero, 0);
+    matrix_.outliers = {matrix_.columns, depth_ / 4, source_.segment_steps, lanes};
+  }
+  bool has_too_many_outliers() const { return has_too_many_outliers_; }
+
  private:
   bool has_gaps() const { return runs_.size() != 1 || runs_[0].count != depth_; }
 
@@ -154,12 +162,15 @@ class ColumnReader {
       sum += static_cast<int8_t>(out[i] ^ to_signed);
       out[i] = static_cast<int8_t>(out[i] ^ flip);
     }
+    if (centre_ != 0 && !matrix_.outliers.centre(column, std::span(out, depth_), centre_))
+      has_too_many_outliers_ = true;
     int8_t* extremes = matrix_.extremes.data();
     for (Index i = 0, depth = extremes != nullptr ? depth_ : 0; i < depth; ++i) {
       const auto centred = static_cast<int8_t>(out[i] ^ flip ^ to_signed);
       extremes[i] = std::min({extremes[i], centred, static_cast<int8_t>(-centred)});
     }
-    matrix_.sums[column] = static_cast<int32_t>(sum - depth_ * (matrix_.weight_zero - (to_unsigned ? 128 : 0)));
+    matrix_.sums[column] =
+        static_cast<int32_t>(sum - depth_ * (matrix_.weight_zero + centre_ - (to_unsigned ? 128 : 0)));
     matrix_.float_sums[column] = static_cast<float>(matrix_.sums[column]);
   }
 
@@ -196,6 +207,8 @@ class ColumnReader {
   std::vector<float> floats_;
   std::vector<WeightRun> runs_;
   Index zero_ = 0;
+  int centre_ = 0;
+  bool has_too_many_outliers_ = false;
 };
 
 // Takes `steps` units of kBytes from each of `width` columns, and returns where the panel goes on.
@@ -230,7 +243,8 @@ Index bytes_per_column(const kernels::GemmKernels& gemm, WeightKind kind, Index 
   return depth / step_depth(kind) * (half_words ? 2 : 4);
 }
 
-PackedMatrix pack(const Builder& builder, const kernels::Table& table, const MatrixSource& source, WeightKind kind) {
+PackedMatrix pack(const Builder& builder, const kernels::Table& table, const MatrixSource& source, WeightKind kind,
+                  bool centres) {
   const kernels::GemmKernels& gemm = *table.gemm;
   const Index lanes = table.lanes, panel_columns = gemm.panel_columns;
   const Index column_bytes = bytes_per_column(gemm, kind, source.depth);
@@ -252,12 +266,14 @@ PackedMatrix pack(const Builder& builder, const kernels::Table& table, const Mat
   if (kind >= WeightKind::i8_guarded) matrix.extremes.resize(source.depth + 4 * lanes);
 
   ColumnReader reader(source, *builder.kernels.convert, matrix);
+  if (centres) reader.centre_quads(lanes);
   const Index column_step = round_up(column_bytes, 2 * kCacheLine) + kCacheLine;  // Keeps columns in different sets.
   const Buffer columns(panel_columns * column_step);
   std::byte* panel = matrix.data.get();
   for (Index first = 0; first < source.columns; first += panel_columns) {
     const Index count = std::min(panel_columns, source.columns - first), width = round_up(count, lanes);
     for (Index column = 0; column < count; ++column) reader.read(first + column, columns.data() + column * column_step);
+    if (reader.has_too_many_outliers()) return pack(builder, table, source, kind, false);
     std::memset(columns.data() + count * column_step, 0, (width - count) * column_step);
     const Index steps = source.depth / step_depth(kind);
     if (kind == WeightKind::i4_blocks) {
@@ -289,12 +305,16 @@ PackedMatrix pack(const Builder& builder, const kernels::Table& table, const Mat
 
 std::shared_ptr<const PackedMatrix> pack_matrix(const Builder& builder, const MatrixSource& source, WeightKind kind) {
   const kernels::Table& table = source.kernels != nullptr ? *source.kernels : builder.kernels;
+  const Tensor& tensor = source.tensor;
+  const bool centres = source.segment_steps > 0 && kind == WeightKind::i8_quads &&
+                       tensor.quantization.zero_point != (tensor.type == DType::u8 ? 128 : 0);
   const std::string layout =
       text("matrix ", name_of(kind), ' ', table.isa, ' ', source.tensor.type, ' ', source.columns, 'x', source.depth,
            ' ', fingerprint(source.tensor.quantization), source.dequantizes ? " real " : " ",
-           source.meets_zeros ? "finite? " : "", source.may_cross ? "crossed? " : "", source.layout);
+           source.meets_zeros ? "finite? " : "", source.may_cross ? "crossed? " : "",
+           centres ? source.segment_steps : 0, ' ', source.layout);
   return builder.weights.get<PackedMatrix>(source.tensor.constant, layout,
-                                           [&] { return pack(builder, table, source, kind); });
+                                           [&] { return pack(builder, table, source, kind, centres); });
 }
 
 }  // namespace slipstream::cpu

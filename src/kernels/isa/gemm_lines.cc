@@ -67,6 +67,7 @@ template <int kRows, int kVectors, Form kForm>
       } else {
         sum_tile<QuadWeights>(sums, call, rows, 0, fetcher);
       }
+      add_outliers(sums, call, rows, 0);
       finish_sums<QuadWeights, kForm>(sums, call, rows, 0, call.columns);
       if (left <= 0) break;
       rows.skip(static_cast<int>(least<Index>(left, kRows)));

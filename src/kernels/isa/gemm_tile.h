@@ -327,6 +327,22 @@ SLIPSTREAM_INLINE void sum_tile(typename Weights::Sum (&sums)[kRows][kVectors], 
   }
 }
 
+template <int kRows, int kVectors>
+SLIPSTREAM_INLINE void add_outliers(I32 (&sums)[kRows][kVectors], const GemmCall& call, const auto& rows,
+                                    Index column) {
+  if (__builtin_expect(call.outliers == nullptr, true)) return;
+  const Outlier* const* lists = call.outliers + static_cast<size_t>(column) / kOutlierColumns;
+  SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
+    const Outlier* step = lists[v * kLanes / kOutlierColumns];
+    for (; __builtin_expect(step != nullptr, false); step = step->next) {
+      const auto activations = offset_by(rows.activations, call.segments[step->segment] + step->offset);
+      const U8 weights = load_raw<U8>(step->weights);
+      SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] =
+          QuadWeights::add(sums[r][v], activations[r], weights);
+    }
+  }
+}
+
 // Of the columns up to `end`, only the last vector may be partial. A tile that is compiled for one form is whole.
 template <class Weights, Form kForm = kAnyForm, int kRows, int kVectors, class Rows>
 SLIPSTREAM_INLINE void finish_sums(typename Weights::Sum (&sums)[kRows][kVectors], const GemmCall& call,
@@ -390,6 +406,7 @@ SLIPSTREAM_INLINE void multiply_tile(const GemmCall& call, const Rows& rows, Ind
   } else {
     sum_tile<Weights>(sums, call, rows, column, fetcher);
   }
+  if constexpr (std::is_base_of_v<QuadWeights, Weights>) add_outliers(sums, call, rows, column);
   finish_sums<Weights, kForm>(sums, call, rows, column, end);
 }
 

@@ -115,6 +115,7 @@ class PixelMaker {
         slab_(slab),
         numbers_(&numbers),
         weights_(slab.weights),
+        split_products_(slab.split_products),
         step_(call.out_step),
         offset_(kParts > 0 ? slab.channel : 0),
         is_plain_(call.epilogue->storage == Storage::u8 && !call.epilogue->byte_bounds.apply),
@@ -135,6 +136,7 @@ class PixelMaker {
     } else {
       add_part(0, product, quads);
     }
+    if (kParts == 1 || (split_products_ & 1U << product) == 0) return;
     for (int part = 1; part < (kParts > 0 ? kParts : slab_.parts); ++part) add_part(part, product, quads);
   }
 
@@ -179,6 +181,7 @@ class PixelMaker {
   const ChannelSlab& slab_;
   const SlabNumbers* numbers_;
   const int8_t* weights_;
+  unsigned split_products_;
   Index step_, offset_;
   bool is_plain_;
   std::byte* out_[kLines];

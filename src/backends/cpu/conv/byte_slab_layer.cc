@@ -59,6 +59,9 @@ SlabTaps pack_slabs(const Builder& builder, const Convolution& conv) {
         store_in_parts(taps[tap * channels + channel], first + 4 * place, part_bytes);
       });
     }
+    for (Index byte = part_bytes; byte < slab.parts * part_bytes; ++byte) {
+      if (to[byte] != 0) slab.split_products |= 1U << byte % part_bytes / (4 * slab_bytes);
+    }
     to += slab.parts * part_bytes;
   }
   return packed;

@@ -64,6 +64,7 @@ class GemmLayer : public Layer {
         conv.is_matrix ? "gemm" : text(conv.transposed ? "transposed conv " : "conv ", conv.y.size, 'x', conv.x.size);
     name += text(' ', name_of(kind_), passes_.front().tiles != nullptr ? " amx" : "",
                  passes_.front().matrix->is_crossed() ? " crossed" : "",
+                 passes_.front().matrix->outliers.lists() != nullptr ? " with outliers" : "",
                  merged > 1 ? text(" by ", merged, " pixels") : "", finishing_.name);
     macs = conv.macs();
     first_weights = passes_.front().matrix->memory_of({0, passes_.front().matrix->columns});
@@ -236,6 +237,9 @@ class GemmLayer : public Layer {
     const bool is_shared = conv_.is_matrix && builder.matrix_bytes >= kManyWeightBytes;
     source.may_cross = conv_.numerics == Numerics::real && x.merged == 1 &&
                        gains_by_crossing(builder, source, kind_, is_shared ? INT64_MAX : rows);
+    const bool has_tiles = kind_ == WeightKind::i8_quads && table_.tiles != nullptr;
+    const Index tile_scratch = has_tiles ? table_.tiles->scratch_bytes(rows, steps, columns) : 0;
+    if (tile_scratch == 0) source.segment_steps = length / step_depth(kind_);
     Pass pass{product, pack_matrix(builder, source, kind_)};
     for (Index i = 0; i < std::ssize(pass.matrix->steps); ++i) finishing_.scale[i] *= pass.matrix->steps[i];
     pass.call.segment_steps = length / step_depth(kind_);
@@ -253,9 +257,9 @@ class GemmLayer : public Layer {
     weight_bytes += pass.matrix->bytes();
     if (pass.matrix->is_crossed()) {
       pass.kernel_scratch = crossed_scratch_bytes(table_, *pass.matrix, rows);
-    } else if (kind_ == WeightKind::i8_quads && table_.tiles != nullptr) {
-      pass.kernel_scratch = table_.tiles->scratch_bytes(rows, steps, columns);
-      if (pass.kernel_scratch > 0) pass.tiles = table_.tiles;
+    } else if (tile_scratch > 0) {
+      pass.kernel_scratch = tile_scratch;
+      pass.tiles = table_.tiles;
     } else {
       pass.kernel_scratch = widening_scratch_bytes(table_, *pass.matrix, rows);
       pass.widens = pass.kernel_scratch > 0;
