@@ -19,6 +19,13 @@ namespace slipstream::kernels::SLIPSTREAM_ISA {
 SLIPSTREAM_INLINE F32 fma(F32 a, F32 b, F32 c) { return _mm512_fmadd_ps(a, b, c); }
 SLIPSTREAM_INLINE F32 at_least(F32 x, F32 bound) { return _mm512_max_ps(bound, x); }
 SLIPSTREAM_INLINE F32 at_most(F32 x, F32 bound) { return _mm512_min_ps(bound, x); }
+#define SLIPSTREAM_HAS_MAXIMUM
+SLIPSTREAM_INLINE F32 maximum(F32 a, F32 b) {
+  return _mm512_mask_max_ps(b, _mm512_cmp_ps_mask(b, b, _CMP_ORD_Q), b, a);
+}
+SLIPSTREAM_INLINE F32 minimum(F32 a, F32 b) {
+  return _mm512_mask_min_ps(b, _mm512_cmp_ps_mask(b, b, _CMP_ORD_Q), b, a);
+}
 SLIPSTREAM_INLINE F32 sqrt(F32 x) { return _mm512_sqrt_ps(x); }
 SLIPSTREAM_INLINE F32 round_even(F32 x) {
   return _mm512_roundscale_ps(x, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC);

@@ -13,6 +13,9 @@ SLIPSTREAM_INLINE F32 fma(F32 a, F32 b, F32 c) { return vfmaq_f32(c, a, b); }
 // The inner step replaces a NaN bound, and leaves the loop when the bound is fixed.
 SLIPSTREAM_INLINE F32 at_least(F32 x, F32 bound) { return vmaxq_f32(x, vmaxnmq_f32(bound, F32{} - __builtin_inff())); }
 SLIPSTREAM_INLINE F32 at_most(F32 x, F32 bound) { return vminq_f32(x, vminnmq_f32(bound, F32{} + __builtin_inff())); }
+#define SLIPSTREAM_HAS_MAXIMUM
+SLIPSTREAM_INLINE F32 maximum(F32 a, F32 b) { return vmaxq_f32(a, b); }
+SLIPSTREAM_INLINE F32 minimum(F32 a, F32 b) { return vminq_f32(a, b); }
 SLIPSTREAM_INLINE F32 sqrt(F32 x) { return vsqrtq_f32(x); }
 SLIPSTREAM_INLINE F32 round_even(F32 x) { return vrndnq_f32(x); }
 SLIPSTREAM_INLINE I32 round_to_int(F32 x) { return vcvtnq_s32_f32(x); }

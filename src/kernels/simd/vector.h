@@ -41,10 +41,7 @@ SLIPSTREAM_INLINE F32 with_sign_of(F32 size, F32 sign) { return as<F32>(as<I32>(
 SLIPSTREAM_INLINE F32 clamp(F32 x, F32 min, F32 max) { return at_most(at_least(x, min), max); }
 SLIPSTREAM_INLINE I32 is_nan(F32 x) { return x != x; }  // NOLINT(misc-redundant-expression)
 // A NaN in either operand gives NaN.
-#ifdef SLIPSTREAM_NEON
-SLIPSTREAM_INLINE F32 maximum(F32 a, F32 b) { return vmaxq_f32(a, b); }
-SLIPSTREAM_INLINE F32 minimum(F32 a, F32 b) { return vminq_f32(a, b); }
-#else
+#ifndef SLIPSTREAM_HAS_MAXIMUM
 SLIPSTREAM_INLINE F32 maximum(F32 a, F32 b) { return as<F32>(as<I32>(at_least(a, b)) | is_nan(b)); }
 SLIPSTREAM_INLINE F32 minimum(F32 a, F32 b) { return as<F32>(as<I32>(at_most(a, b)) | is_nan(b)); }
 #endif
