@@ -28,8 +28,21 @@ struct FunctionArguments {
 using ElementwiseKernel = void (*)(const float* a, const float* b, const float* c, const FunctionArguments& arguments,
                                    Index count, float* out);
 
+// A function of two operands, of which one has a single value for each row. Steps are between rows, in floats.
+struct RowValuesCall {
+  const float *rows, *values;
+  Index row_step, value_step;
+  bool value_is_first;
+  Index count, columns;
+  float* out;
+  Index out_step;
+};
+using RowValuesKernel = void (*)(const RowValuesCall& call, const FunctionArguments& arguments);
+
 struct ElementwiseKernels {
   ElementwiseKernel (*kernel_for)(Function function);
+  // Null but for plain arithmetic, which takes no longer than writing a value out for a whole row does.
+  RowValuesKernel (*row_values_kernel_for)(Function function);
 };
 
 }  // namespace slipstream::kernels

@@ -34,6 +34,7 @@ SLIPSTREAM_FUNCTION(round_to_half, 1, 2, nearest_half(x.a))
 // Rounds to the nearest of the steps of beta that lead up from the lower bound, a tie upwards. Alpha is 1 / beta.
 SLIPSTREAM_FUNCTION(fake_quant, 1, 5, round_up_from_half((x.bounded(x.a) - x.min) * x.alpha) * x.beta + x.min)
 
+// From here to squared_difference is plain arithmetic.
 SLIPSTREAM_FUNCTION(add, 2, 2, x.bounded(x.a + x.b))
 SLIPSTREAM_FUNCTION(sub, 2, 2, x.bounded(x.a - x.b))
 SLIPSTREAM_FUNCTION(mul, 2, 2, x.bounded(x.a * x.b))

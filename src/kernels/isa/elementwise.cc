@@ -24,17 +24,13 @@ struct Operands {
 
 SLIPSTREAM_INLINE F32 truth(I32 mask) { return as<F32>(mask & as<I32>(splat(1.0F))); }
 
-template <int kArity, class Formula>
-[[gnu::flatten]] void apply(const float* a, const float* b, const float* c, const FunctionArguments& arguments,
-                            Index count, float* out) {
-  Operands x{
-      {}, {}, {}, splat(arguments.alpha), splat(arguments.beta), splat(arguments.min), splat(arguments.max), arguments};
-  const auto evaluate = [&](Index i, auto... rest) {
-    x.a = load(a + i, rest...);
-    if constexpr (kArity > 1) x.b = load(b + i, rest...);
-    if constexpr (kArity > 2) x.c = load(c + i, rest...);
-    return Formula{}(x);
-  };
+SLIPSTREAM_INLINE Operands operands_with(const FunctionArguments& arguments) {
+  return {
+      F32{},    F32{}, F32{}, splat(arguments.alpha), splat(arguments.beta), splat(arguments.min), splat(arguments.max),
+      arguments};
+}
+
+SLIPSTREAM_INLINE void store_results(Index count, float* out, auto evaluate) {
   // Two vectors at a time halve the loop's own cost, and give long formulas something to overlap with.
   Index i = 0;
   for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
@@ -50,8 +46,43 @@ template <int kArity, class Formula>
 }
 
 template <int kArity, class Formula>
+[[gnu::flatten]] void apply(const float* a, const float* b, const float* c, const FunctionArguments& arguments,
+                            Index count, float* out) {
+  Operands x = operands_with(arguments);
+  store_results(count, out, [&](Index i, auto... rest) {
+    x.a = load(a + i, rest...);
+    if constexpr (kArity > 1) x.b = load(b + i, rest...);
+    if constexpr (kArity > 2) x.c = load(c + i, rest...);
+    return Formula{}(x);
+  });
+}
+
+template <int kArity, class Formula>
 ElementwiseKernel kernel(Formula) {
   return apply<kArity, Formula>;
+}
+
+template <class Formula>
+[[gnu::flatten]] void apply_with_row_values(const RowValuesCall& given, const FunctionArguments& arguments) {
+  const RowValuesCall call = given;
+  Operands x = operands_with(arguments);
+  const auto pass = [&](F32& value, F32& element) {
+    for (Index row = 0; row < call.count; ++row) {
+      value = splat(call.values[row * call.value_step]);
+      store_results(call.columns, call.out + row * call.out_step, [&](Index i, auto... rest) {
+        element = load(call.rows + row * call.row_step + i, rest...);
+        return Formula{}(x);
+      });
+    }
+  };
+  call.value_is_first ? pass(x.a, x.b) : pass(x.b, x.a);
+}
+
+template <Function kFunction, class Formula>
+RowValuesKernel row_values_kernel(Formula) {
+  if constexpr (kFunction >= Function::add && kFunction <= Function::squared_difference)
+    return apply_with_row_values<Formula>;
+  return nullptr;
 }
 
 // For functions that are rare in models and hard to get right over their whole range.
@@ -118,8 +149,18 @@ ElementwiseKernel kernel_for(Function function) {
   return nullptr;
 }
 
+RowValuesKernel row_values_kernel_for(Function function) {
+  switch (function) {
+#define SLIPSTREAM_FUNCTION(name, arity, cycles, ...) \
+  case Function::name:                                \
+    return row_values_kernel<Function::name>([](const Operands& x) { return __VA_ARGS__; });
+#include "kernels/functions.inc"
+  }
+  return nullptr;
+}
+
 }  // namespace
 
-extern const ElementwiseKernels elementwise_kernels = {.kernel_for = kernel_for};
+extern const ElementwiseKernels elementwise_kernels = {kernel_for, row_values_kernel_for};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

@@ -190,6 +190,9 @@ Expression compile_expression(const Builder& builder, const std::vector<NodeId>&
   }
   compiler.assign_slots(value);
 
+  if (expression.instructions.size() == 1)
+    expression.with_row_values =
+        builder.kernels.elementwise->row_values_kernel_for(expression.instructions[0].function);
   expression.convert = builder.kernels.convert;
   expression.byte_arithmetic = builder.kernels.byte_arithmetic;
   expression.name = compiler.operations.empty() ? "convert" : "elementwise";

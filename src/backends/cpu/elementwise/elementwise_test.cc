@@ -154,6 +154,24 @@ TEST(Elementwise, BroadcastsEitherSideInEveryType) {
   }
 }
 
+TEST(Elementwise, OneValueForEachLongRowOnEitherSide) {
+  for (unsigned seed = 0; seed < 56; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    TestGraph test(seed);
+    const Index rows = test.pick(2, 40), columns = test.one_of<Index>({48, 64, test.pick(49, 130), 3000});
+    const TensorId whole =
+        test.input(DType::f32, {test.one_of<Index>({1, 2}), test.one_of({rows, rows, Index{1}}), columns});
+    const TensorId values = test.input(DType::f32, {test.one_of({rows, rows, Index{1}}), 1});
+    test.set(whole, test.pick(0, columns - 1), NAN);
+    if (seed % 5 == 0) test.set(values, 0, NAN);
+    const Binary::Kind kinds[] = {
+        Binary::add, Binary::sub, Binary::mul, Binary::div, Binary::min, Binary::max, Binary::squared_difference};
+    test.add(Binary{kinds[seed % 7], seed % 7 < 4 && seed % 3 == 0 ? ops::Clamp{0, 1} : ops::Clamp{}},
+             seed % 2 == 0 ? std::vector{whole, values} : std::vector{values, whole});
+    expect_matches_reference(test, {0, 4 * 0x1p-24});
+  }
+}
+
 TEST(Elementwise, ExtremesOfBytesWithEqualOrUnequalScales) {
   for (unsigned seed = 0; seed < 80; seed += case_stride()) {
     SCOPED_TRACE(seed);

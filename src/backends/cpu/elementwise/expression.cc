@@ -29,6 +29,34 @@ void look_up_rows(const Expression& expression, const Stream& in, Index rows, In
 
 bool holds_reals(const kernels::Encoding& encoding) { return encoding.storage == Storage::f32 && encoding.scale == 1; }
 
+bool writes_reals(const Expression& expression) {
+  return expression.format.storage == Storage::f32 && !expression.rounds;
+}
+
+// One function of floats, of which one side is a single value in each row, needs that written out nowhere.
+bool run_with_row_values(const Expression& expression, const Stream* streams, Index rows, Index columns, std::byte* out,
+                         Index out_step) {
+  constexpr Index kShortRow = 48;
+  if (expression.with_row_values == nullptr || columns < kShortRow || !writes_reals(expression)) return false;
+  const Expression::Instruction& only = expression.instructions[0];
+  const bool value_is_first = streams[only.a].repeated;
+  if (value_is_first == streams[only.b].repeated || !holds_reals(expression.inputs[only.a].encoding) ||
+      !holds_reals(expression.inputs[only.b].encoding))
+    return false;
+  const Stream &whole = streams[value_is_first ? only.b : only.a], &values = streams[value_is_first ? only.a : only.b];
+  expression.with_row_values({.rows = reinterpret_cast<const float*>(whole.data),
+                              .values = reinterpret_cast<const float*>(values.data),
+                              .row_step = whole.step / 4,
+                              .value_step = values.step / 4,
+                              .value_is_first = value_is_first,
+                              .count = rows,
+                              .columns = columns,
+                              .out = reinterpret_cast<float*>(out),
+                              .out_step = out_step / 4},
+                             only.arguments);
+  return true;
+}
+
 // One conversion, or one function of floats, leaves nothing between passes, and so needs no blocks.
 bool run_in_one_pass(const Expression& expression, const Stream* streams, Index count, std::byte* out) {
   bool reads_reals = true;
@@ -37,15 +65,14 @@ bool run_in_one_pass(const Expression& expression, const Stream* streams, Index 
     reads_reals = reads_reals && holds_reals(expression.inputs[i].encoding);
   }
   const Format& format = expression.format;
-  const bool writes_reals = format.storage == Storage::f32 && !expression.rounds;
   const auto reals = [&](int slot) { return reinterpret_cast<const float*>(streams[slot].data); };
-  if (expression.instructions.size() == 1 && reads_reals && writes_reals) {
+  if (expression.instructions.size() == 1 && reads_reals && writes_reals(expression)) {
     const Expression::Instruction& only = expression.instructions[0];
     only.kernel(reals(only.a), reals(only.b), reals(only.c), only.arguments, count, reinterpret_cast<float*>(out));
   } else if (expression.instructions.empty() && reads_reals) {
     expression.convert->encode(reals(0), expression.multiplier, expression.bounds, format.zero, expression.rounds, 1,
                                count, format.storage, out, 0);
-  } else if (expression.instructions.empty() && writes_reals) {
+  } else if (expression.instructions.empty() && writes_reals(expression)) {
     expression.convert->decode(streams[0].data, 0, expression.inputs[0].encoding, 1, count,
                                reinterpret_cast<float*>(out));
   } else {
@@ -71,10 +98,11 @@ void Expression::run(const Stream* streams, Index rows, Index columns, std::byte
   if (rows == 0 || columns == 0) return;
   if (out_size == 1 && run_on_bytes(*this, streams, rows, columns, out, out_step, scratch)) return;
 
+  if (run_with_row_values(*this, streams, rows, columns, out, out_step)) return;
   if (rows == 1 && columns > kBlock && run_in_one_pass(*this, streams, columns, out)) return;
 
   const Index block_rows = rows == 1 ? 1 : std::max<Index>(1, kBlock / columns);
-  const bool stores_itself = format.storage == Storage::f32 && !rounds && (block_rows == 1 || out_step == 4 * columns);
+  const bool stores_itself = writes_reals(*this) && (block_rows == 1 || out_step == 4 * columns);
   const float* values[kMostSlots];
   for (Index row = 0; row < rows; row += block_rows) {
     const Index height = std::min(block_rows, rows - row);

@@ -39,6 +39,7 @@ struct Expression {
   const kernels::ByteArithmeticKernels* byte_arithmetic = nullptr;
   std::vector<Input> inputs;
   std::vector<Instruction> instructions;
+  kernels::RowValuesKernel with_row_values = nullptr;  // Of the only instruction, if it has such a kernel.
   int slots = 0;
   int result = 0;
 
