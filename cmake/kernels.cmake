@@ -24,7 +24,7 @@ set(flags_emulated512 -O1 -Wno-psabi)
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/isa/*.cc)
 set(sources_emulated512 ${kernel_sources})
-list(FILTER kernel_sources EXCLUDE REGEX "/(gemm_amx|gemm_lines|gemm_crossed_shorts|byte_depthwise|slabs|byte_row).cc$")
+list(FILTER kernel_sources EXCLUDE REGEX "/(gemm_amx|gemm_lines|gemm_crossed_shorts|byte_depthwise|slabs|byte_window|byte_row).cc$")
 set(sources_avx512bw ${kernel_sources})
 list(FILTER kernel_sources EXCLUDE REGEX "crossed[^/]*$")
 # A set that adds only dot products to another one borrows all but the kernels that use them.
@@ -33,7 +33,8 @@ set(base_avx512 avx512bw)
 set(base_amx avx512bw)
 set(base_neondot neon)
 set(base_i8mm neon)
-set(sources_avxvnni src/kernels/isa/gemm.cc src/kernels/isa/slabs.cc src/kernels/isa/table.cc)
+set(sources_avxvnni src/kernels/isa/gemm.cc src/kernels/isa/slabs.cc src/kernels/isa/byte_window.cc
+                    src/kernels/isa/table.cc)
 set(sources_avx512 ${sources_avxvnni} src/kernels/isa/gemm_lines.cc src/kernels/isa/byte_depthwise.cc
                    src/kernels/isa/byte_row.cc src/kernels/isa/gemm_crossed_shorts.cc)
 set(sources_amx src/kernels/isa/gemm_amx.cc src/kernels/isa/table.cc)

@@ -20,6 +20,7 @@ struct Table {
   const struct ByteDepthwiseKernels* byte_depthwise = nullptr;
   const struct ByteRowKernels* byte_row = nullptr;
   const struct SlabKernels* slabs = nullptr;
+  const struct ByteWindowKernels* byte_window = nullptr;
   const struct WinogradKernels* winograd = nullptr;
   const struct LineWinogradKernels* line_winograd = nullptr;
   const struct NarrowKernels* narrow = nullptr;

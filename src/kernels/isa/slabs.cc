@@ -1,34 +1,10 @@
-// A slab slides along its lines. No shuffle crosses a block of 16 bytes: narrowing the sums undoes the order that
-// interleaving the lines gave them.
+// A slab slides along its lines.
 #include "kernels/slabs.h"
 
-#include "kernels/isa/finish.h"
+#include "kernels/isa/slab_sums.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 namespace {
-
-using Quads = U8[4];
-
-// The lower or upper half of each block of two vectors, element by element in turns.
-template <int kElementBytes, int kHalf>
-struct ZipBlocks {
-  static constexpr int kElements = kVectorBytes / kElementBytes, kBlock = 16 / kElementBytes;
-  static constexpr int lane(int i) {
-    return i % 2 * kElements + i / kBlock * kBlock + kHalf * kBlock / 2 + i % kBlock / 2;
-  }
-};
-
-template <int kHalf>
-SLIPSTREAM_INLINE void interleave_half(Quads& quads, U8 a, U8 b, U8 c, U8 d) {
-  const I16 upper = as<I16>(shuffle<ZipBlocks<1, kHalf>>(a, b)), lower = as<I16>(shuffle<ZipBlocks<1, kHalf>>(c, d));
-  quads[2 * kHalf] = as<U8>(shuffle<ZipBlocks<2, 0>>(upper, lower));
-  quads[2 * kHalf + 1] = as<U8>(shuffle<ZipBlocks<2, 1>>(upper, lower));
-}
-
-SLIPSTREAM_INLINE void interleave(Quads& quads, U8 a, U8 b, U8 c, U8 d) {
-  interleave_half<0>(quads, a, b, c, d);
-  interleave_half<1>(quads, a, b, c, d);
-}
 
 SLIPSTREAM_INLINE void copy(Quads& to, const Quads& from) {
   SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) to[v] = from[v];
@@ -72,39 +48,6 @@ class ColumnReader {
   const std::byte* lines_[kSize][kLines];
 };
 
-// Of the blocks of two vectors, the even or the odd ones.
-template <int kOdd>
-struct EveryOtherBlock {
-  static constexpr int lane(int i) { return i / 4 * 8 + 4 * kOdd + i % 4; }
-};
-
-// The even blocks of all four come first, and then the odd ones.
-SLIPSTREAM_INLINE void deal_blocks(F32 (&x)[4]) {
-  const F32 dealt[4] = {shuffle<EveryOtherBlock<0>>(x[0], x[1]), shuffle<EveryOtherBlock<0>>(x[2], x[3]),
-                        shuffle<EveryOtherBlock<1>>(x[0], x[1]), shuffle<EveryOtherBlock<1>>(x[2], x[3])};
-  SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) x[v] = dealt[v];
-}
-
-// For epilogues that do more than scale and clamp.
-template <int kLines>
-[[gnu::noinline]] void finish_slab(const I32 (&sums)[4], const SlabCall& call, Index channel, Index count,
-                                   Index offset) {
-  F32 in_order[4];
-  SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) in_order[v] = to_float(sums[v]);
-  deal_blocks(in_order);
-  if constexpr (kLanes == 16) deal_blocks(in_order);
-  constexpr int kVectors = 4 / kLines;
-  TileRows rows;
-  SLIPSTREAM_UNROLL for (int r = 0; r < kLines; ++r) rows.out[r] = call.out[r] + offset;
-  if (count == kVectors * kLanes) {
-    F32 tile[kLines][kVectors];
-    __builtin_memcpy(tile, in_order, sizeof tile);
-    return finish(tile, *call.epilogue, rows, channel);
-  }
-  for (Index first = 0; first < count; first += kLanes)
-    finish_column<kLines>(in_order + first / kLanes, kVectors, *call.epilogue, rows, channel + first, count - first);
-}
-
 // Makes a slab's pixels in turn. With 0 for `kParts`, it serves any number of parts and any epilogue. Otherwise it only
 // scales and clamps.
 template <int kSize, int kLines, int kParts>
@@ -118,8 +61,7 @@ class PixelMaker {
         split_products_(slab.split_products),
         step_(call.out_step),
         offset_(kParts > 0 ? slab.channel : 0),
-        is_plain_(call.epilogue->storage == Storage::u8 && !call.epilogue->byte_bounds.apply),
-        zero_(I16{} + static_cast<int16_t>(call.epilogue->offset)) {
+        narrower_(*call.epilogue) {
     SLIPSTREAM_UNROLL for (int i = 0; i < (kHoldsWeights ? 12 : 0); ++i) held_[i / 4][i % 4] =
         load_raw<U8>(weights_ + i * kVectorBytes);
     SLIPSTREAM_UNROLL for (int line = 0; line < kLines; ++line) out_[line] = call.out[line];
@@ -141,35 +83,19 @@ class PixelMaker {
   }
 
   SLIPSTREAM_INLINE void emit(Index count) {
-    I32 results[4];
     if constexpr (kParts > 0) {
-      SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) results[v] =
-          round_to_int(to_float(sums_[v]) * load(numbers_->scale + v * kLanes));
-      U8 bytes;
-      if (is_plain_) [[likely]] {
-        bytes = pack_by_blocks<uint8_t>(results, zero_);
-      } else {
-        bytes =
-            call_.epilogue->storage == Storage::i8 ? pack_and_clamp<int8_t>(results) : pack_and_clamp<uint8_t>(results);
-      }
+      const U8 bytes = narrower_.narrow(sums_, *numbers_);
       SLIPSTREAM_UNROLL for (int line = 0; line < kLines; ++line)
           store_some_bytes(out_[line] + offset_, bytes, line * kVectorBytes / kLines, count);
     } else {
-      SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) results[v] = sums_[v];
-      finish_slab<kLines>(results, call_, slab_.channel, count, offset_);
+      const I32 spilled[] = {sums_[0], sums_[1], sums_[2], sums_[3]};
+      finish_slab<kLines>(spilled, *call_.epilogue, call_.out, offset_, slab_.channel, count);
     }
     offset_ += step_;
   }
 
  private:
   static constexpr bool kHoldsWeights = kSize == 3 && kParts > 0 && kLanes == 16;
-
-  template <class T>
-  SLIPSTREAM_INLINE U8 pack_and_clamp(const I32 (&results)[4]) const {
-    U8 bytes[] = {pack_by_blocks<T>(results, zero_)};
-    if (call_.epilogue->byte_bounds.apply) clamp_bytes<T>(bytes, call_.epilogue->byte_bounds);
-    return bytes[0];
-  }
 
   SLIPSTREAM_INLINE void add_part(int part, int product, const Quads& quads) {
     const int8_t* weights = weights_ + (part * slab_products(kSize) + product) * sizeof(Quads);
@@ -183,9 +109,8 @@ class PixelMaker {
   const int8_t* weights_;
   unsigned split_products_;
   Index step_, offset_;
-  bool is_plain_;
+  SlabNarrower narrower_;
   std::byte* out_[kLines];
-  I16 zero_;
   Quads held_[3];
   I32 sums_[4];
 };

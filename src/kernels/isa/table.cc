@@ -37,6 +37,7 @@ extern const GemmKernels gemm_kernels;
 extern const ByteDepthwiseKernels byte_depthwise_kernels;
 extern const ByteRowKernels byte_row_kernels;
 extern const SlabKernels slab_kernels;
+extern const ByteWindowKernels byte_window_kernels;
 }  // namespace slipstream::kernels::SLIPSTREAM_GEMM_ISA
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
@@ -60,6 +61,7 @@ extern const Table table = {
 #if defined(SLIPSTREAM_ISA_AVXVNNI) || defined(SLIPSTREAM_ISA_AVX512) || defined(SLIPSTREAM_ISA_AMX) || \
     defined(SLIPSTREAM_ISA_EMULATED512)
     .slabs = &SLIPSTREAM_GEMM_ISA::slab_kernels,
+    .byte_window = &SLIPSTREAM_GEMM_ISA::byte_window_kernels,
 #endif
     .winograd = &base::winograd_kernels,
     .line_winograd = &base::line_winograd_kernels,

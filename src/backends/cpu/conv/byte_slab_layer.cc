@@ -1,6 +1,5 @@
 // 8-bit 3x3 and 5x5 depthwise convolution, by slabs of channels (kernels/slabs.h).
 #include <algorithm>
-#include <bit>
 
 #include "backends/cpu/conv/byte_taps.h"
 #include "backends/cpu/conv/layers.h"
@@ -15,26 +14,12 @@ struct SlabTaps : ByteTaps {
   std::vector<kernels::ChannelSlab> slabs;
 };
 
-// Of the narrowest slab that holds these channels.
-Index width_for(Index channels, Index slab_bytes) {
-  return std::clamp<Index>(static_cast<Index>(std::bit_ceil(static_cast<size_t>(channels))),
-                           kernels::kLeastSlabChannels, slab_bytes);
-}
-
 // How many neighbouring pixels share a slab.
 Index pixels_for(const kernels::Table& table, const Convolution& conv) {
   const Index channels = conv.out.channels;
   const bool is_plain = conv.x.size == 3 && conv.x.stride == 1 && conv.x.dilation == 1;
   return table.slabs->of_pixels != nullptr && is_plain && (channels == 8 || channels == 16) ? 4 * table.lanes / channels
                                                                                             : 1;
-}
-
-// Calls `body` with the channel and the place of each byte of the slab that has one.
-void for_each_place(const kernels::ChannelSlab& slab, Index lanes, Index pixels, auto body) {
-  const Index width = pixels > 1 ? slab.count : width_for(slab.count, 4 * lanes);
-  for (Index first = 0; first < 4 * lanes; first += width) {
-    for (Index i = 0; i < slab.count; ++i) body(slab.channel + i, kernels::place_in_slab(first + i, lanes));
-  }
 }
 
 SlabTaps pack_slabs(const Builder& builder, const Convolution& conv) {
@@ -44,7 +29,7 @@ SlabTaps pack_slabs(const Builder& builder, const Convolution& conv) {
   SlabTaps packed;
   packed.sums = sums_of_taps(taps, channels);
   for (Index next = 0; next < channels; next += slab_bytes) {
-    const Index count = std::min(width_for(channels - next, slab_bytes), channels),
+    const Index count = std::min(slab_width_for(channels - next, slab_bytes), channels),
                 first = std::min(next, channels - count);
     packed.slabs.push_back({first, count, nullptr, most_parts(taps, channels, {first, first + count})});
     packed.bytes += packed.slabs.back().parts * part_bytes;
@@ -95,7 +80,10 @@ class ByteSlabLayer : public Layer {
     const std::string layout = text("slabs ", x_.size, ' ', x_.stride, ' ', pixels_, ' ', conv.strides.output, ' ',
                                     conv.strides.x, ' ', fingerprint(filter.quantization));
     taps_ = builder.weights.get<SlabTaps>(filter.constant, layout, [&] { return pack_slabs(builder, conv); });
-    place_numbers(first_sums(finishing_.initial, out.channels, WeightKind::i8_quads, demand.format.zero, taps_->sums));
+    numbers_ = slab_numbers(
+        taps_->slabs, builder.kernels.lanes, pixels_,
+        first_sums(finishing_.initial, out.channels, WeightKind::i8_quads, demand.format.zero, taps_->sums),
+        finishing_.scale);
 
     name = text("depthwise ", y_.size, 'x', x_.size, " i8x4", finishing_.name);
     const kernels::SlabKernels& kernels = *builder.kernels.slabs;
@@ -104,7 +92,7 @@ class ByteSlabLayer : public Layer {
       needs_dense_output = true;
       whole_kernel_ = kernels.of_pixels(out.channels);
     } else {
-      band_lines = slab_bytes_ / width_for(taps_->slabs.back().count, slab_bytes_);
+      band_lines = slab_bytes_ / slab_width_for(taps_->slabs.back().count, slab_bytes_);
       overreads_ = band_lines * taps_->slabs.back().count < slab_bytes_;
       whole_kernel_ = kernels.of_channels(x_.size, x_.stride, 1);
       narrow_kernel_ = kernels.of_channels(x_.size, x_.stride, band_lines);
@@ -149,16 +137,6 @@ class ByteSlabLayer : public Layer {
   }
 
  private:
-  void place_numbers(const std::vector<int32_t>& initial) {
-    numbers_.resize(taps_->slabs.size());
-    for (size_t i = 0; i < numbers_.size(); ++i) {
-      for_each_place(taps_->slabs[i], slab_bytes_ / 4, pixels_, [&](Index channel, Index place) {
-        numbers_[i].initial[place] = initial[channel];
-        numbers_[i].scale[place] = finishing_.scale.empty() ? 1 : finishing_.scale[channel];
-      });
-    }
-  }
-
   const std::byte* find_line(const LayerCall& call, Index line) const {
     if (line < 0 || line >= in.height) return zero_line_.data();
     return overreads_ && line == in.height - 1 ? call.scratch : input_line(call, line);

@@ -39,7 +39,7 @@ std::vector<int32_t> sums_of_taps(const std::vector<int16_t>& taps, Index channe
   return sums;
 }
 
-int most_parts(const std::vector<int16_t>& taps, Index channels, Range some) {
+int most_parts(std::span<const int16_t> taps, Index channels, Range some) {
   int lowest = -1, highest = 0;
   for (Index row = 0; row < std::ssize(taps); row += channels) {
     const auto [low, high] = std::minmax_element(taps.begin() + row + some.begin, taps.begin() + row + some.end);
@@ -47,6 +47,18 @@ int most_parts(const std::vector<int16_t>& taps, Index channels, Range some) {
     highest = std::max<int>(highest, *high);
   }
   return std::max((127 - lowest) / 128, (highest + 126) / 127);
+}
+
+std::vector<kernels::SlabNumbers> slab_numbers(std::span<const kernels::ChannelSlab> slabs, Index lanes, Index pixels,
+                                               std::span<const int32_t> initial, std::span<const float> scale) {
+  std::vector<kernels::SlabNumbers> numbers(slabs.size());
+  for (size_t i = 0; i < numbers.size(); ++i) {
+    for_each_place(slabs[i], lanes, pixels, [&](Index channel, Index place) {
+      numbers[i].initial[place] = initial[channel];
+      numbers[i].scale[place] = scale.empty() ? 1 : scale[channel];
+    });
+  }
+  return numbers;
 }
 
 }  // namespace slipstream::cpu

@@ -2,10 +2,13 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
+#include <span>
 #include <vector>
 
 #include "backends/cpu/builder.h"
 #include "backends/cpu/conv/convolution.h"
+#include "kernels/slabs.h"
 
 namespace slipstream::cpu {
 
@@ -29,13 +32,31 @@ std::vector<int16_t> centred_taps(const Tensor& filter, const Convolution& conv)
 std::vector<int32_t> sums_of_taps(const std::vector<int16_t>& taps, Index channels);
 
 // How many signed bytes any tap of `some` channels is the sum of.
-int most_parts(const std::vector<int16_t>& taps, Index channels, Range some);
+int most_parts(std::span<const int16_t> taps, Index channels, Range some);
 
 // Writes those bytes `part_bytes` apart, over zeros.
 inline void store_in_parts(int tap, int8_t* part, Index part_bytes) {
   for (; tap != 0; tap -= *part, part += tap != 0 ? part_bytes : 0)
     *part = static_cast<int8_t>(std::clamp(tap, -128, 127));
 }
+
+// Of the narrowest slab that holds these channels.
+inline Index slab_width_for(Index channels, Index slab_bytes) {
+  return std::clamp<Index>(static_cast<Index>(std::bit_ceil(static_cast<size_t>(channels))),
+                           kernels::kLeastSlabChannels, slab_bytes);
+}
+
+// Calls `body` with the channel and the place of each byte of the slab that has one.
+void for_each_place(const kernels::ChannelSlab& slab, Index lanes, Index pixels, auto body) {
+  const Index width = pixels > 1 ? slab.count : slab_width_for(slab.count, 4 * lanes);
+  for (Index first = 0; first < 4 * lanes; first += width) {
+    for (Index i = 0; i < slab.count; ++i) body(slab.channel + i, kernels::place_in_slab(first + i, lanes));
+  }
+}
+
+// From what each channel's sum starts with, and its scale if there are any.
+std::vector<kernels::SlabNumbers> slab_numbers(std::span<const kernels::ChannelSlab> slabs, Index lanes, Index pixels,
+                                               std::span<const int32_t> initial, std::span<const float> scale);
 
 // A dilated window is a plain one over every so-manyth pixel of a line.
 struct DilationPhase {

@@ -168,6 +168,29 @@ TEST(Convolution, DepthwiseBytesLeaveMostOfASlabEmpty) {
   });
 }
 
+TEST(Convolution, DepthwiseBytesOfAnyWindowGoFourTapsAtATime) {
+  for_each_case(60, [](Net& net) {
+    if (net.types.is_float() || net.types.activations == DType::i16 || net.types.weights == DType::i4) return;
+    const Index channels = net.one_of<Index>({64, net.pick(65, 127), net.pick(128, 200)});
+    const Index rows = net.one_of<Index>({1, 1, 2, 4, 7}), taps = net.one_of<Index>({1, 2, 3, 4, 9, 14});
+    const ops::Window window{.stride = {net.pick(1, 3), net.pick(1, 3), 1},
+                             .dilation = {net.pick(1, 2), net.one_of<Index>({1, 1, 2, 3}), 1},
+                             .padding = net.one_of({Padding::same, Padding::valid})};
+    const Index height = (rows - 1) * window.dilation[0] + net.one_of({Index{1}, net.pick(2, 30)});
+    TensorId x = net.image({net.pick(1, 2), height, (taps - 1) * window.dilation[1] + net.pick(4, 40), channels});
+    const bool is_first = net.pick(0, 2) > 0;
+    if (!is_first) x = net.conv(x, channels, 1);
+    vary_weights_and_reader(net,
+                            net.convolve(x, ops::DepthwiseConv2D{window, net.activation()}, {1, rows, taps, channels}));
+    expect_matches_reference(net, net.tolerance(), {},
+                             net.one_of({Rounding::float32, Rounding::float32, Rounding::fixed_point}));
+    for (const kernels::Table* table : kernels::available_tables()) {
+      if (table->byte_window == nullptr || !is_first) continue;
+      EXPECT_TRUE(mentions(first_kernel(net, *table), text("depthwise ", rows, 'x', taps, " i8x4")));
+    }
+  });
+}
+
 TEST(Convolution, ActivationsThatCutBytesShortOfTheirRange) {
   for_each_case(24, [](Net& net) {
     if (net.types.is_float() || net.types.activations == DType::i16) return;

@@ -196,6 +196,7 @@ class ChainBuilder {
       if (conv.group_outputs() > 1) layers_.push_back(make_channel_repeater(builder_.kernels, conv));
       const auto make = suits_byte_slabs(builder_, conv)       ? make_byte_slab_layer
                         : suits_byte_depthwise(builder_, conv) ? make_byte_depthwise_layer
+                        : suits_byte_window(builder_, conv)    ? make_byte_window_layer
                                                                : make_depthwise_layer;
       push(make(builder_, conv, std::move(finishing)));
       stage_ = Stage::windowed;

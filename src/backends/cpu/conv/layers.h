@@ -47,6 +47,10 @@ LayerPtr make_byte_depthwise_layer(const Builder& builder, const Convolution& co
 bool suits_byte_slabs(const Builder& builder, const Convolution& conv);
 LayerPtr make_byte_slab_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 
+// Likewise, and slower, for any window.
+bool suits_byte_window(const Builder& builder, const Convolution& conv);
+LayerPtr make_byte_window_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
+
 // Likewise, for one row of bytes that are often zero.
 bool suits_byte_row(const Builder& builder, const Convolution& conv);
 LayerPtr make_byte_row_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
