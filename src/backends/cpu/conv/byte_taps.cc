@@ -10,7 +10,7 @@ int8_t* allocate_zeroed(const Builder& builder, ByteTaps& packed) {
 }
 
 bool has_byte_taps(const Builder& builder, const Convolution& conv) {
-  return conv.numerics == Numerics::bytes && is_quantized_byte(builder.graph[conv.filter]) && conv.group_outputs() == 1;
+  return conv.numerics == Numerics::bytes && is_quantized_byte(builder.graph[conv.filter]);
 }
 
 std::vector<int16_t> centred_taps(const Tensor& filter, const Convolution& conv) {

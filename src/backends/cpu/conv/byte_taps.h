@@ -22,7 +22,7 @@ struct ByteTaps {
 // Gives it its `bytes` of memory, and returns the first.
 int8_t* allocate_zeroed(const Builder& builder, ByteTaps& packed);
 
-// Whether the layer has the types for such weights, and one output for each channel.
+// Whether the layer has the types for such weights.
 bool has_byte_taps(const Builder& builder, const Convolution& conv);
 
 // [tap][channel], less the zero points.

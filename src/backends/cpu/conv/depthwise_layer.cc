@@ -48,8 +48,8 @@ std::shared_ptr<const std::vector<float>> packed_taps(const Builder& builder, co
 
 // The whole window lies in one line of the image, and gives one pixel.
 bool makes_one_pixel(const Convolution& conv) {
-  return conv.out.pixels() == 1 && conv.group_outputs() == 1 && conv.y.size == 1 && conv.y.before == 0 &&
-         conv.x.before == 0 && conv.x.span() <= conv.in.width;
+  return conv.out.pixels() == 1 && conv.y.size == 1 && conv.y.before == 0 && conv.x.before == 0 &&
+         conv.x.span() <= conv.in.width;
 }
 
 class PixelLayer : public Layer {
@@ -104,7 +104,7 @@ class DepthwiseLayer : public Layer {
  public:
   DepthwiseLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
       : y_(conv.y), x_(conv.x), finishing_(std::move(finishing)) {
-    in = {conv.in.height, conv.in.width, conv.out.channels};
+    in = conv.in;
     out = conv.out;
     // Channels that do not fill a vector cannot slide, but they may fill a narrower one.
     const kernels::Table& table = out.channels < builder.kernels.lanes ? builder.narrower_kernels() : builder.kernels;

@@ -30,10 +30,14 @@ TEST(Convolution, Depthwise) {
 }
 
 TEST(Convolution, DepthwiseWithSeveralOutputsForEachInput) {
-  for_each_case(8, [](Net& net) {
+  for_each_case(24, [](Net& net) {
     const Index inputs = net.one_of<Index>({2, 3, 8, 32}), times = net.one_of<Index>({2, 4, 5, 8, 17});
-    net.convolve(net.image({1, net.pick(1, 20), net.pick(1, 30), inputs}),
-                 ops::DepthwiseConv2D{Net::same(net.pick(1, 2))}, {1, 3, 3, inputs * times});
+    const Index width = net.pick(1, 30);
+    const ops::Window window = net.one_of({Net::same(1), Net::same(2), ops::Window{}});
+    const bool is_strip = window.padding != Padding::same;
+    const Index taps = is_strip ? net.one_of({width, net.pick(1, width)}) : net.one_of<Index>({3, 3, 7});
+    net.convolve(net.image({1, is_strip ? net.pick(1, 2) : net.pick(1, 20), width, inputs}),
+                 ops::DepthwiseConv2D{window}, {1, is_strip ? 1 : taps, taps, inputs * times});
     expect_matches_reference(net, depthwise_tolerance(net));
   });
 }

@@ -143,6 +143,19 @@ class ChainBuilder {
     layers_.push_back(std::move(layer));
   }
 
+  void push_depthwise(const Convolution& conv, Finishing finishing) {
+    Convolution plain = conv;  // Of an input whose channels have been repeated.
+    plain.groups = plain.in.channels = conv.out.channels;
+    const auto make = suits_byte_slabs(builder_, plain)       ? make_byte_slab_layer
+                      : suits_byte_depthwise(builder_, plain) ? make_byte_depthwise_layer
+                      : suits_byte_window(builder_, plain)    ? make_byte_window_layer
+                                                              : make_depthwise_layer;
+    LayerPtr layer = make(builder_, plain, std::move(finishing));
+    if (conv.group_outputs() > 1)
+      layers_.push_back(make_channel_repeater(builder_.kernels, conv, layer->demand.format));
+    push(std::move(layer));
+  }
+
   bool continues(const Geometry& geometry) const {
     return layers_.empty() || (geometry.batch == batch_ && geometry.in == layers_.back()->out);
   }
@@ -193,12 +206,7 @@ class ChainBuilder {
                           is_quantized_byte(graph_[conv.output]);
     if (rescales) finishing.leave_sums();
     if (conv.is_depthwise() && !conv.transposed) {
-      if (conv.group_outputs() > 1) layers_.push_back(make_channel_repeater(builder_.kernels, conv));
-      const auto make = suits_byte_slabs(builder_, conv)       ? make_byte_slab_layer
-                        : suits_byte_depthwise(builder_, conv) ? make_byte_depthwise_layer
-                        : suits_byte_window(builder_, conv)    ? make_byte_window_layer
-                                                               : make_depthwise_layer;
-      push(make(builder_, conv, std::move(finishing)));
+      push_depthwise(conv, std::move(finishing));
       stage_ = Stage::windowed;
     } else if (suits_byte_row(builder_, conv)) {
       push(make_byte_row_layer(builder_, conv, std::move(finishing)));

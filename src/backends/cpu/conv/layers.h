@@ -36,7 +36,7 @@ LayerPtr make_tap_product_layer(const Builder& builder, const Convolution& conv)
 LayerPtr make_spread_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 
 // The first makes as many channels as the output has, for a depth multiplier.
-LayerPtr make_channel_repeater(const kernels::Table& kernels, const Convolution& conv);
+LayerPtr make_channel_repeater(const kernels::Table& kernels, const Convolution& conv, Format format);
 LayerPtr make_depthwise_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 
 // For 8-bit depthwise layers where the processor has byte dot products.

@@ -115,19 +115,23 @@ class StagingLayer : public Layer {
 
 class ChannelRepeater : public Layer {
  public:
-  ChannelRepeater(const kernels::Table& kernels, const Convolution& conv) : movement_(*kernels.movement) {
+  ChannelRepeater(const kernels::Table& kernels, const Convolution& conv, Format format)
+      : movement_(*kernels.movement) {
     in = conv.in;
     out = {in.height, in.width, conv.out.channels};
+    demand.format = own_format = format;
+    needs_own_format = true;
     cycles = out.pixels() * out.channels / 4;
   }
 
   void run(const LayerCall& call) const override {
     const Range part = part_of(call.lines.size() * out.width, call.part, call.parts);
     const Index first = call.lines.begin * out.width + part.begin, times = out.channels / in.channels;
-    const Index run = input.step == 4 * in.channels && output.step == 4 * out.channels ? part.size() : 1;
+    const Index size = size_of(own_format.storage);
+    const Index run = input.step == size * in.channels && output.step == size * out.channels ? part.size() : 1;
     // A few copies are a transpose of as many planes, which all lie in one place.
     const kernels::CopyKernel repeat = times <= 4 ? movement_.transpose : movement_.fill;
-    const kernels::CopyBlock block = {run * in.channels, times, 4, 4, 0, 4 * times, 4};
+    const kernels::CopyBlock block = {run * in.channels, times, size, size, 0, size * times, size};
     for (Index pixel = first; pixel < first + part.size(); pixel += run)
       repeat(block, call.in + pixel * input.step, call.out + pixel * output.step);
   }
@@ -151,8 +155,8 @@ LayerPtr make_staging_layer(const kernels::Table& kernels, const Extent& extent,
   return std::make_unique<StagingLayer>(kernels, extent, from, to);
 }
 
-LayerPtr make_channel_repeater(const kernels::Table& kernels, const Convolution& conv) {
-  return std::make_unique<ChannelRepeater>(kernels, conv);
+LayerPtr make_channel_repeater(const kernels::Table& kernels, const Convolution& conv, Format format) {
+  return std::make_unique<ChannelRepeater>(kernels, conv, format);
 }
 
 }  // namespace slipstream::cpu
