@@ -1,5 +1,6 @@
 // 8-bit depthwise convolution with windows that no sliding kernel has (kernels/byte_window.h).
 #include <algorithm>
+#include <tuple>
 
 #include "backends/cpu/conv/byte_taps.h"
 #include "backends/cpu/conv/layers.h"
@@ -10,13 +11,9 @@
 namespace slipstream::cpu {
 namespace {
 
-// A pixel of input, counted from the first window's corner, and which part of its weights meets it.
-struct WindowTap {
-  Index y, x;
-  int part;
-
-  friend auto operator<=>(const WindowTap&, const WindowTap&) = default;
-};
+// The line and column of a pixel of input, counted from the first window's corner, and which part of its weights meets
+// it.
+using WindowTap = std::tuple<Index, Index, int>;
 
 // Calls `body` with the number of each tap of the filter, and where it lies for each of so many neighbouring pixels.
 void for_each_tap(const Convolution& conv, Index pixels, auto body) {
@@ -49,7 +46,7 @@ std::vector<WindowTap> list_taps(const Convolution& conv, const std::vector<int1
   std::vector<WindowTap> taps;
   for_each_tap(conv, pixels, [&](Index tap, Index /*pixel*/, Index y, Index x) {
     const int parts = most_parts(std::span(weights).subspan(tap * channels, channels), channels, {0, channels});
-    for (int part = 0; part < parts; ++part) taps.push_back({y, x, part});
+    for (int part = 0; part < parts; ++part) taps.emplace_back(y, x, part);
   });
   std::sort(taps.begin(), taps.end());
   taps.erase(std::unique(taps.begin(), taps.end()), taps.end());
@@ -121,8 +118,8 @@ class ByteWindowLayer : public Layer {
 
   void prepare() override {
     epilogue_ = finishing_.epilogue(output.format);
-    for (const WindowTap& tap : packed_->taps)
-      offsets_.push_back((tap.y - y_.before) * input.line_step + (tap.x - x_.before) * input.step);
+    for (const auto& [y, x, part] : packed_->taps)
+      offsets_.push_back((y - y_.before) * input.line_step + (x - x_.before) * input.step);
     tables.add(this);
     tables.add(packed_.get());
     tables.add(packed_->memory.get(), packed_->bytes);
