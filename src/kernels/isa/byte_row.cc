@@ -1,6 +1,6 @@
 #include "kernels/byte_row.h"
 
-#include "kernels/isa/finish.h"
+#include "kernels/isa/slab_sums.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 namespace {
@@ -32,15 +32,6 @@ SLIPSTREAM_INLINE Nonzeros list_nonzeros(const ByteRowCall& call) {
   return list;
 }
 
-// Within each 16 bytes, as processors shuffle most cheaply: elements from the lower or upper halves, in turns.
-template <int kElements, int kHalf>
-struct Interleave {
-  static constexpr int kPiece = kElements / 4;
-  static constexpr int lane(int i) {
-    return i % 2 * kElements + i / kPiece * kPiece + kHalf * kPiece / 2 + i % kPiece / 2;
-  }
-};
-
 // Quarters from the lower or upper halves, in turns.
 template <int kHalf>
 struct InterleaveQuarters {
@@ -58,14 +49,6 @@ SLIPSTREAM_INLINE void transpose_quarters(I32* four) {
   }
 }
 
-template <int kHalf>
-SLIPSTREAM_INLINE void add_half_group(I32* sums, U8 values, const U8 (&weights)[4]) {
-  const I16 early = as<I16>(shuffle<Interleave<kVectorBytes, kHalf>>(weights[0], weights[1]));
-  const I16 late = as<I16>(shuffle<Interleave<kVectorBytes, kHalf>>(weights[2], weights[3]));
-  sums[0] = dot_quads(sums[0], values, as<U8>(shuffle<Interleave<2 * kLanes, 0>>(early, late)));
-  sums[1] = dot_quads(sums[1], values, as<U8>(shuffle<Interleave<2 * kLanes, 1>>(early, late)));
-}
-
 template <int kGroups>
 SLIPSTREAM_INLINE void multiply_panel(const ByteRowCall& call, const Nonzeros& list, Index column) {
   constexpr int kVectors = 4 * kGroups;
@@ -77,8 +60,10 @@ SLIPSTREAM_INLINE void multiply_panel(const ByteRowCall& call, const Nonzeros& l
       U8 weights[4];
       SLIPSTREAM_UNROLL for (int k = 0; k < 4; ++k) weights[k] =
           load_raw<U8>(panel + (Index{list.places[i + k]} * kGroups + group) * kByteRowGroup);
-      add_half_group<0>(sums + 4 * group, values, weights);
-      add_half_group<1>(sums + 4 * group + 2, values, weights);
+      Quads quads;
+      interleave(quads, weights[0], weights[1], weights[2], weights[3]);
+      SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) sums[4 * group + v] =
+          dot_quads(sums[4 * group + v], values, quads[v]);
     }
   }
 

@@ -159,8 +159,7 @@ void pool_line(const PoolCall& call) {
   if (call.kind == PoolKind::max) {
     using Maximum = FloatFold<float, PoolKind::max>;
     const auto finishing = [=](Index) { return [=](F32 x) { return clamp(x - zero, min, max); }; };
-    if (in_squares && call.storage == Storage::f32)
-      return fold_squares<Maximum>(call, [=](Index) { return [=](F32 x) { return clamp(x, min, max); }; });
+    if (in_squares && call.storage == Storage::f32) return fold_squares<Maximum>(call, finishing);
     fold_floats_down<PoolKind::max>(call);
     return fold_across<Maximum>(call, finishing);
   }

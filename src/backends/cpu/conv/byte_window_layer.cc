@@ -89,10 +89,7 @@ class ByteWindowLayer : public Layer {
     in = conv.in;
     out = conv.out;
     const Tensor &image = builder.graph[conv.input], &filter = builder.graph[conv.filter];
-    const Range down = y_.covered_by({0, out.height}), across = x_.covered_by({0, out.width});
-    demand = {.format = {Storage::u8, unsigned_zero_of(image)},
-              .zeros = {std::max<Index>(0, -down.begin), std::max<Index>(0, down.end - in.height),
-                        std::max<Index>(0, -across.begin), std::max<Index>(0, across.end - in.width)}};
+    demand = {.format = {Storage::u8, unsigned_zero_of(image)}, .zeros = conv.margins()};
     own_format = format_of(builder.graph[finishing_.result]);
 
     const std::string layout =

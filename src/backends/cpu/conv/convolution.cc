@@ -73,6 +73,12 @@ void describe_image(const Graph& graph, const Op& op, Convolution& conv) {
 
 }  // namespace
 
+Margins Geometry::margins() const {
+  const Range down = y.covered_by({0, out.height}), across = x.covered_by({0, out.width});
+  return {std::max<Index>(0, -down.begin), std::max<Index>(0, down.end - in.height), std::max<Index>(0, -across.begin),
+          std::max<Index>(0, across.end - in.width)};
+}
+
 Geometry image_geometry(const Dims& input, const Dims& output, const ops::Window& window) {
   const auto slide = [&](int axis) {
     return Slide{window.size[axis], window.stride[axis], window.size[axis] > 1 ? window.dilation[axis] : 1,

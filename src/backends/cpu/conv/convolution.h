@@ -27,6 +27,8 @@ struct Geometry {
   bool turned = false;
 
   bool is_pointwise() const { return y == Slide{} && x == Slide{} && in.pixels() == out.pixels(); }
+  // How far the windows reach beyond the image.
+  Margins margins() const;
 };
 
 Geometry image_geometry(const Dims& input, const Dims& output, const ops::Window& window);

@@ -40,9 +40,7 @@ class GroupedLayer : public Layer {
     out = conv.out;
     own_format = format_of(builder.graph[finishing_.result]);
     demand = demand_for(builder.graph, *builder.kernels.gemm, conv, kind_);
-    const Range down = y_.covered_by({0, out.height}), across = x_.covered_by({0, out.width});
-    demand.zeros = {y_.before, std::max<Index>(down.end - in.height, 0), x_.before,
-                    std::max<Index>(across.end - in.width, 0)};
+    demand.zeros = conv.margins();
     pack(builder, conv);
     initial_ = first_sums(finishing_.initial, out.channels, kind_, demand.format.zero, sums_);
 

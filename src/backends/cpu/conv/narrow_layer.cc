@@ -39,8 +39,7 @@ class NarrowLayer : public Layer {
         if ((tap + 1) % joined_taps(x_) == 0) weights_.resize(round_up(std::ssize(weights_), lanes_));
       }
     }
-    demand.zeros = {y_.before, std::max<Index>(0, y_.covered_by({0, out.height}).end - in.height), x_.before,
-                    std::max<Index>(0, x_.covered_by({0, out.width}).end - in.width)};
+    demand.zeros = conv.margins();
     needs_dense_output = true;
     name = text(conv.is_matrix ? "gemm" : text("conv ", y_.size, 'x', x_.size), " narrow", finishing_.name);
     band_lines = conv.is_pointwise() ? ceil_div(4 * lanes_, out.width) + 1 : 2 * y_.span();
