@@ -55,7 +55,7 @@ struct IntegerProjection {
 };
 
 struct RecurrentKernels {
-  // Both overwrite `from_input`.
+  // Both overwrite `from_input`. The second leaves the gates there, but for the cell's, whose place its tanh takes.
   void (*float_lstm)(const FloatLstm& lstm, float* from_input, const float* from_state, float* cell, float* hidden);
   void (*integer_lstm)(const IntegerLstm& lstm, int32_t* from_input, const int32_t* from_state, int16_t* cell,
                        int8_t* hidden);

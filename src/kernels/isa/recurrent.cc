@@ -110,6 +110,26 @@ void normalize(int32_t* sums, const int32_t* gains, const int32_t* biases, Index
   });
 }
 
+// Replaces values that fit 16 bits by a function of them. Two vectors share one of shorts, in any order.
+SLIPSTREAM_INLINE void squash(int32_t* values, Index count, auto function) {
+  const auto of_both = [&](I32& low, I32& high) SLIPSTREAM_INLINE_LAMBDA {
+    const I32 both = as<I32>(function(as<I16>((as<U32>(low) & UINT16_MAX) | as<U32>(high) << 16)));
+    low = as<I32>(as<U32>(both) << 16) >> 16;
+    high = both >> 16;
+  };
+  for (Index i = 0; i < count; i += 2 * kLanes) {
+    const Index first = least<Index>(count - i, kLanes), second = least<Index>(count - i - first, kLanes);
+    I32 low = load_ints(values + i), high = second > 0 ? load_ints(values + i + kLanes) : I32{};
+    of_both(low, high);
+    first == kLanes ? store_ints(values + i, low) : store_ints(values + i, low, first);
+    second == kLanes ? store_ints(values + i + kLanes, high) : store_ints(values + i + first, high, second);
+  }
+}
+
+void squash_by_tanh(int32_t* values, Index count, int integer_bits) {
+  squash(values, count, [=](I16 x) SLIPSTREAM_INLINE_LAMBDA { return fixed::tanh(x, integer_bits); });
+}
+
 // Replaces a gate's sums from the input by the gate's value in Q0.
 void open_gate(const IntegerLstm& lstm, int gate, int32_t* from_input, const int32_t* from_state, const int16_t* cell) {
   const Index first = gate * lstm.cells;
@@ -125,10 +145,8 @@ void open_gate(const IntegerLstm& lstm, int gate, int32_t* from_input, const int
     store_ints(sums + i, sum, rest...);
   });
   if (lstm.gains != nullptr) normalize(sums, lstm.gains + first, lstm.biases + first, lstm.cells, scales);
-  for_each_vector(lstm.cells, [&](Index i, auto... rest) {
-    const I32 sum = load_ints(sums + i, rest...);
-    store_ints(sums + i, gate == kCellGate ? fixed::tanh(sum, 3) : fixed::logistic(sum), rest...);
-  });
+  if (gate == kCellGate) return squash_by_tanh(sums, lstm.cells, 3);
+  squash(sums, lstm.cells, [](I16 x) SLIPSTREAM_INLINE_LAMBDA { return fixed::logistic(x); });
 }
 
 void integer_lstm(const IntegerLstm& lstm, int32_t* from_input, const int32_t* from_state, int16_t* cell,
@@ -136,17 +154,20 @@ void integer_lstm(const IntegerLstm& lstm, int32_t* from_input, const int32_t* f
   for (int gate = 0; gate < (lstm.coupled ? 3 : 4); ++gate) {
     if (gate != kOutputGate) open_gate(lstm, gate, from_input, from_state, cell);
   }
+  int32_t* const squashed = from_input + kCellGate * lstm.cells;  // The cell takes its gate's place.
   for_each_vector(lstm.cells, [&](Index i, auto... rest) {
     const auto value_of = [&](int gate) { return load_ints(from_input + gate * lstm.cells + i, rest...); };
     const I32 forget = value_of(kForgetGate), admit = lstm.coupled ? fixed::kOne - forget : value_of(kInputGate);
     const I32 kept = fixed::shift_right(forget * load_ints(cell + i, rest...), 15);
     const I32 added = fixed::shift_right(admit * value_of(kCellGate), 15 + lstm.cell_integer_bits);
-    store_ints(cell + i, fixed::within(kept + added, lstm.cell_min, lstm.cell_max), rest...);
+    const I32 updated = fixed::within(kept + added, lstm.cell_min, lstm.cell_max);
+    store_ints(cell + i, updated, rest...);
+    store_ints(squashed + i, updated, rest...);
   });
+  squash_by_tanh(squashed, lstm.cells, lstm.cell_integer_bits);
   open_gate(lstm, kOutputGate, from_input, from_state, cell);
   for_each_vector(lstm.cells, [&](Index i, auto... rest) {
-    const I32 squashed = fixed::tanh(load_ints(cell + i, rest...), lstm.cell_integer_bits);
-    const I32 product = load_ints(from_input + kOutputGate * lstm.cells + i, rest...) * squashed;
+    const I32 product = load_ints(from_input + kOutputGate * lstm.cells + i, rest...) * load_ints(squashed + i);
     const I32 result = fixed::rescale(product, lstm.hidden) + lstm.hidden_zero;
     store_ints(hidden + i, fixed::within(result, INT8_MIN, INT8_MAX), rest...);
   });

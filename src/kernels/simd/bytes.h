@@ -5,8 +5,6 @@
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
-using U16 = uint16_t __attribute__((vector_size(kVectorBytes)));
-
 // Like dot_quads, for bytes of `b` in [-8, 7]. Up to eight calls may share their `partial` sums, which are in a form of
 // their own until `total_of_small_quads` has them.
 SLIPSTREAM_INLINE I32 dot_small_quads(I32 partial, U8 a, U8 b) {

@@ -44,6 +44,7 @@ constexpr int kLanes = 16, kRegisters = 32;
 #define SLIPSTREAM_PRIMITIVES "kernels/simd/avx2.h"
 constexpr int kLanes = 8, kRegisters = 16;
 #elif defined(__x86_64__)
+#define SLIPSTREAM_SSE2
 #define SLIPSTREAM_PRIMITIVES "kernels/simd/sse2.h"
 constexpr int kLanes = 4, kRegisters = 16;
 #elif defined(__aarch64__) && !defined(SLIPSTREAM_VECTORS_PORTABLE)
@@ -60,6 +61,7 @@ using F32 = float __attribute__((vector_size(kVectorBytes)));
 using I32 = int32_t __attribute__((vector_size(kVectorBytes)));
 using U32 = uint32_t __attribute__((vector_size(kVectorBytes)));
 using I16 = int16_t __attribute__((vector_size(kVectorBytes)));
+using U16 = uint16_t __attribute__((vector_size(kVectorBytes)));
 using U8 = uint8_t __attribute__((vector_size(kVectorBytes)));
 using I8 = int8_t __attribute__((vector_size(kVectorBytes)));
 template <class T>
