@@ -16,6 +16,16 @@ struct Bounds {
   float min, max;
 };
 
+// For each column, a factor of mantissa x 2^(-31 - shift). The arrays have a vector's slack.
+struct Rescaling {
+  const int32_t* mantissas;
+  const uint32_t* shifts;
+  const uint32_t* halves;  // Of 2^shift, rounded down.
+  int32_t min, max;        // In steps...
+  int32_t zero;            // ...to which this is then added.
+  Storage storage;
+};
+
 // These work on `rows` runs of `columns`. Steps between runs are in bytes.
 using LookUp = void (*)(const uint8_t* from, const uint8_t* table, Index count, uint8_t* to);
 
@@ -40,9 +50,8 @@ struct ConvertKernels {
   // Adds `offset` to bytes, and makes a row of pairs of shorts from each two rows. An odd last one is paired with 0.
   void (*pair_rows)(const void* from, Index from_step, Storage from_storage, int32_t offset, Index rows, Index columns,
                     void* to, Index to_step);
-  // Multiplies whole numbers, densely packed, by a Multiplier for each column, in place and with LiteRT's two
-  // roundings. The arrays have a vector's slack.
-  void (*rescale)(float* values, Index rows, Index columns, const int32_t* mantissas, const int32_t* exponents);
+  // Requantises whole numbers, densely packed, with LiteRT's two roundings.
+  void (*rescale)(const float* from, const Rescaling& how, Index rows, Index columns, void* to, Index to_step);
   // As a cast. To an integer it rounds towards 0 and saturates, with NaN as 0; to f16 it rounds to nearest.
   void (*narrow)(const float* from, Index count, Storage storage, void* to);
   // Wraps around.

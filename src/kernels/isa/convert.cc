@@ -243,13 +243,46 @@ void pair_rows(const void* from, Index from_step, Storage from_storage, int32_t 
   pair_rows_of(static_cast<const uint8_t*>(from), from_step, offset, rows, columns, out, to_step);
 }
 
-void rescale(float* values, Index rows, Index columns, const int32_t* mantissas, const int32_t* exponents) {
-  for (Index row = 0; row < rows; ++row, values += columns) {
-    for_each_vector(columns, [=](Index i, auto... rest) {
-      const I32 sums = round_to_int(load(values + i, rest...));
-      store(values + i, to_float(fixed::rescale(sums, load_ints(mantissas + i), load_ints(exponents + i))), rest...);
-    });
+template <class T>
+SLIPSTREAM_INLINE void rescale_run(const float* in, const Rescaling& how, Index count, T* out) {
+  const auto steps = [&](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
+    const I32 product = multiply_fractions(round_to_int(load(in + i, rest...)), load_ints(how.mantissas + i));
+    return fixed::shift_right(product, load_raw<U32>(how.shifts + i), load_raw<U32>(how.halves + i));
+  };
+  const auto stored = [&](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
+    return fixed::within(steps(i, rest...), how.min, how.max) + (std::is_integral_v<T> ? how.zero : 0);
+  };
+  Index done = 0;
+#ifdef SLIPSTREAM_PACKS_BYTES
+  if constexpr (sizeof(T) == 1) {
+    const Bytes<T> min = Bytes<T>{} + static_cast<T>(how.min + how.zero);
+    const Bytes<T> max = Bytes<T>{} + static_cast<T>(how.max + how.zero);
+    for (; done + kVectorBytes <= count; done += kVectorBytes) {
+      const I32 four[4] = {steps(done), steps(done + kLanes), steps(done + 2 * kLanes), steps(done + 3 * kLanes)};
+      const auto bytes = as<Bytes<T>>(pack_bytes<T>(four, I16{} + static_cast<int16_t>(how.zero)));
+      store_raw(out + done, least(greatest(bytes, min), max));
+    }
   }
+#endif
+  for (; done + 2 * kLanes <= count; done += 2 * kLanes) {
+    const I32 low = stored(done), high = stored(done + kLanes);
+    if constexpr (std::is_same_v<T, float>) {
+      store(out + done, to_float(low));
+      store(out + done + kLanes, to_float(high));
+    } else {
+      store_narrowed(out + done, low, high);
+    }
+  }
+  for_each_vector(count - done,
+                  [&](Index i, auto... rest) { store(out + done + i, to_float(stored(done + i, rest...)), rest...); });
+}
+
+void rescale(const float* from, const Rescaling& given, Index rows, Index columns, void* to, Index to_step) {
+  with_real_type(given.storage, [=, how = given]<class T>(T) {
+    for (Index row = 0; row < rows; ++row)
+      rescale_run(from + row * columns, how, columns,
+                  reinterpret_cast<T*>(static_cast<std::byte*>(to) + row * to_step));
+  });
 }
 
 void multiply_ints(const int32_t* from, int32_t factor, Index count, int32_t* to) {

@@ -9,7 +9,7 @@ namespace {
 struct Operands {
   F32 a, b, c;
   F32 alpha, beta, min, max;
-  const FunctionArguments& arguments;
+  FunctionArguments arguments;  // A copy, or each store would have it read again.
 
   SLIPSTREAM_INLINE F32 bounded(F32 x) const { return clamp(x, min, max); }
 
@@ -143,7 +143,7 @@ ElementwiseKernel kernel_for(Function function) {
   switch (function) {
 #define SLIPSTREAM_FUNCTION(name, arity, cycles, ...) \
   case Function::name:                                \
-    return kernel<arity>([](const Operands& x) { return __VA_ARGS__; });
+    return kernel<arity>([](const Operands& x) SLIPSTREAM_INLINE_LAMBDA { return __VA_ARGS__; });
 #include "kernels/functions.inc"
   }
   return nullptr;

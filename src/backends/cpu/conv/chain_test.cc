@@ -127,6 +127,29 @@ TEST(Chain, FixedPointRoundingIsExact) {
   });
 }
 
+TEST(Chain, FixedPointRoundingIsExactForAnyFactorAndOutput) {
+  for_each_case(24, [](Net& net) {
+    if (net.types.is_float() || net.types.activations == DType::i16) return;
+    const TensorId x = net.image({1, net.pick(1, 12), net.pick(1, 40), net.pick(1, 20)});
+    // Inputs next to their zero point keep results in range when the factor is above 1.
+    const int zero = std::clamp(net.graph[x].quantization.zero_point, 1, 126);
+    net.graph[x].quantization.zero_point = zero;
+    for (auto& value : net.input_values[x])
+      value = static_cast<std::byte>(net.pick(0, 9) > 0 ? zero : zero + net.pick(-1, 1));
+    const TensorId y = net.pick(0, 2) == 0 ? net.depthwise(x, 3) : net.conv(x, net.one_of<Index>({3, 24, 64, 71}), 1);
+
+    const Tensor& filter = net.graph[net.graph.nodes.back().inputs[1]];
+    const double factor = net.one_of({0x1p-30, 0.3, 0.5, 1.0, 1.3, 5.0});
+    net.graph[y].quantization.scale =
+        static_cast<float>(net.graph[x].quantization.scale * filter.quantization.scale / factor);
+    const Index use = net.pick(0, 2);
+    if (use == 1) net.add(ops::Convert{}, {y}, DType::f32);
+    if (use == 2)
+      net.add(ops::Concat{3}, {net.input(net.types.activations, net.graph[y].shape, net.graph[y].quantization), y});
+    EXPECT_TRUE(mentions(expect_matches_reference(net, {}, {}, Rounding::fixed_point), "rescale"));
+  });
+}
+
 TEST(Chain, AddsAResidualAfterTheActivation) {
   Net net(1, kAllTypes[0]);
   const TensorId x = net.image({2, 9, 11, 21});

@@ -204,7 +204,7 @@ class ChainBuilder {
     Finishing finishing = extended(finishing_for(graph_, conv, dequantized), id);
     const bool rescales = builder_.rounding == Rounding::fixed_point && conv.numerics == Numerics::bytes &&
                           is_quantized_byte(graph_[conv.output]);
-    if (rescales) finishing.leave_sums();
+    if (rescales) leave_sums_for_rescaling(graph_, conv, finishing);
     if (conv.is_depthwise() && !conv.transposed) {
       push_depthwise(conv, std::move(finishing));
       stage_ = Stage::windowed;

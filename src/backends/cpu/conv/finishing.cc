@@ -8,13 +8,6 @@ namespace {
 
 using kernels::kColumnSlack;
 
-template <class T>
-void repeat_array(std::vector<T>& values, Index channels, Index times) {
-  if (values.empty()) return;
-  values.resize(channels * times + kColumnSlack);
-  for (Index i = channels; i < channels * times; ++i) values[i] = values[i - channels];
-}
-
 kernels::ByteBounds byte_bounds(kernels::Bounds bounds, Format format) {
   const auto four_times = [&](float bound) {
     return static_cast<int32_t>(0x01010101U * static_cast<uint8_t>(static_cast<int32_t>(bound) + format.zero));
@@ -63,12 +56,6 @@ kernels::Walk Finishing::residual(const LayerCall& call, const Extent& extent) c
   const Index step = 4 * residual_channels;
   return {call.frame.state<std::byte>(residual_operand.position) + call.image * extent.pixels() * step, step,
           extent.width * step};
-}
-
-void Finishing::leave_sums() {
-  scale.clear();
-  bounds = {ops::Clamp{}.min, ops::Clamp{}.max};
-  rounds = false;
 }
 
 void Finishing::scale_sums(const Quantization& weights) {

@@ -50,14 +50,20 @@ struct Finishing {
   // The residual's first pixel of this image, if there is one.
   kernels::Walk residual(const LayerCall& call, const Extent& extent) const;
 
-  // Does no requantisation, so that another layer can.
-  void leave_sums();
   // For float sums that come without the scales of their weights.
   void scale_sums(const Quantization& weights);
   // Makes the arrays serve `times` pixels side by side.
   void repeat(Index times);
   std::vector<float> initial_floats() const;
 };
+
+// Makes an array with an entry for each channel serve `times` pixels side by side, with slack. An empty one stays so.
+template <class T>
+void repeat_array(std::vector<T>& values, Index channels, Index times) {
+  if (values.empty()) return;
+  values.resize(channels * times + kernels::kColumnSlack);
+  for (Index i = channels; i < channels * times; ++i) values[i] = values[i - channels];
+}
 
 // Bias, requantisation and activation. With `dequantized` weights, their scales are already in the sums.
 Finishing finishing_for(const Graph& graph, const Convolution& conv, bool dequantized);

@@ -55,7 +55,9 @@ LayerPtr make_byte_window_layer(const Builder& builder, const Convolution& conv,
 bool suits_byte_row(const Builder& builder, const Convolution& conv);
 LayerPtr make_byte_row_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 
-// For Rounding::fixed_point: requantises the sums that the layer before it left as floats.
+// For Rounding::fixed_point, a layer leaves its sums as floats, raised by the power of two of any factor above 1. The
+// rescaling layer after it requantises them.
+void leave_sums_for_rescaling(const Graph& graph, const Convolution& conv, Finishing& finishing);
 LayerPtr make_rescaling_layer(const Builder& builder, const Convolution& conv);
 
 Geometry pool_geometry(const Dims& input, const Dims& output, const ops::Window& window);
