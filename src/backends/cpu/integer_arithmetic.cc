@@ -6,6 +6,7 @@
 
 #include "backends/cpu/families.h"
 #include "base/error.h"
+#include "graph/quantized.h"
 
 namespace slipstream::cpu {
 namespace {
@@ -52,6 +53,12 @@ struct Division {
   }
 };
 
+// The negative, for an unsigned type so that it wraps around. A function of one operand is given that twice.
+template <class T>
+struct Negation {
+  T operator()(T a, T /*again*/) const { return static_cast<T>(-a); }
+};
+
 // Null for an operation that is not taken. Sums and products are unsigned, so that they wrap around.
 template <class T>
 IntegerRow integer_row_for(const Node& node) {
@@ -62,10 +69,9 @@ IntegerRow integer_row_for(const Node& node) {
                                       integer_row<T, std::greater<>>,  integer_row<T, std::greater_equal<>>};
     return kByKind[compare->kind];
   }
-  if (const auto* unary = node.as<ops::Unary>()) {  // It is given its operand twice.
-    const auto negative = [](Unsigned a, Unsigned) { return -a; };
+  if (const auto* unary = node.as<ops::Unary>()) {
     const auto magnitude = [](T a, T) { return a < 0 ? -static_cast<Unsigned>(a) : static_cast<Unsigned>(a); };
-    if (unary->kind == ops::Unary::neg) return integer_row<Unsigned, decltype(negative)>;
+    if (unary->kind == ops::Unary::neg) return integer_row<Unsigned, Negation<Unsigned>>;
     return unary->kind == ops::Unary::abs ? integer_row<T, decltype(magnitude)> : nullptr;
   }
   const ops::Binary& op = *node.as<ops::Binary>();
@@ -101,6 +107,11 @@ IntegerRow integer_row_for(const Node& node) {
 IntegerRow integer_row_for(const Graph& graph, const Node& node) {
   if (!node.is<ops::Unary>() && !node.is<ops::Binary>() && !node.is<ops::Compare>()) return nullptr;
   const DType type = graph.input(node).type;
+  // LiteRT negates quantised tensors as they are stored.
+  if (node.is<ops::Unary>() && node.as<ops::Unary>()->kind == ops::Unary::neg && !is_quantized(graph.input(node))) {
+    if (type == DType::i8) return integer_row<uint8_t, Negation<uint8_t>>;
+    if (type == DType::i16) return integer_row<uint16_t, Negation<uint16_t>>;
+  }
   if (type == DType::i32) return integer_row_for<int32_t>(node);
   return type == DType::i64 ? integer_row_for<int64_t>(node) : nullptr;
 }
