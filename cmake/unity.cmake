@@ -3,7 +3,7 @@
 if(CMAKE_BUILD_TYPE STREQUAL "Release" OR CMAKE_CROSSCOMPILING)
   set_target_properties(slipstream_engine PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
   # In folders that also serve every call, what only loading needs is a unit of its own.
-  set(loading_litert backends bodies delegate entry_points handles import opaque_api partition_graph settings translate)
+  set(loading_litert backends bodies delegate entry_points halves handles import opaque_api partition_graph settings translate)
   set(loading_runtime assignment compile diagnostics excerpt folding json option_list options report)
   foreach(source ${sources})
     file(RELATIVE_PATH relative ${PROJECT_SOURCE_DIR}/src ${source})

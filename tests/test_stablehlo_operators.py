@@ -177,20 +177,30 @@ def operators_of_main_graph(result):
     return [node["operator"] for node in result.report["subgraphs"][0]["nodes"]]
 
 
-def rms_norm_model(name, shape, epsilon):
+def rms_norm_model(name, shape, epsilon, dtype="float32"):
     model = ModelBuilder()
     g, body = model.main, model.subgraph()
-    x, gain = body.input(shape), body.input(shape[-1:])
+    x, gain = body.input(shape, dtype), body.input(shape[-1:], dtype)
     mean = body.op("MEAN", [body.op("MUL", [x, x]), body.constant([-1])], keep_dims=True)
-    scale = body.op("RSQRT", [body.op("ADD", [mean, body.constant(epsilon)])])
-    body.output(body.op("MUL", [body.op("MUL", [x, scale]), gain], body.tensor(shape)))
-    g.output(g.composite(name, [g.input(shape), g.input(shape[-1:])], g.tensor(shape), body, {"epsilon": epsilon}))
+    scale = body.op("RSQRT", [body.op("ADD", [mean, body.constant(epsilon, dtype=dtype)])])
+    body.output(body.op("MUL", [body.op("MUL", [x, scale]), gain], body.tensor(shape, dtype)))
+    inputs = [g.input(shape, dtype), g.input(shape[-1:], dtype)]
+    g.output(g.composite(name, inputs, g.tensor(shape, dtype), body, {"epsilon": epsilon}))
     return model
 
 
 def test_rms_norm(new_host_target, rng):
     model = rms_norm_model("odml.rms_norm", [2, 3, 37], 0.01)
     result = check(model, random_inputs(model, rng), new_host_target, atol=1e-6, rtol=1e-5, resolver=BUILTIN)
+    assert operators_of_main_graph(result) == ["odml.rms_norm"]
+
+
+def test_rms_norm_of_float16(new_host_target, rng):
+    model = rms_norm_model("odml.rms_norm", [3, 37], 0.01, "float16")
+    inputs = random_inputs(model, rng)
+    x, gain = (values.astype(float) for values in inputs)
+    expected = np.float16(x / np.sqrt((x * x).mean(axis=-1, keepdims=True) + 0.01) * gain)
+    result = check(model, inputs, new_host_target, expected=[expected], rtol=2.0**-10, atol=1e-6)
     assert operators_of_main_graph(result) == ["odml.rms_norm"]
 
 

@@ -7,6 +7,7 @@
 #include "graph/limits.h"
 #include "graph/shapes.h"
 #include "litert/bodies.h"
+#include "litert/halves.h"
 #include "litert/translate.h"
 #include "runtime/assignment.h"
 #include "runtime/folding.h"
@@ -55,6 +56,7 @@ class Importer {
     bool is_imported = false;
     bool is_written = false;  // By a node that has been seen.
     bool host_reads = false;
+    bool is_widened = false;       // It is float16, and computed in float32.
     Variable* variable = nullptr;  // That it is a handle of.
   };
 
@@ -185,10 +187,19 @@ class Importer {
     }
   }
 
+  std::vector<Node> translate_at_any_width(const HostNode& source) {
+    const auto is_widened = [&](int id) { return exists(id) && facts_[id].is_widened && !graph_[id].constant; };
+    if (!should_widen(source, graph_, std::any_of(source.inputs.begin(), source.inputs.end(), is_widened)))
+      return translate(source, graph_);
+    std::vector<Node> nodes = translate_widened(source, graph_, session_.constants);
+    for (const int id : source.outputs) facts_[id].is_widened = graph_[id].type == DType::f16;
+    return nodes;
+  }
+
   std::vector<Node> translate_and_fold(int index, const HostNode& source) {
     import_operands(source);
     std::vector<Node> remaining;
-    for (Node& node : translate(source, graph_)) {
+    for (Node& node : translate_at_any_width(source)) {
       node.origins = {index};
       recognize_empty_operands(node);
       if (has_only_constant_inputs(graph_, node)) {
@@ -219,6 +230,7 @@ class Importer {
         std::vector<BackendRefusal> refusals;
         const size_t backend = first_accepting(backends_, 0, graph_, node, &refusals);
         if (last_backend && backend <= *last_backend) continue;
+        if (backend < backends_.listed.size() && is_added_conversion(node, graph_, std::ssize(facts_))) continue;
         last_backend = backend;
         report.refusals = std::move(refusals);
       }

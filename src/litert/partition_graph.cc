@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "litert/halves.h"
 #include "runtime/excerpt.h"
 
 namespace slipstream::litert {
@@ -83,6 +84,7 @@ PartitionGraph cut_partition(ImportedSubgraph& imported, std::span<const int> no
       if (std::find(outputs.begin(), outputs.end(), result) == outputs.end()) written.push_back(result);
     }
   }
+  bypass_conversions(ours, whole, std::ssize(imported.is_kept));
 
   std::vector<TensorId> results;
   for (const int tensor : written) {

@@ -1,6 +1,7 @@
 """GpuAcc in a host: the choice of device, what a call costs, and everything that can go wrong."""
 
 import csv
+import itertools
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from slipstream.tools.engine import OPTIMISED, Engine, Job
 from slipstream.tools.files import read_inputs
 from support import ModelBuilder, random_values
 from support.graphs import floats, through_host, two_layers
+from support.networks import Twin, convolutional_block
 
 UNIFIED_MEMORY, MOST_ALLOCATION, COMPILER_AVAILABLE, FLOAT_CONFIG = 0x1035, 0x1010, 0x1028, 0x101B
 INFINITIES, ROUNDS_TO_NEAREST, EXACT_DIVISION = 2, 4, 128
@@ -44,6 +46,18 @@ def test_without_a_library_or_a_device_the_next_back_end_runs(pocl_environment, 
             assert cause in run.log and all(cause in reason for reason in run.refusals)
             with pytest.raises(slipstream.SlipstreamError, match=cause):
                 worker.run(model, [inputs], backends="GpuAcc", gpu_library=library)
+
+
+def test_a_float16_network_runs_on_the_device_between_two_conversions(start_pocl):
+    twin = Twin("float16")
+    twin.g.output(convolutional_block(twin, side=80))  # Enough work to pay for the copies.
+    with start_pocl() as worker:
+        run = run_checked(worker, twin.model, twin.values, atol=2.0**-10, backends="GpuAcc,CpuAcc")
+    assert [name for name, _ in itertools.groupby(step["backend"] for step in run.steps)] == [
+        "CpuAcc",
+        "GpuAcc",
+        "CpuAcc",
+    ]
 
 
 def test_a_gpu_is_preferred_and_any_device_can_be_chosen(start_pocl):

@@ -21,7 +21,7 @@ def floats(rng, *shape):
 
 def through_host(g, x, width):
     """`x` as rows of `width`, by way of two RESHAPEs that stay with the host because one tensor has nine axes."""
-    deep = g.op("RESHAPE", [x, g.constant([1] * 8 + [-1])], g.tensor([1] * 9))
+    deep = g.op("RESHAPE", [x, g.constant([1] * 8 + [-1])], g.tensor([1] * 9, x.dtype))
     return g.op("RESHAPE", [deep, g.constant([-1, width])])
 
 

@@ -86,3 +86,44 @@ def threaded(seed=3):
         x = g.op("CONV_2D", [x, *weights], g.tensor([1, 48, 48, 16]), activation="RELU")
     g.output(x)
     return model.build()
+
+
+class Twin:
+    """A model under construction, whose inputs and weights have the same values in float16 and in float32."""
+
+    def __init__(self, dtype):
+        self.dtype, self.model, self.values = dtype, ModelBuilder(), []
+        self.g, self.rng = self.model.main, np.random.default_rng(4)
+
+    def input(self, *shape):
+        self.values.append(np.float16(self.rng.uniform(-1, 1, shape)).astype(self.dtype))
+        return self.g.input(shape, self.dtype)
+
+    def constant(self, values):
+        return self.g.constant(np.float16(values).astype(self.dtype))
+
+    def weights(self, *shape):
+        return self.constant(self.rng.normal(0, 0.2, shape))
+
+
+def convolutional_block(twin, side=9):
+    g, weights = twin.g, twin.weights
+    x = g.op("CONV_2D", [twin.input(1, side, side, 3), weights(16, 3, 3, 3), weights(16)], activation="RELU")
+    y = g.op("PAD", [x, g.constant([[0, 0], [1, 1], [1, 1], [0, 0]])])
+    y = g.op("DEPTHWISE_CONV_2D", [y, weights(1, 3, 3, 16), weights(16)], padding="VALID", depth_multiplier=1)
+    y = g.op("CONV_2D", [g.op("HARD_SWISH", [y]), weights(16, 1, 1, 16), weights(16)])
+    return g.op("MEAN", [g.op("ADD", [x, y]), g.constant([1, 2])])
+
+
+def attention_block(twin):
+    g = twin.g
+
+    def projected(x):
+        return g.op("FULLY_CONNECTED", [x, twin.weights(16, 16), twin.weights(16)], keep_num_dims=True)
+
+    x = projected(twin.input(1, 20, 16))
+    variance = g.op("MEAN", [g.op("SQUARE", [x]), g.constant([2])], keep_dims=True)
+    normal = g.op("MUL", [x, g.op("RSQRT", [g.op("ADD", [variance, twin.constant([1e-3])])])])
+    scores = g.op("BATCH_MATMUL", [projected(normal), projected(normal)], adj_y=True)
+    mixed = g.op("BATCH_MATMUL", [g.op("SOFTMAX", [scores], beta=1.0), projected(normal)])
+    return g.op("ADD", [x, g.op("GELU", [mixed])])
