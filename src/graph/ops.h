@@ -40,7 +40,7 @@ using Op = std::variant<
     // recurrent.h
     ops::Lstm, ops::BasicLstm, ops::Rnn, ops::Svdf,
     // signal.h
-    ops::RealFft,
+    ops::RealFft, ops::Hadamard,
     // detection.h
     ops::NonMaxSuppression, ops::DetectionPostProcess>;
 

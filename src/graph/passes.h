@@ -89,6 +89,10 @@ void reorder_averages(Graph& graph);
 // neighbouring rows count as one long one. It is no part of `simplify`, since only vectors gain by it.
 void widen_short_broadcasts(Graph& graph);
 
+// A product with a Hadamard matrix, by which quantisers spread outliers, becomes the fast transform. Only CpuAcc has
+// that, so it is no part of `simplify` either.
+void fuse_hadamard(Graph& graph);
+
 // The next four make new weights, so they are no part of `simplify`. The back end keeps those from plan to plan: given
 // a constant and a key, it returns what `make` made of them the first time.
 using Remember = std::function<ConstantPtr(const ConstantPtr& source, const std::string& key,

@@ -1,4 +1,5 @@
-// Fourier transforms. Each lane of a vector holds a signal of its own, so a call takes up to `Table::lanes` of them.
+// Fourier and Hadamard transforms. In the former, each lane of a vector holds a signal of its own, so a call takes up
+// to `Table::lanes` of them.
 #pragma once
 
 #include <cstdint>
@@ -17,6 +18,8 @@ struct FftTables {
 // The scratch that a transform needs, in vectors.
 [[gnu::always_inline]] constexpr Index fft_scratch_vectors(Index points) { return 4 * points + 48; }
 
+constexpr Index kLeastHadamardSize = 16;
+
 enum class ComplexPart { real, imaginary, magnitude };
 
 struct SignalKernels {
@@ -26,6 +29,8 @@ struct SignalKernels {
   // Transforms `columns` neighbouring columns of complex values in place. `step` counts floats.
   void (*transform_columns)(const FftTables& tables, float* values, Index step, Index columns, float* scratch);
   void (*complex_part)(ComplexPart part, const float* x, Index count, float* y);
+  // Of `count` runs of `size`, a power of two from kLeastHadamardSize up.
+  void (*hadamard)(const float* x, Index count, Index size, float scale, float* y);
 };
 
 }  // namespace slipstream::kernels

@@ -52,6 +52,7 @@ class CpuBackend : public Backend {
   }
 
   Program compile(Graph share, const CompileContext& context) const override {
+    passes::fuse_hadamard(share);
     simplify(share);
     passes::widen_short_broadcasts(share);
     const passes::Remember remember = [&](const ConstantPtr& source, const std::string& key, const auto& make) {

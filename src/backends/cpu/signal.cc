@@ -1,4 +1,4 @@
-// Fourier transforms, and the parts of complex numbers.
+// Fourier and Hadamard transforms, and the parts of complex numbers.
 #include "kernels/signal.h"
 
 #include <cmath>
@@ -120,10 +120,30 @@ void build_part(Builder& builder, NodeId id, ComplexPart part) {
   builder.emit({id}, std::move(step));
 }
 
-bool accepts_signal(const Graph& /*graph*/, const Node& node) { return node.is<ops::RealFft>() || part_taken_by(node); }
+void build_hadamard(Builder& builder, NodeId id) {
+  const Node& node = builder.node(id);
+  const ops::Hadamard op = *node.as<ops::Hadamard>();
+  const Index count = builder.graph.output(node).count(), runs = count / op.size;
+  const Index tasks = task_count(builder.threads, runs, 8 * count / builder.kernels.lanes);
+  Step step{"hadamard", {}, node.inputs, node.outputs};
+  step.run = [=, kernel = builder.kernels.signal->hadamard](const Frame& frame) {
+    frame.pool->parallel_for(tasks, [&](Index task, int /*thread*/) {
+      const Range range = part_of(runs, task, tasks);
+      const Index first = range.begin * op.size;
+      kernel(frame.in<float>() + first, range.size(), op.size, op.scale, frame.out<float>() + first);
+    });
+  };
+  builder.emit({id}, std::move(step));
+}
+
+bool accepts_signal(const Graph& /*graph*/, const Node& node) {
+  if (const auto* op = node.as<ops::Hadamard>()) return op->size >= kernels::kLeastHadamardSize;
+  return node.is<ops::RealFft>() || part_taken_by(node);
+}
 
 void build_signal(Builder& builder, NodeId id) {
   if (builder.node(id).is<ops::RealFft>()) return build_fft(builder, id);
+  if (builder.node(id).is<ops::Hadamard>()) return build_hadamard(builder, id);
   if (const auto part = part_taken_by(builder.node(id))) build_part(builder, id, *part);
 }
 

@@ -50,7 +50,21 @@ void run(const ops::RealFft& op, const Operands& o) {
   }
 }
 
-constexpr Kernel kSignalKernels[] = {kernel<ops::RealFft, run>("real_fft")};
+void run(const ops::Hadamard& op, const Operands& o) {
+  Reals values = read_reals(o.in());
+  for (Index bit = 1; bit < op.size; bit *= 2) {
+    for (Index i = 0; i < std::ssize(values); ++i) {
+      if ((i & bit) != 0) continue;
+      const double difference = values[i] - values[i + bit];
+      values[i] += values[i + bit];
+      values[i + bit] = difference;
+    }
+  }
+  for (double& value : values) value *= op.scale;
+  write_stored(o.out(), values);
+}
+
+constexpr Kernel kSignalKernels[] = {kernel<ops::RealFft, run>("real_fft"), kernel<ops::Hadamard, run>("hadamard")};
 
 }  // namespace
 

@@ -20,7 +20,14 @@ void infer(Shaping& s, ops::RealFft& op) {
   s.set_shape(shape);
 }
 
-constexpr Rule kSignalRules[] = {rule<ops::RealFft, infer>(1)};
+void infer(Shaping& s, ops::Hadamard& op) {
+  const Dims shape = s.shape();
+  require(!shape.empty() && shape.back() % op.size == 0, "transforms of size ", op.size,
+          " do not divide the last axis of ", shape);
+  s.set_shape(shape);
+}
+
+constexpr Rule kSignalRules[] = {rule<ops::RealFft, infer>(1), rule<ops::Hadamard, infer>()};
 
 }  // namespace
 

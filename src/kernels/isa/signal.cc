@@ -138,8 +138,51 @@ void complex_part(ComplexPart part, const float* x, Index count, float* y) {
   });
 }
 
+template <int kDistance = 1>
+SLIPSTREAM_INLINE F32 hadamard_of_lanes(F32 x) {
+  if constexpr (kDistance < kLanes) {
+    return hadamard_of_lanes<2 * kDistance>(shuffle<PickByBit<kDistance, false>>(x, -x) +
+                                            shuffle<PickByBit<kDistance, true>>(x, x));
+  }
+  return x;
+}
+
+// Transforms groups of kVectors vectors that lie `distance` apart, after `prepare` has made each of what `x` holds.
+template <int kVectors>
+SLIPSTREAM_INLINE void hadamard_pass(const float* x, Index size, Index distance, float* y, auto prepare) {
+  for (Index block = 0; block < size; block += kVectors * distance) {
+    for (Index first = block; first < block + distance; first += kLanes) {
+      F32 values[kVectors];
+      SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) values[v] = prepare(load(x + first + v * distance));
+      SLIPSTREAM_UNROLL for (int bit = 1; bit < kVectors; bit *= 2) {
+        SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
+          if ((v & bit) != 0) continue;
+          const F32 difference = values[v] - values[v | bit];
+          values[v] += values[v | bit];
+          values[v | bit] = difference;
+        }
+      }
+      SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) store(y + first + v * distance, values[v]);
+    }
+  }
+}
+
+void hadamard(const float* x, Index count, Index size, float scale, float* y) {
+  const auto within_lanes = [=](F32 values) SLIPSTREAM_INLINE_LAMBDA { return hadamard_of_lanes(values * scale); };
+  const auto as_it_is = [](F32 values) SLIPSTREAM_INLINE_LAMBDA { return values; };
+  if (size == kLanes) return hadamard_pass<1>(x, count * size, kLanes, y, within_lanes);
+  // The other passes take two bits each.
+  const bool has_odd_bits = __builtin_ctzll(size / kLanes) % 2 == 1;
+  for (; count > 0; --count, x += size, y += size) {
+    has_odd_bits ? hadamard_pass<2>(x, size, kLanes, y, within_lanes)
+                 : hadamard_pass<4>(x, size, kLanes, y, within_lanes);
+    for (Index distance = Index{kLanes} * (has_odd_bits ? 2 : 4); distance < size; distance *= 4)
+      hadamard_pass<4>(y, size, distance, y, as_it_is);
+  }
+}
+
 }  // namespace
 
-extern const SignalKernels signal_kernels = {transform_rows, transform_columns, complex_part};
+extern const SignalKernels signal_kernels = {transform_rows, transform_columns, complex_part, hadamard};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA
