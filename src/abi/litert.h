@@ -27,6 +27,7 @@ enum class TensorType : int {
   u32 = 16,
   u16 = 17,
   i4 = 18,
+  i2 = 20,
 };
 
 enum class Allocation : int { none, read_only, arena, persistent_arena, dynamic, persistent_read_only, custom };

@@ -61,12 +61,14 @@ int weights(Maker& m, DType input, const Dims& shape, int channel_axis, bool may
   require(elements(shape) > 0, "the weights are empty");
   const Index depth = elements(shape) / shape[channel_axis];
   const float spread = 1.7F / std::sqrt(static_cast<float>(depth));
-  const DType type = input == f32  ? c.one_of({f32, f32, f32, f32, f32, f16, i8, i8, i4})
+  const DType type = input == f32  ? c.one_of({f32, f32, f32, f32, f32, f16, i8, i8, i4, i2})
                      : input == u8 ? u8
-                                   : c.one_of({i8, i8, i8, i8, i8, i4});
+                                   : c.one_of({i8, i8, i8, i8, i8, i4, i2});
   Encoding encoding{type};
-  if (!is_floating(type)) encoding.quantization = {spread / (type == i4 ? 7 : 127), type == u8 ? c.small(0, 255) : 0};
-  if ((type == i8 || type == i4) && !c.one_in(3)) {
+  if (!is_floating(type))
+    encoding.quantization = {spread / static_cast<float>(std::min<Index>(integer_range(type).max, 127)),
+                             type == u8 ? c.small(0, 255) : 0};
+  if ((type == i8 || is_packed(type)) && !c.one_in(3)) {
     const bool has_blocks = may_have_blocks && input == f32 && depth % 16 == 0 && c.one_in(2);
     VaryingScales varying{
         std::vector<float>(shape[channel_axis] * (has_blocks ? depth / 16 : 1)), {}, channel_axis, has_blocks ? 16 : 0};
@@ -75,7 +77,7 @@ int weights(Maker& m, DType input, const Dims& shape, int channel_axis, bool may
     encoding.quantization = {varying.scales[0], 0, std::make_shared<const VaryingScales>(varying)};
   }
   int id = m.random(ModelTensor::constant, encoding, shape, spread);
-  if (type != i4 && c.one_in(24)) {
+  if (!is_packed(type) && c.one_in(24)) {
     make_sparse(m.model.tensors[id], c);
     const int dense = m.tensor({type, encoding.quantization, shape});
     m.model.nodes.push_back({"DENSIFY", {id}, {dense}});

@@ -51,6 +51,8 @@ Index integer_at(const void* data, DType type, Index position) {
   switch (type) {
     case DType::i4:
       return ((static_cast<const uint8_t*>(data)[position / 2] >> (position % 2 * 4) & 15) ^ 8) - 8;
+    case DType::i2:
+      return ((static_cast<const uint8_t*>(data)[position / 4] >> (position % 4 * 2) & 3) ^ 2) - 2;
     case DType::i8:
       return static_cast<const int8_t*>(data)[position];
     case DType::u8:

@@ -22,7 +22,7 @@ class ItemMatcher {
     if (!is_all(item->inputs[1], 0) || !is_all(head->inputs[1], 0) || !is_all(tail->inputs[2], -1)) return std::nullopt;
     const TensorId list = head->inputs[0], index = leading(head->inputs[2], -1);
     if (index == kNoTensor || index != one_less_than(leading(tail->inputs[1], 0))) return std::nullopt;
-    if (!graph_[index].shape.empty() || graph_[list].type == DType::i4) return std::nullopt;
+    if (!graph_[index].shape.empty() || is_packed(graph_[list].type)) return std::nullopt;
     for (const TensorId part : node.inputs) {
       if (graph_[part].quantization != graph_.output(node).quantization) return std::nullopt;
     }

@@ -6,7 +6,7 @@
 namespace slipstream {
 
 inline bool is_narrow_integer(DType type) {
-  return type == DType::i4 || type == DType::i8 || type == DType::u8 || type == DType::i16;
+  return is_packed(type) || type == DType::i8 || type == DType::u8 || type == DType::i16;
 }
 
 // Arithmetic ignores a scale on any other type, as LiteRT does. Only Convert reads one on int32.

@@ -54,7 +54,7 @@ TEST(Rearrangements, AConvolutionMakesItsChannelsAsAPixelShuffleReadsThem) {
     const Index factor = net.pick(2, 3), channels = net.one_of<Index>({2, 3, 16});
     TensorId x = net.conv(net.image({net.pick(1, 2), 7, 9, 4}), channels * factor * factor, 3);
     to_channels_last(net, pixel_shuffle(net, to_channels_first(net, x), factor));
-    EXPECT_EQ(copied_runs(net), std::vector{net.types.weights == DType::i4 ? 1 : factor * channels});
+    EXPECT_EQ(copied_runs(net), std::vector{is_packed(net.types.weights) ? 1 : factor * channels});
     expect_matches_reference(net, net.tolerance());
   });
 }
@@ -64,7 +64,7 @@ TEST(Rearrangements, AConvolutionTakesItsChannelsAsTheyLayBeforeAnUnshuffle) {
     const Index factor = net.pick(2, 3), channels = net.one_of<Index>({2, 3, 8});
     const TensorId x = net.image({net.pick(1, 2), 7 * factor, 9 * factor, channels});
     net.conv(to_channels_last(net, pixel_unshuffle(net, to_channels_first(net, x), factor)), 5, 3);
-    EXPECT_EQ(copied_runs(net), std::vector{net.types.weights == DType::i4 ? 1 : factor * channels});
+    EXPECT_EQ(copied_runs(net), std::vector{is_packed(net.types.weights) ? 1 : factor * channels});
     expect_matches_reference(net, net.tolerance());
   });
 }

@@ -26,6 +26,7 @@ constexpr TypeFacts kFacts[] = {
     {"uint64", 64, {0, INT64_MAX}},
     {"bool", 8, {0, 1}},
     {"complex64", 64, {0, 0}},
+    {"int2", 2, {-2, 1}},
 };
 
 const TypeFacts& facts(DType type) { return kFacts[static_cast<int>(type)]; }

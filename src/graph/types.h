@@ -9,8 +9,10 @@
 
 namespace slipstream {
 
-// i4 is packed two to a byte over the flattened tensor, the first in the low bits. boolean is a byte, 0 or 1.
-enum class DType : uint8_t { f32, f16, f64, i4, i8, u8, i16, u16, i32, u32, i64, u64, boolean, complex64 };
+// i4 and i2 are packed into bytes over the flattened tensor, the first in the low bits. boolean is a byte, 0 or 1.
+enum class DType : uint8_t { f32, f16, f64, i4, i8, u8, i16, u16, i32, u32, i64, u64, boolean, complex64, i2 };
+
+constexpr bool is_packed(DType type) { return type == DType::i4 || type == DType::i2; }
 
 std::string_view to_string(DType type);
 int bit_width(DType type);

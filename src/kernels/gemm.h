@@ -12,7 +12,7 @@ namespace slipstream::kernels {
 // Weights lie in panels of `panel_columns`; the last is only as many vectors wide as it needs. A panel is
 // [step][column][the weights of that step]. An i4_blocks panel has, for each 32 weights of depth,
 // [4][column][4 bytes, with one step in the low nibbles and the next in the high ones, each plus 8] and then a float16
-// scale per column.
+// scale per column. An i4_quads or i2_quads panel has two or four steps in each byte, the first in the low bits.
 enum class WeightKind : uint8_t {
   f32,
   f16,
@@ -21,6 +21,8 @@ enum class WeightKind : uint8_t {
   i8_pairs,
   u8_pairs,  // Less `weight_zero`.
   i8_quads,  // Less `weight_zero`.
+  i4_quads,  // These two take one segment, of up to kMostPackedDepth.
+  i2_quads,
   i4_blocks,
   // Quads less `weight_zero` too, for processors whose byte products can saturate. They are exact, but slow down when
   // neighbouring activations are far from zero.
@@ -47,6 +49,7 @@ class ByKind {
 
 constexpr Index kMostGuardedSteps = 2048;  // Of a whole row.
 constexpr Index kNibbleBlock = 32;
+constexpr Index kMostPackedDepth = 1 << 16;
 
 // Of activations that were quantised on the fly: real = scale x (stored - zero). Signed bytes are stored 128 lower.
 struct RowScale {
@@ -128,10 +131,10 @@ struct TileKernels {
 // Exchanges a lane of multiply_byte_groups with the output that it has in the first turn.
 constexpr Index group_lane_of_bytes(Index lane) { return lane % 4 * 4 + lane / 4; }
 
-// For many rows, i4_blocks are better unpacked once, to panels that have a signed byte for each weight.
+// For many rows, weights of fewer bits are better unpacked once, to panels that have a signed byte for each.
 struct UnpackingKernels {
-  void (*unpack)(const std::byte* weights, Index columns, Index depth, std::byte* to);
-  void (*multiply)(const GemmCall& call);
+  ByKind<void (*)(const std::byte* weights, Index columns, Index depth, std::byte* to)> unpack;
+  void (*multiply_blocks)(const GemmCall& call);  // The other kinds have become i8_quads.
 };
 constexpr Index kUnpackedBlockBytes = kNibbleBlock + 2;
 

@@ -92,7 +92,7 @@ struct Scatter {
 }  // namespace
 
 ConstantPtr densify(const abi::Sparsity& sparsity, const void* values, Index bytes, DType type, const Dims& shape) {
-  require(type != DType::i4, "sparse int4 values are not supported");
+  require(!is_packed(type), "sparse ", type, " values are not supported");
   std::vector<Level> levels = read_levels(sparsity, shape);
   Buffer dense = Buffer::zeroed(byte_size(type, elements(shape)));
   const Index width = byte_size(type);

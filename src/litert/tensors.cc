@@ -127,6 +127,7 @@ Tensor convert(Host& host, int index, const HostTensor& source, ConstantPool& po
     tensor.constant = import_constant(source, tensor, pool);
   } else {
     require(source.sparsity == nullptr, "it is sparse but not constant");
+    require(tensor.type != DType::i2, "it is int2 but not constant");
   }
   return tensor;
 }
@@ -156,7 +157,8 @@ std::optional<DType> to_dtype(abi::TensorType type) {
                                                {Host::i64, DType::i64}, {Host::boolean, DType::boolean},
                                                {Host::i4, DType::i4},   {Host::f64, DType::f64},
                                                {Host::u16, DType::u16}, {Host::u32, DType::u32},
-                                               {Host::u64, DType::u64}, {Host::complex64, DType::complex64}};
+                                               {Host::u64, DType::u64}, {Host::complex64, DType::complex64},
+                                               {Host::i2, DType::i2}};
   for (const auto& [theirs, ours] : kTypes) {
     if (theirs == type) return ours;
   }

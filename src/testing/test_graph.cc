@@ -38,6 +38,8 @@ Quantization TestGraph::quantization(DType type, double range) {
     fill([&] { return to_half(static_cast<float>(real(spread.min, spread.max))); });
   } else if (floats) {
     fill([&] { return static_cast<float>(real(spread.min, spread.max)); });
+  } else if (type == DType::i2) {
+    fill([&] { return static_cast<uint8_t>((whole() & 3) | (whole() & 3) << 2 | (whole() & 3) << 4 | whole() << 6); });
   } else if (type == DType::i4) {
     fill([&] { return static_cast<uint8_t>((whole() & 15) | (whole() & 15) << 4); });
   } else {

@@ -25,9 +25,10 @@ struct Types {
 };
 
 constexpr Types kAllTypes[] = {
-    {DType::f32, DType::f32},     {DType::f32, DType::f16},      {DType::u8, DType::u8},  {DType::i8, DType::i8},
-    {DType::i8, DType::i8, true}, {DType::i16, DType::i8, true}, {DType::f32, DType::i8}, {DType::f32, DType::i8, true},
-    {DType::i8, DType::i4, true}, {DType::f32, DType::i4, true},
+    {DType::f32, DType::f32},      {DType::f32, DType::f16},      {DType::u8, DType::u8},
+    {DType::i8, DType::i8},        {DType::i8, DType::i8, true},  {DType::i16, DType::i8, true},
+    {DType::f32, DType::i8},       {DType::f32, DType::i8, true}, {DType::i8, DType::i4, true},
+    {DType::f32, DType::i4, true}, {DType::i8, DType::i2, true},  {DType::f32, DType::i2},
 };
 
 // Activations stay within about [-2, 2]: weights shrink with the root of a sum's length.
@@ -100,7 +101,7 @@ class Net : public TestGraph {
       graph[id] = {DType::f32, shape, {}, Constant::widening(graph[id].constant, shape, {})};
       return id;
     }
-    const double steps = types.weights == DType::i4 ? 8 : 127;
+    const double steps = is_packed(types.weights) ? 1 << (bit_width(types.weights) - 1) : 127;
     Quantization scales{static_cast<float>(range / steps),
                         types.weights == DType::u8 ? static_cast<int32_t>(pick(90, 160)) : 0};
     if (types.per_channel) {

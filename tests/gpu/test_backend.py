@@ -12,9 +12,9 @@ from gpu.checks import assert_same, expected_outputs, run_checked
 from gpu.worker import Worker
 from slipstream.tools.engine import OPTIMISED, Engine, Job
 from slipstream.tools.files import read_inputs
-from support import ModelBuilder, random_values
+from support import ModelBuilder, random_inputs, random_values
 from support.graphs import floats, through_host, two_layers
-from support.networks import Twin, convolutional_block
+from support.networks import Twin, convolutional_block, two_bit_layer
 
 UNIFIED_MEMORY, MOST_ALLOCATION, COMPILER_AVAILABLE, FLOAT_CONFIG = 0x1035, 0x1010, 0x1028, 0x101B
 INFINITIES, ROUNDS_TO_NEAREST, EXACT_DIVISION = 2, 4, 128
@@ -58,6 +58,12 @@ def test_a_float16_network_runs_on_the_device_between_two_conversions(start_pocl
         "GpuAcc",
         "CpuAcc",
     ]
+
+
+@pytest.mark.parametrize("operator", ["FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D"])
+def test_int2_weights_are_widened_for_the_device(pocl, rng, operator):
+    model = two_bit_layer(operator, 7, "int2", "int8")
+    run_checked(pocl, model, random_inputs(model, rng))
 
 
 def test_a_gpu_is_preferred_and_any_device_can_be_chosen(start_pocl):

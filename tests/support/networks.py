@@ -127,3 +127,25 @@ def attention_block(twin):
     scores = g.op("BATCH_MATMUL", [projected(normal), projected(normal)], adj_y=True)
     mixed = g.op("BATCH_MATMUL", [g.op("SOFTMAX", [scores], beta=1.0), projected(normal)])
     return g.op("ADD", [x, g.op("GELU", [mixed])])
+
+
+def two_bit_layer(operator, channels, stored, activations, dequantizes=False):
+    """A layer whose weights lie from -2 to 1, and have the type `stored`."""
+    rng = np.random.default_rng(5)
+    model = ModelBuilder()
+    g = model.main
+    shape, axis, options = {
+        "FULLY_CONNECTED": ((channels, channels), 0, {}),
+        "CONV_2D": ((channels, 3, 1, channels), 0, {}),
+        "DEPTHWISE_CONV_2D": ((1, 3, 3, channels), 3, {"depth_multiplier": 1}),
+    }[operator]
+    scales = np.float32(rng.uniform(0.5, 1, channels) / channels**0.5)
+    weights = g.constant(rng.integers(-2, 2, shape, np.int8), Quant(scales, axis=axis), dtype=stored)
+    if dequantizes:
+        weights = g.op("DEQUANTIZE", [weights], g.tensor(shape))
+    quant = Quant(0.02, 3) if activations == "int8" else None
+    bias = rng.integers(-50, 50, channels)
+    bias = g.constant(np.int32(bias), Quant(0.02 * scales)) if quant else g.constant(np.float32(bias / 50))
+    x = g.input([5, channels] if operator == "FULLY_CONNECTED" else [1, 4, 3, channels], activations, quant)
+    g.output(g.op(operator, [x, weights, bias], g.tensor(x.shape, activations, quant), **options))
+    return model

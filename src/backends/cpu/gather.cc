@@ -228,7 +228,7 @@ bool is_lookup(const Node& node) {
 bool accepts_indexing(const Graph& graph, const Node& node) {
   if (!is_lookup(node) && !node.is<ops::OneHot>()) return false;
   const DType type = graph.output(node).type;
-  return type != DType::i4 && (node.is<ops::OneHot>() || type == graph.input(node).type || type == DType::f32);
+  return !is_packed(type) && (node.is<ops::OneHot>() || type == graph.input(node).type || type == DType::f32);
 }
 
 void build_indexing(Builder& builder, NodeId id) {

@@ -19,12 +19,13 @@ Index columns_within(Index budget, Index column_bytes, Index panel_columns) {
 
 Index widened_column_bytes(const PackedMatrix& matrix) {
   if (matrix.kind == WeightKind::i4_blocks) return matrix.depth / kernels::kNibbleBlock * kernels::kUnpackedBlockBytes;
-  return 4 * matrix.depth;
+  return takes_floats(matrix.kind) ? 4 * matrix.depth : matrix.depth;
 }
 
 bool gains_by_widening(const kernels::Table& kernels, WeightKind kind, Index rows) {
   const Index least_rows = converts_on_multipliers() ? 28 : 48;
   if (kind == WeightKind::i4_blocks) return rows >= least_rows && kernels.gemm->unpacking != nullptr;
+  if (packed_steps(kind) > 1) return rows >= least_rows && (converts_on_multipliers() || kernels.tiles != nullptr);
   if (kind != WeightKind::f16) return rows >= least_rows && kind == WeightKind::i8_floats;
   if (converts_on_multipliers()) return rows >= least_rows;
   return rows >= 2 * least_rows && kernels.lanes >= 16 && !halves_wide_vectors();
@@ -81,6 +82,8 @@ std::string_view name_of(WeightKind kind) {
                                                           {i8_pairs, "i8x2"},
                                                           {u8_pairs, "u8x2"},
                                                           {i8_quads, "i8x4"},
+                                                          {i4_quads, "i4x4"},
+                                                          {i2_quads, "i2x4"},
                                                           {i4_blocks, "i4"},
                                                           {i8_guarded, "i8x4 guarded"},
                                                           {u8_guarded, "u8x4 guarded"}};
@@ -168,15 +171,18 @@ Index widening_scratch_bytes(const kernels::Table& kernels, const PackedMatrix& 
 }
 
 void multiply_widened(const kernels::Table& kernels, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
-                      std::byte* scratch) {
+                      std::byte* scratch, const kernels::TileKernels* tiles) {
   if (begin_product(*kernels.gemm, matrix, call, columns, scratch)) return;
   for_each_block(matrix, call, columns, widened_columns(kernels, matrix), [&] {
     kernels::GemmCall widened = call;
     widened.weights = scratch;
     widened.column_bytes = widened_column_bytes(matrix);
-    if (matrix.kind == WeightKind::i4_blocks) {
-      kernels.gemm->unpacking->unpack(call.weights, call.columns, matrix.depth, scratch);
-      return kernels.gemm->unpacking->multiply(widened);
+    if (!takes_floats(matrix.kind)) {
+      kernels.gemm->unpacking->unpack[matrix.kind](call.weights, call.columns, matrix.depth, scratch);
+      if (matrix.kind == WeightKind::i4_blocks) return kernels.gemm->unpacking->multiply_blocks(widened);
+      if (tiles == nullptr || !tiles->multiply(widened, scratch + widening_scratch_bytes(kernels, matrix, call.rows)))
+        kernels.gemm->multiply[WeightKind::i8_quads](widened);
+      return;
     }
     const kernels::Storage storage = matrix.kind == WeightKind::f16 ? kernels::Storage::f16 : kernels::Storage::i8;
     const Index count = round_up(call.columns, kernels.lanes) * matrix.depth;

@@ -21,6 +21,10 @@ constexpr bool takes_floats(WeightKind kind) { return kind <= WeightKind::i8_flo
 // Weights of one column in one step.
 constexpr Index step_depth(WeightKind kind) { return takes_floats(kind) ? 1 : (kind <= WeightKind::u8_pairs ? 2 : 4); }
 constexpr bool has_float_sums(WeightKind kind) { return takes_floats(kind) || kind == WeightKind::i4_blocks; }
+// Steps whose weights share their bytes.
+constexpr Index packed_steps(WeightKind kind) {
+  return kind == WeightKind::i4_quads ? 2 : (kind == WeightKind::i2_quads ? 4 : 1);
+}
 std::string_view name_of(WeightKind kind);
 
 // The guarded kernels are fast while activations stay near 0 as unsigned bytes, or near 128 and so near 0 as signed
@@ -107,8 +111,8 @@ void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kern
 // Widening nibbles, bytes to floats, or on most cores halves, takes turns from the multipliers. For many rows it pays
 // to widen a block of columns once, into scratch. Returns the bytes that this takes, or 0 if it does not pay.
 Index widening_scratch_bytes(const kernels::Table& kernels, const PackedMatrix& matrix, Index rows);
-// As `multiply`, with the same sums. The scratch must also do for skipping zeros.
+// As `multiply`, with the same sums. The scratch must also do for skipping zeros, and that of `tiles` follows it.
 void multiply_widened(const kernels::Table& kernels, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
-                      std::byte* scratch);
+                      std::byte* scratch, const kernels::TileKernels* tiles = nullptr);
 
 }  // namespace slipstream::cpu

@@ -26,20 +26,35 @@ void copy_run(const void* data, const WeightRun& run, T* column) {
   for (Index i = 0; i < run.count; ++i) column[run.to + i] = from[i * run.stride];
 }
 
-void unpack_nibbles(const void* data, const WeightRun& run, int8_t* column) {
+template <int kBits>
+void unpack_run(const Constant::Stored& stored, const WeightRun& run, int8_t* column) {
+  constexpr int kInByte = 8 / kBits, kSign = 1 << (kBits - 1);
   Index done = 0;
-  if (run.stride == 1 && run.from % 2 == 0) {
-    const int8_t* pairs = static_cast<const int8_t*>(data) + run.from / 2;
+  if (run.stride == 1 && run.from % kInByte == 0) {
+    const uint8_t* bytes = static_cast<const uint8_t*>(stored.data) + run.from / kInByte;
     int8_t* to = column + run.to;
-    const Index count = run.count / 2;
+    const Index count = run.count / kInByte;
     for (Index i = 0; i < count; ++i) {
-      to[2 * i] = static_cast<int8_t>(((pairs[i] & 15) ^ 8) - 8);
-      to[2 * i + 1] = static_cast<int8_t>(pairs[i] >> 4);
+      for (int field = 0; field < kInByte; ++field)
+        to[kInByte * i + field] =
+            static_cast<int8_t>(((bytes[i] >> (kBits * field) & (2 * kSign - 1)) ^ kSign) - kSign);
     }
-    done = 2 * count;
+    done = kInByte * count;
   }
-  for (; done < run.count; ++done) {
-    column[run.to + done] = static_cast<int8_t>(integer_at(data, DType::i4, run.from + done * run.stride));
+  for (; done < run.count; ++done)
+    column[run.to + done] = static_cast<int8_t>(integer_at(stored.data, stored.type, run.from + done * run.stride));
+}
+
+// Puts 8 / kBits steps of quads into each word.
+template <int kBits>
+void pack_steps(const int8_t* weights, Index depth, std::byte* out) {
+  constexpr int kSteps = 8 / kBits;
+  constexpr uint32_t kFields = 0x01010101U * ((1 << kBits) - 1);
+  for (Index word = 0; word < depth / 4 / kSteps; ++word) {
+    uint32_t steps[kSteps], packed = 0;
+    std::memcpy(steps, weights + word * sizeof steps, sizeof steps);
+    for (int step = 0; step < kSteps; ++step) packed |= (steps[step] & kFields) << (kBits * step);
+    std::memcpy(out + 4 * word, &packed, sizeof packed);
   }
 }
 
@@ -86,6 +101,10 @@ class ColumnReader {
         return read_shorts(column, reinterpret_cast<int16_t*>(out));
       case WeightKind::i4_blocks:
         return read_blocks(column, reinterpret_cast<uint8_t*>(out));
+      case WeightKind::i4_quads:
+      case WeightKind::i2_quads:
+        read_quads(column, bytes_.data());
+        return (matrix_.kind == WeightKind::i4_quads ? pack_steps<4> : pack_steps<2>)(bytes_.data(), depth_, out);
       case WeightKind::i8_quads:
       case WeightKind::i8_guarded:
       case WeightKind::u8_guarded:
@@ -139,7 +158,11 @@ class ColumnReader {
   void read_bytes(int8_t* out) {
     if (has_gaps()) std::memset(out, static_cast<int>(zero_), depth_);
     for (const WeightRun& run : runs_) {
-      stored_.type == DType::i4 ? unpack_nibbles(stored_.data, run, out) : copy_run(stored_.data, run, out);
+      if (is_packed(stored_.type)) {
+        (stored_.type == DType::i4 ? unpack_run<4> : unpack_run<2>)(stored_, run, out);
+      } else {
+        copy_run(stored_.data, run, out);
+      }
     }
   }
 
@@ -184,12 +207,8 @@ class ColumnReader {
       const int8_t* weights = bytes_.data() + first;
       int sum = 0;
       for (Index i = 0; i < kNibbleBlock; ++i) sum += weights[i];
-      for (Index word = 0; word < 4; ++word) {
-        uint32_t steps[2];
-        std::memcpy(steps, weights + 8 * word, sizeof steps);
-        const uint32_t nibbles = ((steps[0] & 0x0F0F0F0FU) | (steps[1] & 0x0F0F0F0FU) << 4) ^ 0x88888888U;
-        std::memcpy(out + 4 * word, &nibbles, sizeof nibbles);
-      }
+      pack_steps<4>(weights, kNibbleBlock, reinterpret_cast<std::byte*>(out));
+      for (Index i = 0; i < kNibbleBlock / 2; ++i) out[i] ^= 0x88;
       const float scale = in_blocks ? varying->scales[(runs_[0].from + first) / varying->block_size] : 1;
       const Half half = to_half(scale);
       std::memcpy(out + kNibbleBlock / 2, &half, sizeof half);
@@ -238,7 +257,7 @@ std::byte* interleave_split(const std::byte* columns, Index column_step, Index w
 Index bytes_per_column(const kernels::GemmKernels& gemm, WeightKind kind, Index depth) {
   if (kind == WeightKind::i8_quads && gemm.joins_quads) return round_up(depth, 8);
   if (kind == WeightKind::i4_blocks) return depth / kNibbleBlock * (kNibbleBlock / 2 + 2);
-  if (kind == WeightKind::i8_floats) return depth;
+  if (kind == WeightKind::i8_floats || packed_steps(kind) > 1) return depth / packed_steps(kind);
   const bool half_words = kind == WeightKind::f16 || kind == WeightKind::i8_pairs || kind == WeightKind::u8_pairs;
   return depth / step_depth(kind) * (half_words ? 2 : 4);
 }
@@ -275,7 +294,7 @@ PackedMatrix pack(const Builder& builder, const kernels::Table& table, const Mat
     for (Index column = 0; column < count; ++column) reader.read(first + column, columns.data() + column * column_step);
     if (reader.has_too_many_outliers()) return pack(builder, table, source, kind, false);
     std::memset(columns.data() + count * column_step, 0, (width - count) * column_step);
-    const Index steps = source.depth / step_depth(kind);
+    const Index steps = source.depth / step_depth(kind) / packed_steps(kind);
     if (kind == WeightKind::i4_blocks) {
       for (Index offset = 0; offset < column_bytes; offset += kNibbleBlock / 2 + 2) {
         panel = interleave<4>(columns.data() + offset, column_step, width, 4, panel);

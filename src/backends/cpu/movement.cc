@@ -238,7 +238,7 @@ bool moves(const Node& node) {
 bool accepts_movement(const Graph& graph, const Node& node) {
   const bool becomes_movement = node.is<ops::Squeeze>() || node.is<ops::ExpandDims>() || node.is<ops::StridedSlice>() ||
                                 node.is<ops::Reverse>() || node.is<ops::Split>() || node.is<ops::Unpack>();
-  return (moves(node) || becomes_movement) && graph.input(node).type != DType::i4;
+  return (moves(node) || becomes_movement) && !is_packed(graph.input(node).type);
 }
 
 void build_movement(Builder& builder, NodeId id) {
@@ -274,7 +274,7 @@ void build_movement(Builder& builder, NodeId id) {
 bool accepts_concat(const Graph& graph, const Node& node) {
   if (!node.is<ops::Concat>() && !node.is<ops::Pack>()) return false;
   return std::none_of(node.inputs.begin(), node.inputs.end(),
-                      [&](TensorId id) { return graph[id].type == DType::i4 || graph[id].quantization.varying; });
+                      [&](TensorId id) { return is_packed(graph[id].type) || graph[id].quantization.varying; });
 }
 
 // The passes have already requantised the parts that need it.

@@ -109,7 +109,7 @@ TEST(Lookup, GatherAndOneHot) {
 }
 
 TEST(Lookup, NarrowTablesAreWidenedRowByRow) {
-  for (const DType type : {i4, i8, f16}) {
+  for (const DType type : {i4, i8, f16, i2}) {
     for (const Index length : {7, 32, 54}) {
       TestGraph t(length);
       VaryingScales varying{.scales = {}, .zero_points = {}, .block_size = length == 32 ? 16 : 0};

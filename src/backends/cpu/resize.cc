@@ -202,7 +202,7 @@ bool accepts_resize(const Graph& graph, const Node& node) {
   const auto* op = node.as<ops::Resize>();
   if (op == nullptr) return false;
   const DType type = graph.input(node).type;
-  return op->kind == ops::Resize::nearest ? type != DType::i4 : fits_float(type);
+  return op->kind == ops::Resize::nearest ? !is_packed(type) : fits_float(type);
 }
 
 void build_resize(Builder& builder, NodeId id) {

@@ -119,7 +119,7 @@ OperandId Lowering::operand(TensorId id) {
 }
 
 OperandId Lowering::describe(const Tensor& tensor) {
-  if (tensor.type == DType::i4 && tensor.constant) {
+  if (is_packed(tensor.type) && tensor.constant) {
     const std::vector<Index> values = tensor.constant->integers();
     const std::vector<int8_t> bytes(values.begin(), values.end());
     const ConstantPtr wide = Constant::copying(bytes.data(), DType::i8, tensor.shape);

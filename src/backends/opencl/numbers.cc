@@ -13,6 +13,7 @@ Storage storage_of(DType type) {
   switch (type) {
     case DType::f32:
       return F32;
+    case DType::i2:
     case DType::i4:
     case DType::i8:
       return I8;
@@ -43,7 +44,7 @@ const void* elements_as(const Tensor& constant, Storage storage, Buffer& spare) 
   const Index count = constant.count();
   const bool is_ready = storage == F32   ? stored.type == DType::f32
                         : storage == F16 ? stored.type == DType::f16
-                                         : stored.type != DType::i4;
+                                         : !is_packed(stored.type);
   if (is_ready || count == 0) return stored.data;
 
   spare = Buffer(count * width_of(storage));
@@ -59,7 +60,7 @@ const void* elements_as(const Tensor& constant, Storage storage, Buffer& spare) 
     }
   } else {
     for (Index i = 0; i < count; ++i)
-      spare.as<int8_t>()[i] = static_cast<int8_t>(integer_at(stored.data, DType::i4, i));
+      spare.as<int8_t>()[i] = static_cast<int8_t>(integer_at(stored.data, stored.type, i));
   }
   return spare.data();
 }

@@ -19,11 +19,11 @@ Refusal refuse_product(const Graph& graph, const Node& node) {
   if (!is_real(x)) return no_kernel_for(x);
   if (!is_real(y) || is_quantized(x) != is_quantized(y)) return no_kernel_for(y);
   const bool is_byte = w.type == DType::i8 || (w.type == DType::u8 && is_quantized(x));
-  const bool fits = w.type == DType::f32 ? !is_quantized(x) : (is_byte || w.type == DType::i4) && is_quantized(w);
+  const bool fits = w.type == DType::f32 ? !is_quantized(x) : (is_byte || is_packed(w.type)) && is_quantized(w);
   if (!fits || (!is_quantized(x) && zero_of(w) != 0))
     return text("it has no kernel for ", w.type, " weights on ", x.type);
   const bool is_in_blocks = w.quantization.varying && w.quantization.varying->block_size > 0;
-  if (!w.constant && (w.type == DType::i4 || is_in_blocks)) return "its packed weights are not constant";
+  if (!w.constant && (is_packed(w.type) || is_in_blocks)) return "its packed weights are not constant";
   if (node.has_input(2) && is_quantized(x) && !graph.input(node, 2).constant) return "its integer bias is not constant";
   const auto* transposed = node.as<ops::TransposeConv2D>();
   if (transposed != nullptr && transposed->window.stride[0] * transposed->window.stride[1] > kMostPhases)

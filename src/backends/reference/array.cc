@@ -35,6 +35,13 @@ void narrow(const Integers& values, const Array& array) {
   std::transform(values.begin(), values.end(), array.as<T>(), [](Index value) { return static_cast<T>(value); });
 }
 
+void pack(const Integers& values, const Array& array) {
+  const int bits = bit_width(array.type);
+  std::fill_n(array.as<uint8_t>(), byte_size(array.type, std::ssize(values)), 0);
+  for (Index i = 0; i < std::ssize(values); ++i)
+    array.as<uint8_t>()[i * bits / 8] |= static_cast<uint8_t>((values[i] & ((1 << bits) - 1)) << (i * bits % 8));
+}
+
 }  // namespace
 
 Integers read_integers(const Array& array) {
@@ -74,12 +81,9 @@ void write_integers(const Array& array, const Integers& values) {
   }
   if (array.type == DType::boolean) return narrow<bool>(values, array);
   switch (bit_width(array.type)) {
+    case 2:
     case 4:
-      for (size_t i = 0; i < values.size(); i += 2) {
-        const Index high = i + 1 < values.size() ? values[i + 1] : 0;
-        array.as<uint8_t>()[i / 2] = static_cast<uint8_t>((values[i] & 15) | (high & 15) << 4);
-      }
-      return;
+      return pack(values, array);
     case 8:
       return narrow<uint8_t>(values, array);
     case 16:
@@ -154,7 +158,7 @@ Integers strided_offsets(const Dims& shape, const Dims& strides, Index first) {
 }
 
 void copy_runs(const Array& from, const Integers& offsets, Index run, const Array& to) {
-  if (from.type == DType::i4) {
+  if (is_packed(from.type)) {
     const Integers source = read_integers(from);
     Integers result = read_integers(to);
     for (Index i = 0; i < std::ssize(offsets); ++i) {

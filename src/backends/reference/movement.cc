@@ -75,7 +75,7 @@ void copy_rows(const Rows& from, const Rows& to, Index rows, Index run) {
                   target + (to.first + row * to.stride) * width);
     }
   };
-  if (from.array.type != DType::i4) return copy(from.array.data, to.array.data, from.array.width());
+  if (!is_packed(from.array.type)) return copy(from.array.data, to.array.data, from.array.width());
   Integers values = read_integers(to.array);
   copy(read_integers(from.array).data(), values.data(), 1);
   write_integers(to.array, values);

@@ -35,7 +35,7 @@ Quantization take_scales(const Quantization& whole, int axis, const std::vector<
 
 bool is_plain_constant(const Tensor& tensor) {
   const VaryingScales* varying = tensor.quantization.varying.get();
-  return tensor.constant && tensor.count() > 0 && tensor.type != DType::i4 &&
+  return tensor.constant && tensor.count() > 0 && !is_packed(tensor.type) &&
          (varying == nullptr || (varying->block_size == 0 && varying->zero_points.empty()));
 }
 

@@ -12,8 +12,7 @@ namespace {
 constexpr size_t kMostWaitingNodes = 8;
 
 bool has_one_real_scale(const Tensor& tensor) {
-  return tensor.type == DType::f32 ||
-         (is_quantized(tensor) && tensor.type != DType::i4 && !tensor.quantization.varying);
+  return tensor.type == DType::f32 || (is_quantized(tensor) && !is_packed(tensor.type) && !tensor.quantization.varying);
 }
 
 bool never_falls(const ops::Unary& unary) {

@@ -1,5 +1,6 @@
 #include "kernels/isa/gemm_groups.h"
 #include "kernels/isa/gemm_nibbles.h"
+#include "kernels/isa/gemm_packed.h"
 
 namespace slipstream::kernels::SLIPSTREAM_BASE_ISA {
 // In gemm_float.cc, gemm_skipping.cc and gemm_crossed.cc.
@@ -72,7 +73,10 @@ constexpr auto multiply_if() -> void (*)(const GemmCall&) {
   }
 }
 
-constexpr UnpackingKernels kUnpackingKernels = {unpack_blocks, multiply<BlockWeights<true>>};
+constexpr UnpackingKernels kUnpackingKernels = {{{WeightKind::i4_blocks, unpack_blocks},
+                                                 {WeightKind::i4_quads, kHasByteDot ? unpack_quads<4> : nullptr},
+                                                 {WeightKind::i2_quads, kHasByteDot ? unpack_quads<2> : nullptr}},
+                                                multiply<BlockWeights<true>>};
 
 }  // namespace
 
@@ -88,6 +92,8 @@ extern constexpr GemmKernels gemm_kernels = {
             {WeightKind::i8_pairs, multiply<PairWeights<int8_t>>},
             {WeightKind::u8_pairs, multiply_if<!kHasByteDot, PairWeights<uint8_t>>()},
             {WeightKind::i8_quads, multiply_if<kHasByteDot, QuadWeights>()},
+            {WeightKind::i4_quads, multiply_if<kHasByteDot, PackedQuads<4>>()},
+            {WeightKind::i2_quads, multiply_if<kHasByteDot, PackedQuads<2>>()},
             {WeightKind::i4_blocks, multiply<BlockWeights<false>>},
 #ifdef SLIPSTREAM_HAS_BYTE_PAIRS
             {WeightKind::i8_guarded, multiply_i8_guarded},

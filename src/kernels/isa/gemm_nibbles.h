@@ -22,7 +22,7 @@ SLIPSTREAM_INLINE void add_nibble_blocks(F32 (&sums)[kRows][kAll], const GemmCal
   for (Index k = 0; k < 4 * call.segment_steps;) {
     I32 partial[kRows][kVectors];
     const auto take_two_steps = [&](Index first, bool starts) SLIPSTREAM_INLINE_LAMBDA {
-      if constexpr (outruns_weights(kRows, kAll) && kFirst == 0 && !kUnpacked) weights.fetch_ahead(kVectorBytes);
+      if constexpr (kLanes == 16 && kAll >= 3 && kFirst == 0 && !kUnpacked) weights.fetch_ahead(kVectorBytes);
       if constexpr (lags_memory(kRows)) weights.fetch_next_tile(kVectorBytes);
       SLIPSTREAM_UNROLL for (int shift = 0; shift < 8; shift += 4) {
         U8 w[kVectors];

@@ -243,7 +243,7 @@ constexpr bool kIsGuarded = requires {
   Weights::kMostNotes;
 };
 
-// Crossed and paired weights have loops of their own, for tiles of up to one panel.
+// Crossed, paired and packed weights have loops of their own.
 template <class Weights>
 constexpr bool kSumsItself = requires {
   Weights::kSumsItself;

@@ -20,7 +20,8 @@ void check_weight_scales(const Translation& t, TensorId id, DType input, const W
   const VaryingScales* varying = weights.quantization.varying.get();
   if (varying == nullptr) {
     t.quantized_if_narrow(id);
-    const bool may_be_offset = weights.type == u8 || (rules.signed_zero_point && input != f32 && weights.type != i4);
+    const bool may_be_offset =
+        weights.type == u8 || (rules.signed_zero_point && input != f32 && !is_packed(weights.type));
     require(may_be_offset || weights.quantization.zero_point == 0, "its weights' zero point is not 0");
     return;
   }
@@ -52,10 +53,10 @@ std::vector<TensorId> product_inputs(Translation& t, TensorId x, TensorId weight
     t.emit(ops::Bitcast{}, {weights}, {fixed});
     weights = fixed;
   }
-  if (type == f32) t.allow(weights, {f32, i8, i4});
+  if (type == f32) t.allow(weights, {f32, i8, i4, i2});
   if (type == u8) t.allow(weights, {u8});
-  if (type == i8) t.allow(weights, {i8, i4});
-  if (type == i16) t.allow(weights, {i8, i4, i16});
+  if (type == i8) t.allow(weights, {i8, i4, i2});
+  if (type == i16) t.allow(weights, {i8, i4, i2, i16});
   if (t.graph[weights].type != f32) check_weight_scales(t, weights, type, rules);
   if (type == f32) t.allow(bias, {f32});
   if (type == u8 || type == i8) t.allow(bias, {i32});
@@ -66,7 +67,7 @@ std::vector<TensorId> product_inputs(Translation& t, TensorId x, TensorId weight
 std::vector<TensorId> convolution_inputs(Translation& t, TensorId x, TensorId filter, TensorId bias, int channel_axis) {
   t.same_type(x, t.out());
   t.quantized_if_narrow(t.out());
-  t.allow(filter, {f32, u8, i8, i4});
+  t.allow(filter, {f32, u8, i8, i4, i2});
   return product_inputs(t, x, filter, bias, {channel_axis});
 }
 

@@ -195,7 +195,7 @@ void quantize(Translation& t) {
 
 void dequantize(Translation& t) {
   t.expect(1);
-  t.allow(t.in(), {f16, i4, i8, u8, i16});
+  t.allow(t.in(), {f16, i2, i4, i8, u8, i16});
   t.allow(t.out(), {f32});
   if (t.input().type != f16) check_converted(t, t.in());
   t.emit(ops::Convert{});

@@ -194,7 +194,7 @@ void embedding_lookup(Translation& t) {
   t.expect(2);
   t.allow(t.in(0), {i32});
   if (t.input(1).type == t.output().type) return t.emit(ops::EmbeddingLookup{}, {moved(t, 1), t.in(0)}, {t.out()});
-  t.allow(t.in(1), {i8, i4});
+  t.allow(t.in(1), {i8, i4, i2});
   t.allow(t.out(), {f32, f16});
   const Quantization& quantization = t.input(1).quantization;
   const VaryingScales* varying = quantization.varying.get();

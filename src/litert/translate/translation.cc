@@ -41,7 +41,8 @@ void Translation::same_type(TensorId a, TensorId b) const {
 }
 
 void Translation::whole_bytes(TensorId id) const {
-  require(id == kNoTensor || graph[id].type != DType::i4, "tensor ", id, " is int4, which the operator does not take");
+  if (id == kNoTensor) return;
+  require(!is_packed(graph[id].type), "tensor ", id, " is ", graph[id].type, ", which the operator does not take");
 }
 
 void Translation::quantized_if_narrow(TensorId id) const {

@@ -39,7 +39,7 @@ class Translation {
   // Checks on tensors. Each passes for kNoTensor.
   void allow(TensorId id, std::initializer_list<DType> types) const;
   void same_type(TensorId a, TensorId b) const;
-  void whole_bytes(TensorId id) const;  // Any type but int4.
+  void whole_bytes(TensorId id) const;  // Any type but int4 and int2.
   void indices(TensorId id) const { allow(id, {DType::i32, DType::i64}); }
   // A tensor of 8 or 16 bits must have one finite, positive scale and a zero point in range. Others pass.
   void quantized_if_narrow(TensorId id) const;

@@ -263,7 +263,7 @@ Index planned_macs(const Net& net) {
 
 TEST(Chain, SkipsChannelsThatNoWeightReads) {
   for_each_case(6, [](Net& net) {
-    if (net.types.weights == DType::i4 || net.types.activations == DType::i16) return;
+    if (is_packed(net.types.weights) || net.types.activations == DType::i16) return;
     TensorId y =
         net.conv(net.image({net.pick(1, 2), net.pick(3, 9), net.pick(3, 9), net.pick(3, 9)}), net.pick(30, 50), 1);
     if (!is_dynamic(net) && net.pick(0, 2) > 0) y = net.depthwise(y, 3, net.pick(1, 2));

@@ -355,6 +355,48 @@ TEST(Convolution, Int4Blocks) {
   }
 }
 
+TEST(Convolution, LargeMatricesOfFewBitsStayPacked) {
+  for_each_case(16, [](Net& net) {
+    if (!is_packed(net.types.weights)) return;
+    const Index rows = net.one_of<Index>({1, 1, 2, 3, 5, 13, 30, 61}), depth = 16 * net.pick(17, 40);
+    const ops::FullyConnected op{net.activation(), false, net.pick(0, 1) == 0};
+    const TensorId y =
+        net.convolve(net.image({rows, depth}), op, {net.one_of<Index>({128, net.pick(129, 300)}), depth});
+    if (net.pick(0, 2) == 0) net.layer(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    expect_matches_reference(net, net.tolerance());
+    for (const kernels::Table* table : kernels::available_tables()) {
+      if (table->gemm->multiply[kernels::WeightKind::i4_quads] == nullptr) continue;
+      EXPECT_TRUE(mentions(first_kernel(net, *table), net.types.weights == DType::i4 ? "i4x4" : "i2x4"));
+    }
+  });
+}
+
+// Packed weights are multiplied as if they were up to 64 times as large.
+TEST(Convolution, TheDeepestPackedSumsDoNotOverflow) {
+  constexpr Index kOutputs = 65;
+  for (const DType type : {DType::i4, DType::i2}) {
+    for (const Index depth : {kernels::kMostPackedDepth, kernels::kMostPackedDepth + 512}) {
+      TestGraph test(1);
+      const auto least = static_cast<double>(integer_range(type).min);
+      const TensorId x = test.input(DType::i8, {1, depth}, {1, -128}, {127, 127});
+      test.add(ops::FullyConnected{}, {x, test.constant(type, {kOutputs, depth}, {1, 0}, {least, least}), kNoTensor},
+               DType::i8, {0x1p21F, 0});
+      expect_matches_reference(test, {});
+    }
+  }
+}
+
+TEST(Convolution, DeepProductsOfShortsKeepTheirWeightsInBytes) {
+  for (unsigned seed = 0; seed < 6; seed += case_stride()) {
+    Net net(seed, {DType::i16, DType::i8, seed % 2 == 0});
+    const Index depth = net.pick(1200, 1300);
+    net.convolve(net.image({net.one_of<Index>({1, 7, 50}), depth}), ops::FullyConnected{net.activation()},
+                 {net.pick(30, 100), depth});
+    const std::string kernels = expect_matches_reference(net, net.tolerance());
+    EXPECT_TRUE(kernels.starts_with("gemm i8") && !mentions(kernels, "i8x")) << kernels;
+  }
+}
+
 TEST(Convolution, TransposedToFewChannels) {
   int by_taps = 0;
   for (unsigned seed = 0; seed < 60; ++seed) {

@@ -101,7 +101,7 @@ std::optional<Numerics> convolution_numerics(const Graph& graph, const Node& nod
   const Tensor* bias = node.has_input(2) ? &graph.input(node, 2) : nullptr;
   if (!filter.constant || filter.count() == 0 || (bias != nullptr && !bias->constant)) return std::nullopt;
 
-  const bool narrow_filter = filter.type == DType::i8 || filter.type == DType::u8 || filter.type == DType::i4;
+  const bool narrow_filter = filter.type == DType::i8 || filter.type == DType::u8 || is_packed(filter.type);
   if (input.type == DType::f32) {
     if (output.type != DType::f32 || (bias != nullptr && bias->type != DType::f32)) return std::nullopt;
     if (filter.type == DType::f32) return Numerics::real;

@@ -13,7 +13,7 @@ std::vector<float> pack_taps(const Builder& builder, const Convolution& conv, In
   Constant::Stored stored = filter.constant->stored();
   if (filter.type != DType::f32) stored.quantization = {1, 0};
   std::vector<float> values(filter.count());
-  if (filter.type == DType::f32 || stored.type == DType::i4) {
+  if (filter.type == DType::f32 || is_packed(stored.type)) {
     read_reals(*builder.kernels.convert, stored, 0, filter.count(), values.data());
   } else {
     builder.kernels.convert->decode(stored.data, 0, {storage_of(stored.type)}, 1, filter.count(), values.data());

@@ -95,7 +95,7 @@ TEST(Convolution, DepthwiseWideWindowsGoInPieces) {
 
 TEST(Convolution, DepthwiseBytesGoInQuads) {
   for_each_case(40, [](Net& net) {
-    if (net.types.is_float() || net.types.activations == DType::i16 || net.types.weights == DType::i4) return;
+    if (net.types.is_float() || net.types.activations == DType::i16 || is_packed(net.types.weights)) return;
     const Index taps = net.one_of<Index>({3, 3, 5, 7}), stride = taps < 7 ? net.pick(1, 2) : 1;
     const Index dilation = stride == 1 ? net.one_of<Index>({1, 1, 2, 3}) : 1, rows = net.one_of({taps, net.pick(3, 9)});
     const Index channels = net.one_of<Index>({16, net.pick(17, 50), net.pick(140, 170)});
@@ -119,7 +119,7 @@ TEST(Convolution, DepthwiseBytesGoInQuads) {
 
 TEST(Convolution, DepthwiseBytesGoInSlabsOfEveryWidth) {
   for_each_case(80, [](Net& net) {
-    if (net.types.is_float() || net.types.activations == DType::i16 || net.types.weights == DType::i4) return;
+    if (net.types.is_float() || net.types.activations == DType::i16 || is_packed(net.types.weights)) return;
     const Index channels = net.one_of<Index>({16, 32, 64, net.pick(17, 63), net.pick(65, 128), net.pick(129, 270)});
     const Index stride = net.pick(1, 2), dilation = stride == 1 ? net.one_of<Index>({1, 1, 2, 5}) : 1;
     const ops::Window window{.stride = {net.one_of<Index>({stride, stride, 3}), stride, 1},
@@ -143,7 +143,7 @@ TEST(Convolution, DepthwiseBytesGoInSlabsOfEveryWidth) {
 
 TEST(Convolution, DepthwiseBytesOfFewChannelsShareASlab) {
   for_each_case(30, [](Net& net) {
-    if (net.types.is_float() || net.types.activations == DType::i16 || net.types.weights == DType::i4) return;
+    if (net.types.is_float() || net.types.activations == DType::i16 || is_packed(net.types.weights)) return;
     const Index channels = net.one_of<Index>({8, 16});
     const ops::Window window{.stride = {net.pick(1, 2), 1, 1}, .padding = net.one_of({Padding::same, Padding::valid})};
     const TensorId x = net.image({net.pick(1, 2), net.pick(3, 20), net.pick(4, 45), channels});
@@ -160,7 +160,7 @@ TEST(Convolution, DepthwiseBytesOfFewChannelsShareASlab) {
 
 TEST(Convolution, DepthwiseBytesLeaveMostOfASlabEmpty) {
   for_each_case(40, [](Net& net) {
-    if (net.types.is_float() || net.types.activations == DType::i16 || net.types.weights == DType::i4) return;
+    if (net.types.is_float() || net.types.activations == DType::i16 || is_packed(net.types.weights)) return;
     const Index channels = net.pick(3, 15), size = net.one_of<Index>({3, 5}), width = net.pick(2, 20);
     const TensorId x = net.image({net.pick(1, 2), net.pick(1, 12), width, channels});
     vary_weights_and_reader(net, net.depthwise(x, size, net.pick(1, 2)));
@@ -174,7 +174,7 @@ TEST(Convolution, DepthwiseBytesLeaveMostOfASlabEmpty) {
 
 TEST(Convolution, DepthwiseBytesOfAnyWindowGoFourTapsAtATime) {
   for_each_case(60, [](Net& net) {
-    if (net.types.is_float() || net.types.activations == DType::i16 || net.types.weights == DType::i4) return;
+    if (net.types.is_float() || net.types.activations == DType::i16 || is_packed(net.types.weights)) return;
     const Index channels = net.one_of<Index>({64, net.pick(65, 127), net.pick(128, 200)});
     const Index rows = net.one_of<Index>({1, 1, 2, 4, 7}), taps = net.one_of<Index>({1, 2, 3, 4, 9, 14});
     const ops::Window window{.stride = {net.pick(1, 3), net.pick(1, 3), 1},

@@ -47,7 +47,7 @@ class GemmLayer : public Layer {
     out = conv.out;
     own_format = format_of(builder.graph[finishing_.result]);
     demand = demand_for(builder.graph, gemm_, conv, kind_);
-    if (kind_ == WeightKind::i8_floats)
+    if (kind_ == WeightKind::i8_floats && conv.numerics == Numerics::real)
       finishing_.scale_sums(builder.graph[conv.filter].constant->stored().quantization);
     if (demand.by_length) finishing_.scale_sums({1, 0});
 
@@ -237,7 +237,7 @@ class GemmLayer : public Layer {
     const bool is_shared = conv_.is_matrix && builder.matrix_bytes >= kManyWeightBytes;
     source.may_cross = conv_.numerics == Numerics::real && x.merged == 1 &&
                        gains_by_crossing(builder, source, kind_, is_shared ? INT64_MAX : rows);
-    const bool has_tiles = kind_ == WeightKind::i8_quads && table_.tiles != nullptr;
+    const bool has_tiles = (kind_ == WeightKind::i8_quads || packed_steps(kind_) > 1) && table_.tiles != nullptr;
     const Index tile_scratch = has_tiles ? table_.tiles->scratch_bytes(rows, steps, columns) : 0;
     if (tile_scratch == 0) source.segment_steps = length / step_depth(kind_);
     Pass pass{product, pack_matrix(builder, source, kind_)};
@@ -257,12 +257,16 @@ class GemmLayer : public Layer {
     weight_bytes += pass.matrix->bytes();
     if (pass.matrix->is_crossed()) {
       pass.kernel_scratch = crossed_scratch_bytes(table_, *pass.matrix, rows);
-    } else if (tile_scratch > 0) {
+    } else if (tile_scratch > 0 && kind_ == WeightKind::i8_quads) {
       pass.kernel_scratch = tile_scratch;
       pass.tiles = table_.tiles;
     } else {
       pass.kernel_scratch = widening_scratch_bytes(table_, *pass.matrix, rows);
       pass.widens = pass.kernel_scratch > 0;
+      if (pass.widens && tile_scratch > 0) {
+        pass.kernel_scratch += tile_scratch;
+        pass.tiles = table_.tiles;
+      }
       if (pass.matrix->skips_zeros) {
         const Index segments = y.taps * (joined ? 1 : x.taps);
         pass.kernel_scratch = std::max(pass.kernel_scratch, gemm_.skipping->scratch_bytes(rows, segments, length));
@@ -316,8 +320,8 @@ class GemmLayer : public Layer {
     gemm.upcoming = call.upcoming;
     if (pass.matrix->is_crossed()) return multiply_crossed(table_, *pass.matrix, gemm, columns, call.scratch);
     if (pass.widens && widening_scratch_bytes(table_, *pass.matrix, gemm.rows) > 0)
-      return multiply_widened(table_, *pass.matrix, gemm, columns, call.scratch);
-    multiply(gemm_, *pass.matrix, gemm, columns, call.scratch, pass.tiles);
+      return multiply_widened(table_, *pass.matrix, gemm, columns, call.scratch, pass.tiles);
+    multiply(gemm_, *pass.matrix, gemm, columns, call.scratch, pass.widens ? nullptr : pass.tiles);
   }
 
   OneRow one_row_;

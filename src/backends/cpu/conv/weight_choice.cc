@@ -12,12 +12,31 @@ namespace {
 // Up to this many weights are stored as wide as they are multiplied, if enough pixels reuse them.
 constexpr Index kFewWeights = 32 << 10;
 
+bool is_centred(const Quantization& weights) {
+  return weights.zero_point == 0 && (weights.varying == nullptr || weights.varying->zero_points.empty());
+}
+
 bool fits_nibble_kernel(const Graph& graph, const Convolution& conv) {
   const Tensor& filter = graph[conv.filter];
   const VaryingScales* varying = filter.quantization.varying.get();
-  return conv.numerics == Numerics::dynamic && filter.type == DType::i4 && conv.is_matrix && conv.strides.input == 1 &&
-         conv.in.channels % kernels::kNibbleBlock == 0 && filter.quantization.zero_point == 0 &&
-         (varying == nullptr || (varying->block_size % kernels::kNibbleBlock == 0 && varying->zero_points.empty()));
+  return conv.numerics == Numerics::dynamic && is_packed(filter.type) && conv.is_matrix && conv.strides.input == 1 &&
+         conv.in.channels % kernels::kNibbleBlock == 0 && is_centred(filter.quantization) &&
+         (varying == nullptr || varying->block_size % kernels::kNibbleBlock == 0);
+}
+
+// Many weights of fewer than 8 bits stay so, where the processor has a kernel for those with one scale for each column.
+std::optional<WeightKind> choose_packed(const Builder& builder, const Convolution& conv) {
+  const Tensor& filter = builder.graph[conv.filter];
+  const VaryingScales* varying = filter.quantization.varying.get();
+  if (!is_packed(filter.type) || !conv.is_matrix || conv.numerics == Numerics::shorts ||
+      !is_centred(filter.quantization) || (varying != nullptr && varying->block_size > 0)) {
+    return std::nullopt;
+  }
+  const WeightKind kind = filter.type == DType::i4 ? WeightKind::i4_quads : WeightKind::i2_quads;
+  if (builder.kernels.gemm->multiply[kind] == nullptr) return std::nullopt;
+  const bool fits = conv.in.channels % (4 * packed_steps(kind)) == 0 && conv.in.channels <= kernels::kMostPackedDepth &&
+                    conv.out.channels > builder.kernels.gemm->panel_columns;
+  return fits && conv.weight_count() > kFewWeights ? kind : WeightKind::i8_quads;
 }
 
 // Weights that a DEQUANTIZE makes of small integers stay those, if their scales can wait for the sums.
@@ -25,7 +44,7 @@ bool stays_in_bytes(const Builder& builder, const Convolution& conv) {
   const Constant::Stored& stored = builder.graph[conv.filter].constant->stored();
   if (!conv.is_matrix || conv.weight_count() <= kFewWeights) return false;
   if (conv.out.pixels() > 1 && may_skip_zeros(builder, conv)) return false;  // One row waits for its weights.
-  if ((stored.type != DType::i8 && stored.type != DType::i4) || stored.quantization.zero_point != 0) return false;
+  if ((stored.type != DType::i8 && !is_packed(stored.type)) || stored.quantization.zero_point != 0) return false;
   const VaryingScales* varying = stored.quantization.varying.get();
   if (varying == nullptr) return true;
   return varying->block_size == 0 && varying->zero_points.empty() && stored.shape[varying->axis] == conv.out.channels &&
@@ -46,7 +65,7 @@ bool sums_of_shorts_fit(const Tensor& filter, const Convolution& conv) {
   constexpr Index kLimit = 65535;
   const Index depth = conv.weight_count() / conv.out.channels;
   if (filter.type == DType::i16) return false;
-  if (depth * 255 <= kLimit) return true;
+  if (depth * ((1 << bit_width(filter.type)) - 1) <= kLimit) return true;
   if (filter.type != DType::i8 || conv.strides.output != depth) return false;
   const int8_t* weights = filter.constant->as<int8_t>();
   for (Index channel = 0; channel < conv.out.channels; ++channel, weights += depth) {
@@ -100,8 +119,10 @@ WeightKind choose_weights(const Builder& builder, const Convolution& conv) {
     return halves && gemm.halves_are_fast ? WeightKind::f16 : WeightKind::f32;
   }
   if (runs_dequantized(builder.graph, conv)) return WeightKind::f32;
+  if (const auto packed = choose_packed(builder, conv)) return *packed;
   if (fits_nibble_kernel(builder.graph, conv)) return WeightKind::i4_blocks;
-  if (conv.numerics == Numerics::shorts && !sums_of_shorts_fit(filter, conv)) return WeightKind::f32;
+  if (conv.numerics == Numerics::shorts && !sums_of_shorts_fit(filter, conv))
+    return stays_in_bytes(builder, conv) && is_centred(filter.quantization) ? WeightKind::i8_floats : WeightKind::f32;
 
   const VaryingScales* varying = filter.quantization.varying.get();
   if (varying != nullptr && !varying->zero_points.empty()) return WeightKind::i16_pairs;

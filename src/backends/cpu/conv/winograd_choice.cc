@@ -36,7 +36,7 @@ bool sums_are_recoverable(const Graph& graph, const Convolution& conv) {
   const Tensor& filter = graph[conv.filter];
   const Index depth = conv.y.size * conv.x.size * conv.group_inputs();
   if (depth * 255 * 255 <= kernels::kWinogradLargestSum) return true;
-  if (filter.type == DType::i4 || depth > (1 << 20)) return depth * 8 * 255 <= kernels::kWinogradLargestSum;
+  if (is_packed(filter.type) || depth > (1 << 20)) return depth * 8 * 255 <= kernels::kWinogradLargestSum;
   for (Index channel = 0; channel < conv.out.channels; ++channel) {
     const int zero = filter.quantization.zero_point_at(channel);
     const auto [positive, negative] = filter.type == DType::u8
