@@ -107,6 +107,14 @@ def test_a_cast_to_float16_still_rounds(new_host_target):
     check(model, [x], new_host_target, expected=[np.float32([1]), np.float16([0])])
 
 
+def test_a_cast_for_a_widened_reader_does_not_round(new_host_target):
+    model = ModelBuilder()
+    g = model.main
+    half = g.op("CAST", [g.input([1, 1])], g.tensor([1, 1], "float16"))
+    g.output(less_2048(g, g.op("CAST", [half], g.tensor([1, 1]))), less_2048(g, g.op("SUM", [half, g.constant([1])])))
+    check(model, [np.float32([[2049]])], new_host_target, expected=[np.float32([[0]]), np.float16([1])])
+
+
 def test_bits_are_those_of_float16(new_host_target):
     model = ModelBuilder()
     total, x = inexact_sum(model.main)

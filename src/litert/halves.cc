@@ -97,16 +97,20 @@ bool is_added_conversion(const Node& node, const Graph& graph, Index host_tensor
 void bypass_conversions(std::vector<Node>& nodes, const Graph& graph, Index host_tensors) {
   // The first float32 form of each float16 tensor, and that form for each later one.
   std::unordered_map<TensorId, TensorId> wide_form, first_form;
+  // A model that casts there and back wants the rounding, but one that casts for a product only wants the type.
+  std::unordered_map<TensorId, TensorId> before_cast;
   for (Node& node : nodes) {
     const bool is_added = is_added_conversion(node, graph, host_tensors);
     for (TensorId& id : node.inputs) {
       if (const auto found = first_form.find(id); found != first_form.end()) id = found->second;
     }
-    if (converts(node, graph, DType::f16, DType::f32)) {
-      const auto [form, is_first] = wide_form.try_emplace(node.inputs[0], node.outputs[0]);
-      if (!is_first) first_form[node.outputs[0]] = form->second;
-    } else if (is_added) {
-      wide_form[node.outputs[0]] = node.inputs[0];
+    if (converts(node, graph, DType::f32, DType::f16)) {
+      (is_added ? wide_form : before_cast)[node.outputs[0]] = node.inputs[0];
+    } else if (converts(node, graph, DType::f16, DType::f32)) {
+      const TensorId half = node.inputs[0], wide = node.outputs[0];
+      const TensorId form =
+          is_added && before_cast.contains(half) ? before_cast[half] : wide_form.try_emplace(half, wide).first->second;
+      if (form != wide) first_form[wide] = form;
     }
   }
 }
