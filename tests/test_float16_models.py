@@ -88,6 +88,15 @@ def test_quantised_weights_make_a_dynamic_range_layer(new_host_target):
     check_against_twin(build, new_host_target, atol=32 * 127 * 0.002 / 127)
 
 
+def test_a_quantised_embedding(new_host_target):
+    def build(t):
+        table = t.g.constant(t.rng.integers(-127, 128, (6, 40), np.int8), Quant(t.rng.uniform(0.01, 0.02, 6)))
+        t.values.append(np.int32([5, 0, 2]))
+        return t.g.op("EMBEDDING_LOOKUP", [t.g.input([3], "int32"), table], t.g.tensor([3, 40], t.dtype))
+
+    check_against_twin(build, new_host_target)
+
+
 def inexact_sum(g):
     """A sum of 2049, which float16 rounds to 2048, and the input that gives it."""
     total = g.op("SUM", [g.input([1, 2], "float16"), g.constant([1])], g.tensor([1], "float16", name="total"))

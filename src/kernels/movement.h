@@ -24,8 +24,8 @@ struct MovementKernels {
   CopyKernel fill;
   // Copies the unit at each of `count` byte offsets, and lays them side by side.
   void (*gather)(const std::byte* from, const Index* offsets, Index count, Index bytes, std::byte* to);
-  // y = (x - zero_point) x scale, for int4.
-  void (*widen_nibbles)(const uint8_t* x, Index count, float scale, float zero_point, float* y);
+  // y = (x - zero_point) x scale, for integers of 4 or 2 bits.
+  void (*widen_packed)(const uint8_t* x, int bits, Index count, float scale, float zero_point, float* y);
   // y = (x - offset) / divisor. For i8, u8 and i16 that is rounded, with ties to even and NaN as 0, and added to `zero`
   // with saturation. A true division keeps the ties of a mean.
   void (*store_quotients)(Storage type, const float* x, Index count, float offset, float divisor, int32_t zero,

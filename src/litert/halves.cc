@@ -53,6 +53,8 @@ bool converts(const Node& node, const Graph& graph, DType from, DType to) {
 }  // namespace
 
 bool should_widen(const HostNode& node, const Graph& graph, bool follows_widened) {
+  if (node.code == builtin_code("EMBEDDING_LOOKUP") && node.inputs.size() == 2 && !is_half(graph, node.inputs[1]))
+    return is_half(graph, node.outputs[0]);
   bool reads_halves = false;
   for (const int id : node.inputs) {
     if (!is_half(graph, id)) continue;

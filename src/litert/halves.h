@@ -9,7 +9,8 @@
 
 namespace slipstream::litert {
 
-// Products, pools and reductions of float16 are widened, and so is most of what `follows_widened` results.
+// Products, pools and reductions of float16 are widened, as are quantised embeddings that become float16, and most of
+// what `follows_widened` results.
 bool should_widen(const HostNode& node, const Graph& graph, bool follows_widened);
 
 // The node's float32 form, between conversions of its float16 operands and results.

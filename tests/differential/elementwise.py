@@ -156,7 +156,7 @@ def compare(c: Case, name):
     c.through_float = c.quantized
 
 
-@cases("SELECT SELECT_V2", f"float32 int32 int64 bool {Q}")
+@cases("SELECT SELECT_V2", f"float32 float16 int32 int64 bool {Q}")
 def select(c: Case, name):
     shape, quant = c.shape(1, 5), c.quant()
     shape[-1] += 1  # With single elements only, LiteRT keeps whatever shape the file gives the output.

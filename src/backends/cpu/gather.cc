@@ -102,24 +102,25 @@ Lookup lookup_of(const Graph& graph, const Node& node) {
 void widen_run(const kernels::Table& kernels, const Constant::Stored& table, Index first, Index count, float* y) {
   const auto* data = static_cast<const std::byte*>(table.data);
   if (table.type == DType::f16) return kernels.convert->decode(data + 2 * first, 0, {Storage::f16}, 1, count, y);
-  const bool has_kernel = table.type == DType::i4 || fits_float(table.type);
+  const bool has_kernel = is_packed(table.type) || fits_float(table.type);
   const VaryingScales* varying = table.quantization.varying.get();
   Index span = first + count;
   if (varying != nullptr) {
     span = varying->block_size > 0 ? varying->block_size : elements(table.shape, varying->axis + 1, table.shape.size());
   }
-  const bool splits_bytes = table.type == DType::i4 && (first % 2 != 0 || (varying != nullptr && span % 2 != 0));
+  const int bits = bit_width(table.type);
+  const bool splits_bytes = first * bits % 8 != 0 || (varying != nullptr && span * bits % 8 != 0);
   if (!has_kernel || splits_bytes || span < 8) return widen_to_float(table, first, count, y);
   for (Index position = first; position < first + count;) {
     const Index group = varying != nullptr ? position / span % std::ssize(varying->scales) : 0;
     const Index end = std::min(first + count, (position / span + 1) * span);
     const float scale = table.quantization.scale_at(group);
     const int32_t zero = table.quantization.zero_point_at(group);
-    const std::byte* from = data + position * bit_width(table.type) / 8;
+    const std::byte* from = data + position * bits / 8;
     float* to = y + (position - first);
-    if (table.type == DType::i4) {
-      kernels.movement->widen_nibbles(reinterpret_cast<const uint8_t*>(from), end - position, scale,
-                                      static_cast<float>(zero), to);
+    if (is_packed(table.type)) {
+      kernels.movement->widen_packed(reinterpret_cast<const uint8_t*>(from), bits, end - position, scale,
+                                     static_cast<float>(zero), to);
     } else {
       kernels.convert->decode(from, 0, {storage_of(table.type), scale, zero}, 1, end - position, to);
     }

@@ -1,5 +1,5 @@
 // Products whose right side is a batch of matrices, or is known only at run time. Quantised ones run on centred
-// values, and dynamic-range ones on their real weights.
+// values, and dynamic-range ones in float.
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -39,9 +39,13 @@ void multiply_block(const MatMulProduct& product, const Frame& frame, Index matr
                          .segment_steps = left.steps(),
                          .weights = weights,
                          .column_bytes = line_bytes,
-                         .initial = product.has_bias ? bias : nullptr,
                          .epilogue = product.epilogue};
-  if (!product.scale.empty()) call.epilogue.scale = product.scale.data();
+  if (product.scale.empty()) {
+    call.initial = product.has_bias ? bias : nullptr;
+  } else {
+    call.epilogue.scale = product.scale.data() + columns.begin;
+    call.epilogue.bias = product.has_bias ? reinterpret_cast<const float*>(bias) : nullptr;
+  }
   const auto kind = left.in_pairs ? kernels::WeightKind::i16_pairs : kernels::WeightKind::f32;
   std::byte* values = frame.state<std::byte>(0) + offset_in(product, left, matrix);
   for (Index row = rows.begin; row < rows.end; row += kRowsAtOnce) {
@@ -58,7 +62,9 @@ bool accepts(const Graph& graph, const Node& node) {
   if (!node.is<ops::MatMul>() && !node.is<ops::FullyConnected>()) return false;
   const Tensor &left = graph.input(node), &right = graph.input(node, 1), &output = graph.output(node);
   if (left.type == DType::f32) {
-    const bool is_dynamic = node.is<ops::MatMul>() && right.constant && right.type == DType::i8 && right.quantization;
+    const VaryingScales* varying = right.quantization.varying.get();
+    const bool is_dynamic = right.type == DType::i8 && right.quantization &&
+                            (varying == nullptr || (varying->block_size == 0 && varying->zero_points.empty()));
     return (right.type == DType::f32 || is_dynamic) && output.type == DType::f32;
   }
   return !node.has_input(2) && is_affine(left) && is_affine(right) && is_affine(output);
@@ -75,7 +81,7 @@ Dims batch_steps_of(const Tensor& tensor, const Dims& batch) {
 }
 
 Tensor as_multiplied(const Builder& builder, const Tensor& left, const Tensor& right) {
-  if (left.type != DType::f32 || right.type == DType::f32) return right;
+  if (left.type != DType::f32 || right.type == DType::f32 || !right.constant) return right;
   const std::string key = text("real ", right.shape, ' ', fingerprint(right.quantization));
   const auto widen = [&] { return Constant::widening(right.constant, right.shape, right.quantization); };
   return {DType::f32, right.shape, {}, *builder.weights.get<ConstantPtr>(right.constant, key, widen)};
@@ -109,6 +115,9 @@ MatMulProduct describe(const Builder& builder, const Node& node, const Tensor& r
     product.scale.assign(columns + kernels::kColumnSlack, static_cast<float>(scale));
     product.epilogue.saturates = in_pairs && byte_size(output.type) == 1 && bounds.max - bounds.min == 255 &&
                                  scale * static_cast<double>(depth * kMostByteProduct) < 0x1p30;
+  } else if (right.type != DType::f32) {
+    product.scale.resize(columns + kernels::kColumnSlack);
+    for (Index column = 0; column < columns; ++column) product.scale[column] = right.quantization.scale_at(column);
   }
   return product;
 }

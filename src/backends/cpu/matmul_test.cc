@@ -89,5 +89,36 @@ TEST(MatMul, DynamicRangeBatchesRunOnTheRealWeights) {
   }
 }
 
+TEST(MatMul, DynamicRangeWeightsMayArriveAtRunTime) {
+  for (unsigned seed = 0; seed < 24; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    TestGraph test(seed);
+    const bool is_dense_layer = seed % 3 == 0, depth_is_last = is_dense_layer || seed % 2 == 0;
+    const Index rows = test.one_of<Index>({1, 7, 100}), depth = test.pick(1, 70), columns = test.pick(1, 300);
+    Dims shape = depth_is_last ? Dims{columns, depth} : Dims{depth, columns};
+    if (!is_dense_layer) shape.insert(0, 2);
+    VaryingScales varying{std::vector<float>(columns), {}, shape.size() - (depth_is_last ? 2 : 1)};
+    for (float& scale : varying.scales) scale = static_cast<float>(test.real(0.002, 0.008));
+    const Quantization scales{varying.scales[0], 0, seed < 12 ? std::make_shared<VaryingScales>(varying) : nullptr};
+    const TensorId x = test.input(DType::f32, {2, rows, depth}), weights = test.input(DType::i8, shape, scales);
+    if (is_dense_layer) {
+      test.add(ops::FullyConnected{{.min = 0}}, {x, weights, test.constant(DType::f32, {columns})});
+    } else {
+      test.add(ops::MatMul{false, depth_is_last}, {x, weights});
+    }
+    const Graph graph = test.finished();
+    Graph real = graph;
+    const ConstantPtr stored = Constant::copying(test.input_values[weights].data(), DType::i8, shape);
+    real[weights] = {DType::f32, shape, {}, Constant::widening(stored, shape, scales)};
+    std::erase(real.inputs, weights);
+    const Outcome expected = run_guarded(*make_reference_backend(), real, {{x, test.input_values[x]}}, 1);
+    for (const kernels::Table* table : tested_tables()) {
+      const Outcome actual = run_guarded(*make_cpu_backend({.isa_cap = table->isa}), graph, test.input_values, 3);
+      EXPECT_EQ(actual.kernels, std::vector<std::string>{"matmul"});
+      expect_close(graph, actual, expected, {0x1p-24 * 8 * static_cast<double>(depth)});
+    }
+  }
+}
+
 }  // namespace
 }  // namespace slipstream::testing

@@ -291,15 +291,21 @@ void transpose(const CopyBlock& block, const byte* from, byte* to) {
   return block.bytes == 2 ? Transposer<uint16_t>::run(block, from, to) : Transposer<uint32_t>::run(block, from, to);
 }
 
-void widen_nibbles(const uint8_t* x, Index count, float scale, float zero_point, float* y) {
+template <int kBits>
+void widen_fields(const uint8_t* x, Index count, float scale, float zero_point, float* y) {
+  constexpr int kInByte = 8 / kBits, kInWord = 4 * kInByte;
   for_each_vector(count, [&](Index i, auto... rest) {
-    const Index bytes = sizeof...(rest) == 0 ? kLanes / 2 : ceil_div(count - i, 2);
+    const Index bytes = sizeof...(rest) == 0 ? kLanes / kInByte : ceil_div(count - i, kInByte);
     uint32_t words[2] = {};
-    copy_few<8>(words, x + i / 2, bytes);
-    const U32 word = lane_numbers() < 8 ? U32{} + words[0] : U32{} + words[1];
-    const I32 values = as<I32>(word << as<U32>(28 - 4 * (lane_numbers() & 7))) >> 28;
+    copy_few<8>(words, x + i / kInByte, bytes);
+    const U32 word = lane_numbers() < kInWord ? U32{} + words[0] : U32{} + words[1];
+    const I32 values = as<I32>(word << as<U32>(32 - kBits - kBits * (lane_numbers() & (kInWord - 1)))) >> (32 - kBits);
     store(y + i, (to_float(values) - zero_point) * scale, rest...);
   });
+}
+
+void widen_packed(const uint8_t* x, int bits, Index count, float scale, float zero_point, float* y) {
+  (bits == 4 ? widen_fields<4> : widen_fields<2>)(x, count, scale, zero_point, y);
 }
 
 void store_quotients(Storage type, const float* x, Index count, float offset, float divisor, int32_t zero, void* y) {
@@ -320,6 +326,6 @@ void store_quotients(Storage type, const float* x, Index count, float offset, fl
 
 }  // namespace
 
-extern const MovementKernels movement_kernels = {copy, transpose, fill, gather, widen_nibbles, store_quotients};
+extern const MovementKernels movement_kernels = {copy, transpose, fill, gather, widen_packed, store_quotients};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

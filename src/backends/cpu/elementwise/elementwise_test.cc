@@ -131,6 +131,16 @@ TEST(Elementwise, HalvesAreRoundedInsideAGroup) {
   }
 }
 
+TEST(Elementwise, MasksOfHalvesAndComparisonsOfShorts) {
+  TestGraph test(1);
+  const Quantization scale = test.quantization(DType::i16, 1);
+  const auto shorts = [&] { return test.input(DType::i16, {5, 99}, scale, {32'760, 32'767}); };
+  const TensorId mask = test.add(ops::Compare{ops::Compare::less}, {shorts(), shorts()}, DType::boolean);
+  const TensorId counts = test.add(ops::Cast{}, {test.input(DType::i32, {5, 99}, {}, {-70'000, 70'000})}, DType::f16);
+  test.add(ops::Select{}, {mask, counts, test.add(ops::Cast{}, {mask}, DType::f16)}, DType::f16);
+  EXPECT_EQ(expect_matches_reference(test, {}), "elementwise\n");
+}
+
 Dims with_some_axes_of_one(TestGraph& test, Dims shape) {
   for (Index& extent : shape) extent = test.pick(0, 2) == 0 ? 1 : extent;
   while (!shape.empty() && shape[0] == 1) shape.erase(0);

@@ -94,17 +94,26 @@ bool is_elementwise(const Graph& graph, const Node& node) {
   if (node.is<ops::Cast>()) {
     const std::set<DType> readable = {DType::f32, DType::f16, DType::i32,    DType::i16,
                                       DType::i8,  DType::u8,  DType::boolean};
-    return readable.contains(input.type) && (is_float(output) || is_bool(output));
+    // A float32 becomes float16 sooner in a step of its own.
+    return readable.contains(input.type) &&
+           (is_float(output) || is_bool(output) || (is_half(output) && !is_float(input)));
   }
-  if (node.is<ops::Compare>())
-    return all_inputs(is_float) || all_inputs(is_half) || all_inputs(is_byte_affine) || all_inputs(is_bool);
+  if (node.is<ops::Compare>()) {
+    // Floats tell all shorts of one scale apart.
+    const auto is_short = [&](const Tensor& tensor) {
+      return tensor.type == DType::i16 && tensor.quantization == input.quantization &&
+             (!tensor.quantization || is_affine(tensor));
+    };
+    return all_inputs(is_float) || all_inputs(is_half) || all_inputs(is_byte_affine) || all_inputs(is_bool) ||
+           all_inputs(is_short);
+  }
   if (node.is<ops::Select>()) {
     // It copies stored values, which real ones can stand for only if they mean the same throughout.
     const auto is_like_result = [&](const Tensor& side) {
       return is_affine(side) && side.quantization.scale == output.quantization.scale &&
              format_of(side) == format_of(output);
     };
-    return is_float(output) || is_bool(output) ||
+    return is_float(output) || is_half(output) || is_bool(output) ||
            (is_affine(output) && is_like_result(graph.input(node, 1)) && is_like_result(graph.input(node, 2)));
   }
   if (!function_of(node)) return false;
