@@ -82,3 +82,28 @@ def test_signatures_shapes_and_inputs(command, save):
 
 def test_save_never_overwrites_the_model(error, vision):
     assert "would overwrite" in error("check", vision, "--save", vision)
+
+
+def test_a_model_that_only_xnnpack_runs_is_compared_as_a_whole(command, tmp_path, plant_fault):
+    twin = networks.Twin("float16")
+    g = twin.g
+    y = g.op("FULLY_CONNECTED", [twin.input(4, 16), twin.weights(16, 16), twin.weights(16)])
+    g.output(g.op("MUL", [y, twin.weights(16)], activation="RELU"))
+    (tmp_path / "half.tflite").write_bytes(twin.model.build())
+    assert "only XNNPACK runs this model" in command("check", "half.tflite").out
+    plant_fault(fewest_nodes=1)
+    assert "The whole model differs" in command("check", "half.tflite", status=1).out
+
+
+def test_float16_results_may_skip_their_roundings(command, tmp_path):
+    twin = networks.Twin("float16")
+    g = twin.g
+    y = g.op("SUB", [g.op("SOFTMAX", [twin.input(4, 16)], beta=1.0), twin.constant([1 / 16])])
+    g.output(g.op("MUL", [y, twin.weights(16)]))
+    (tmp_path / "half.tflite").write_bytes(twin.model.build())
+    assert command("check", "half.tflite", "--json").json["agrees"]
+
+
+def test_an_int2_convolution_is_not_given_to_the_host(error, tmp_path):
+    (tmp_path / "two.tflite").write_bytes(networks.two_bit_layer("CONV_2D", 8, "int2", "float32").build())
+    assert "LiteRT misreads the int2 weights of node 0, CONV_2D" in error("check", "two.tflite")

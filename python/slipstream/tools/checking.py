@@ -12,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from slipstream.errors import SlipstreamError
 from slipstream.modelfile.cutting import Cut, Graph, cut, read_model
 from slipstream.report import Report, all_nodes, all_steps, steps_of
 from slipstream.tools import Array, OnProgress, no_progress, tolerance
@@ -91,6 +92,16 @@ def _distance(actual: Sequence[Array], expected: Sequence[Array]) -> float:
     return float(np.linalg.norm(ours - theirs)) / size
 
 
+def _require_readable_weights(graph: Graph) -> None:
+    """LiteRT's convolutions take int2 weights for floats, and read past their end."""
+    for node in graph.nodes:
+        if "CONV" in graph.operator(node) and any(graph.type(tensor) == "INT2" for tensor in graph.inputs(node)):
+            raise SlipstreamError(
+                f"LiteRT misreads the int2 weights of node {node}, {graph.operator(node)}, so there is nothing to "
+                "compare with"
+            )
+
+
 class Checker:
     """Runs the reference once, keeping every tensor, and Slipstream once, to learn its steps."""
 
@@ -100,6 +111,7 @@ class Checker:
         self.graph = Graph(
             read_model(job.model.read_bytes() if isinstance(job.model, Path) else job.model), ours.subgraph
         )
+        _require_readable_weights(self.graph)
         self._calls = [list(inputs) if inputs is not None else sample_inputs(ours.inputs)]
         if self._has_state():  # A second call shows whether the state is carried over.
             self._calls.append(self._calls[0])
@@ -109,8 +121,8 @@ class Checker:
         self._subgraph = next((g for g in self.report["subgraphs"] if g["index"] == ours.subgraph), None)
         try:
             self._run_reference(REFERENCE)
-        except HostError:  # Some encodings have optimised kernels only.
-            self._run_reference(OPTIMISED)
+        except HostError:
+            self._find_another_reference()
 
     def blocks(self) -> list[list[int]]:
         """Each delegated operator alone, and each fused step after the last of its operators."""
@@ -131,6 +143,9 @@ class Checker:
         graph = self.graph
         name = next((graph.name(tensor) for tensor in graph.outputs(nodes[-1])), "")
         result = BlockResult(nodes, [graph.operator(node) for node in nodes], name, "not checked")
+        if self._kernels == XNNPACK:
+            result.note = "only XNNPACK runs this model, and it keeps no inner tensors"
+            return result
         if not all(map(graph.is_function, nodes)):
             result.note = "it uses a resource, a string or random numbers, so only the whole model covers it"
             return result
@@ -156,7 +171,7 @@ class Checker:
         others = (self._run_host(kernels) for kernels in (OPTIMISED, XNNPACK))
         hosts = [self._reference_outputs, *filter(None, others)]
         quantised = any(map(self.graph.quantisation, range(len(self.graph.table.tensors))))
-        least = _LEAST_LIMIT_QUANTISED if quantised else _LEAST_LIMIT_FLOAT
+        least = _LEAST_LIMIT_QUANTISED if quantised or self._computes_halves() else _LEAST_LIMIT_FLOAT
         results = []
         for position, name in enumerate(self._output_names):
             ours, *theirs = ([outputs[position] for outputs in calls] for calls in (self._our_outputs, *hosts))
@@ -183,6 +198,22 @@ class Checker:
             return [engine.run(call) for call in self._calls]
         except HostError:
             return []
+
+    def _find_another_reference(self) -> None:
+        """Some encodings have optimised kernels only, and products of float16 only XNNPACK's."""
+        try:
+            self._run_reference(OPTIMISED)
+        except HostError:
+            self._kernels, self._reference_outputs = XNNPACK, self._run_host(XNNPACK)
+            if not self._reference_outputs:
+                raise
+
+    def _computes_halves(self) -> bool:
+        graph = self.graph
+        results = (
+            tensor for node in graph.nodes if graph.operator(node) != "DENSIFY" for tensor in graph.outputs(node)
+        )
+        return any(graph.type(tensor) == "FLOAT16" for tensor in results)
 
     def _has_state(self) -> bool:
         tensors = range(len(self.graph.table.tensors))
