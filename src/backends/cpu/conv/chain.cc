@@ -24,7 +24,8 @@ Plane buffer_plane(const Layer& producer, const Layer& consumer) {
   if (demand.dynamic == Dynamic::per_row) {
     step =
         round_up(row_scale_offset(consumer.in.channels, demand.format.storage) + Index{sizeof(kernels::RowScale)}, 32);
-  } else if (demand.keeps_lines && step % 256 == 0 && step > 256 && !producer.needs_dense_output) {
+  } else if (demand.keeps_lines && !demand.joins_pixels && step % 256 == 0 && step > 256 &&
+             !producer.needs_dense_output) {
     step += kCacheLine;  // Or the pixels of a window would compete for a few sets of the cache.
   }
   return {demand.format, step, checked_multiply(demand.zeros.left + consumer.in.width + demand.zeros.right, step)};

@@ -397,6 +397,17 @@ TEST(Convolution, DeepProductsOfShortsKeepTheirWeightsInBytes) {
   }
 }
 
+// Between layers, such large pixels may lie apart. A product over neighbouring pixels needs them dense.
+TEST(Convolution, TransposedFromManyChannelsToFew) {
+  for_each_case(6, [](Net& net) {
+    const Index inputs = net.one_of<Index>({256, 512}), size = net.pick(1, 2);
+    const ops::Window window{.stride = {2, 2, 1}, .padding = Padding::same};
+    net.convolve(net.image({1, net.pick(1, 3), net.pick(7, 20), inputs}),
+                 ops::TransposeConv2D{window, net.activation()}, {net.pick(1, 4), size, 2, inputs});
+    expect_matches_reference(net, net.tolerance());
+  });
+}
+
 TEST(Convolution, TransposedToFewChannels) {
   int by_taps = 0;
   for (unsigned seed = 0; seed < 60; ++seed) {

@@ -253,6 +253,7 @@ class GemmLayer : public Layer {
     Margins& zeros = demand.zeros;
     zeros = {std::max(zeros.top, -down.begin), std::max(zeros.bottom, down.end - in.height),
              std::max(zeros.left, -across.begin), std::max(zeros.right, across.end - in.width)};
+    demand.joins_pixels |= joined && x.taps > 1;
     demand.overreads |= length != used || length > x.taps * inputs;
     weight_bytes += pass.matrix->bytes();
     if (pass.matrix->is_crossed()) {

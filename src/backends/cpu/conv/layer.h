@@ -52,6 +52,7 @@ struct Demand {
   bool overreads = false;     // It reads a few bytes past a pixel, and ignores them.
   bool keeps_lines = false;   // It finds each line by itself, so they can stay in a ring from band to band.
   bool pixels_apart = false;  // Dense pixels would compete for so few sets of the cache that a copy pays.
+  bool joins_pixels = false;  // It reads neighbouring pixels as one run, so nothing may lie between them.
   Dynamic dynamic = Dynamic::no;
   bool asymmetric = false;
   bool by_length = false;  // Rows take the whole precision of shorts, not that of bytes.
