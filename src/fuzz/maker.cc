@@ -60,7 +60,8 @@ Encoding Maker::encoding(DType type) {
 
 Index Maker::channels() {
   if (choices.one_in(2)) return choices.pick(1, 12);
-  return choices.one_of({8, 8, 16, 16, 16, 24, 32, 32, 48, 64, 96}) + choices.one_of({0, 0, 0, 0, -1, 1, 3, 4});
+  return choices.one_of({8, 8, 16, 16, 16, 24, 32, 32, 48, 64, 96, 128, 256}) +
+         choices.one_of({0, 0, 0, 0, -1, 1, 3, 4});
 }
 
 int Maker::tensor(ModelTensor tensor) {

@@ -41,6 +41,7 @@ struct DepthwiseConv2D {
 
 // x, filter [outputs, height, width, inputs], bias, [output shape] -> y
 // Without the shape operand, the extent follows from the input's and the padding. `before` is cut from the result.
+// It is never dilated.
 struct TransposeConv2D {
   Window window;
   Clamp activation = {};
