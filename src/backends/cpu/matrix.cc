@@ -129,12 +129,10 @@ std::vector<int32_t> first_sums(std::span<const double> bias, Index columns, Wei
   std::vector<int32_t> initial(columns + kernels::kColumnSlack);
   for (Index column = 0; column < columns; ++column) {
     const double value = bias.empty() ? 0 : bias[column];
-    if (has_float_sums(kind)) {
-      initial[column] = std::bit_cast<int32_t>(static_cast<float>(value));
-    } else {
-      const Index correction = input_zero != 0 ? Index{input_zero} * sums[column] : 0;
-      initial[column] = static_cast<int32_t>(static_cast<Index>(value) - correction);
-    }
+    const Index correction = input_zero != 0 ? Index{input_zero} * sums[column] : 0;
+    initial[column] = has_float_sums(kind)
+                          ? std::bit_cast<int32_t>(static_cast<float>(value - static_cast<double>(correction)))
+                          : static_cast<int32_t>(static_cast<Index>(value) - correction);
   }
   return initial;
 }

@@ -215,6 +215,7 @@ class ColumnReader {
       total += static_cast<double>(scale) * sum;
     }
     matrix_.float_sums[column] = static_cast<float>(total);
+    if (!in_blocks) matrix_.sums[column] = static_cast<int32_t>(total);
   }
 
   const MatrixSource& source_;

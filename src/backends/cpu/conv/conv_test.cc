@@ -363,10 +363,13 @@ TEST(Convolution, LargeMatricesOfFewBitsStayPacked) {
     const TensorId y =
         net.convolve(net.image({rows, depth}), op, {net.one_of<Index>({128, net.pick(129, 300)}), depth});
     if (net.pick(0, 2) == 0) net.layer(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
-    expect_matches_reference(net, net.tolerance());
+    expect_matches_reference(net, net.tolerance(), {}, net.one_of({Rounding::float32, Rounding::fixed_point}));
     for (const kernels::Table* table : kernels::available_tables()) {
-      if (table->gemm->multiply[kernels::WeightKind::i4_quads] == nullptr) continue;
-      EXPECT_TRUE(mentions(first_kernel(net, *table), net.types.weights == DType::i4 ? "i4x4" : "i2x4"));
+      if (table->gemm->multiply[kernels::WeightKind::i4_quads] != nullptr) {
+        EXPECT_TRUE(mentions(first_kernel(net, *table), net.types.weights == DType::i4 ? "i4x4" : "i2x4"));
+      } else if (depth % kernels::kNibbleBlock == 0 && table->lanes > 4) {
+        EXPECT_TRUE(mentions(first_kernel(net, *table), "gemm i4"));
+      }
     }
   });
 }
@@ -384,6 +387,18 @@ TEST(Convolution, TheDeepestPackedSumsDoNotOverflow) {
       expect_matches_reference(test, {});
     }
   }
+}
+
+// Without VNNI, packed sums are floats, which a large bias must not make inexact.
+TEST(Convolution, PackedSumsThatCancelALargeBiasAreExact) {
+  constexpr Index kOutputs = 65, kDepth = 1 << 14;
+  TestGraph test(1);
+  const TensorId x = test.input(DType::i8, {1, kDepth}, {1, -128}, {126, 127});
+  const TensorId filter = test.constant(DType::i4, {kOutputs, kDepth}, {1, 0}, {-7, -7});
+  constexpr double kMeanSum = 254.5 * 7 * kDepth;
+  test.add(ops::FullyConnected{},
+           {x, filter, test.constant(DType::i32, {kOutputs}, {}, {kMeanSum - 99, kMeanSum + 99})}, DType::i8, {16, 0});
+  expect_matches_reference(test, {});
 }
 
 TEST(Convolution, DeepProductsOfShortsKeepTheirWeightsInBytes) {

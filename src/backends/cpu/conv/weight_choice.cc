@@ -1,5 +1,6 @@
 #include "backends/cpu/conv/weight_choice.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <optional>
 
@@ -19,9 +20,24 @@ bool is_centred(const Quantization& weights) {
 bool fits_nibble_kernel(const Graph& graph, const Convolution& conv) {
   const Tensor& filter = graph[conv.filter];
   const VaryingScales* varying = filter.quantization.varying.get();
-  return conv.numerics == Numerics::dynamic && is_packed(filter.type) && conv.is_matrix && conv.strides.input == 1 &&
+  return is_packed(filter.type) && conv.is_matrix && conv.strides.input == 1 &&
          conv.in.channels % kernels::kNibbleBlock == 0 && is_centred(filter.quantization) &&
          (varying == nullptr || varying->block_size % kernels::kNibbleBlock == 0);
+}
+
+// Whether a float holds each partial sum of bytes times packed weights.
+bool sums_fit_floats(const Graph& graph, const Convolution& conv) {
+  const Index room = (1 << 24) + 255 * integer_range(graph[conv.filter].type).min * conv.in.channels;
+  if (conv.bias == kNoTensor) return room >= 0;
+  const std::vector<Index> bias = graph[conv.bias].constant->integers();
+  return std::all_of(bias.begin(), bias.end(), [&](Index value) { return value >= -room && value <= room; });
+}
+
+// With four lanes, the kernel for blocks is slower than that for bytes, so only dynamic-range layers take it.
+bool takes_nibble_kernel(const Builder& builder, const Convolution& conv) {
+  if (!fits_nibble_kernel(builder.graph, conv)) return false;
+  return conv.numerics == Numerics::dynamic || (conv.numerics == Numerics::bytes && conv.weight_count() > kFewWeights &&
+                                                builder.kernels.lanes > 4 && sums_fit_floats(builder.graph, conv));
 }
 
 // Many weights of fewer than 8 bits stay so, where the processor has a kernel for those with one scale for each column.
@@ -120,7 +136,7 @@ WeightKind choose_weights(const Builder& builder, const Convolution& conv) {
   }
   if (runs_dequantized(builder.graph, conv)) return WeightKind::f32;
   if (const auto packed = choose_packed(builder, conv)) return *packed;
-  if (fits_nibble_kernel(builder.graph, conv)) return WeightKind::i4_blocks;
+  if (takes_nibble_kernel(builder, conv)) return WeightKind::i4_blocks;
   if (conv.numerics == Numerics::shorts && !sums_of_shorts_fit(filter, conv))
     return stays_in_bytes(builder, conv) && is_centred(filter.quantization) ? WeightKind::i8_floats : WeightKind::f32;
 
