@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support import ModelBuilder, Quant, check, random_inputs, random_values
+from support import ModelBuilder, Quant, check, check_calls, random_inputs, random_values
 
 NAN, INF = np.nan, np.inf
 EPSILON = float(np.finfo(np.float32).eps)
@@ -241,3 +241,17 @@ def test_int4_values_can_be_moved(new_host_target, rng):
     picked = np.float32(values[[4, 1, 0]]) / 2
     names = ["GATHER", "TRANSPOSE", "CONCATENATION", "DEQUANTIZE"]
     check(model, [np.int32([4, 1, 0])], new_host_target, expected=[np.hstack([picked, picked.T])], on_reference=names)
+
+
+@pytest.mark.parametrize(("dtype", "zero"), [("int8", 0), ("uint8", 128)])
+def test_8_bit_template_that_grows_until_floats_cannot_hold_its_sums(acc_target, rng, dtype, zero):
+    model = ModelBuilder()
+    g = model.main
+    image = g.input([1, 40, 40, 9], dtype, Quant(0.02, zero - 5))
+    template = g.input([1, 5, 5, 9], dtype, Quant(0.01, zero), shape_signature=[1, -1, -1, 9])
+    bias = g.constant(np.arange(9, dtype=np.int32), Quant(0.0002))
+    match = g.tensor([1, 36, 36, 9], dtype, Quant(0.2, zero), shape_signature=[1, -1, -1, 9])
+    g.output(g.op("DEPTHWISE_CONV_2D", [image, template, bias], match, padding="VALID", depth_multiplier=1))
+    small, large = ([random_values(rng, shape, dtype) for shape in (image.shape, [1, n, n, 9])] for n in (5, 36))
+    check(model.build(), small, acc_target)
+    check_calls(model.build(), [small, large, small], acc_target, on_reference=["DEPTHWISE_CONV_2D"])

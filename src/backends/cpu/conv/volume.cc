@@ -1,7 +1,10 @@
 #include "backends/cpu/conv/volume.h"
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 
+#include "backends/cpu/conv/volume_bytes.h"
 #include "backends/cpu/families.h"
 #include "base/buffer.h"
 #include "base/error.h"
@@ -72,6 +75,8 @@ void find_segments(Volume& volume) {
   }
 }
 
+kernels::Encoding centring(const Tensor& tensor) { return {format_of(tensor).storage, 1, format_of(tensor).zero}; }
+
 Volume describe_volume(const Builder& builder, const Node& node) {
   const Tensor& filter = builder.graph.input(node, 1);
   Volume volume{};
@@ -84,6 +89,7 @@ Volume describe_volume(const Builder& builder, const Node& node) {
   take_window(node, volume);
   describe_filter(node, filter, volume);
   volume.padded = volume.in;
+  volume.input_encoding = centring(builder.graph.input(node));
   if (!is_transposed) find_segments(volume);
   return volume;
 }
@@ -95,7 +101,9 @@ bool accepts_volume(const Graph& graph, const Node& node) {
   if (node.is<ops::DepthwiseConv2D>() &&
       (input.shape.size() != 4 || filter.shape.size() != 4 || input.shape[3] != filter.shape[3]))
     return false;
-  return input.type == DType::f32 && filter.type == DType::f32 && output.type == DType::f32 && filter.count() > 0 &&
+  if (filter.count() == 0) return false;
+  if (input.type != DType::f32) return is_image && !filter.constant && has_exact_byte_sums(graph, node);
+  return filter.type == DType::f32 && output.type == DType::f32 &&
          (!node.has_input(2) || graph.input(node, 2).type == DType::f32);
 }
 
@@ -110,50 +118,94 @@ std::shared_ptr<const Buffer> pack_constant(const Builder& builder, const Volume
   });
 }
 
+struct VolumePlan {
+  Volume volume;
+  std::shared_ptr<const Buffer> packed = nullptr;  // A constant filter.
+  std::optional<ByteSums> bytes = std::nullopt;
+  kernels::Encoding filter_encoding = {};
+  Index filter_count = 0;
+  bool has_bias = false;
+  // The shared scratch has the bias, and then whichever of these are needed. Places count floats.
+  Index weights_at = 0, padded_at = 0, filter_at = 0, sums_at = 0, end = 0;
+  Index padded_planes = 0, pad_tasks = 1, tasks = 1;
+};
+
+void lay_out_scratch(VolumePlan& plan) {
+  const Volume& volume = plan.volume;
+  const bool pads = volume.padded != volume.in || plan.bytes;
+  const auto take = [&](bool is_needed, Index count) {
+    return std::exchange(plan.end, checked_add(plan.end, is_needed ? round_up(count, kernels::kColumnSlack) : 0));
+  };
+  take(true, volume.out[4] + kernels::kColumnSlack);
+  plan.weights_at = take(!plan.packed, checked_multiply(volume.matrices, volume.matrix_floats()));
+  plan.padded_at = take(pads, elements(volume.padded));
+  plan.filter_at = take(plan.bytes.has_value(), plan.filter_count);
+  plan.sums_at = take(plan.bytes.has_value(), elements(volume.out));
+  plan.padded_planes = pads ? volume.padded[0] * volume.padded[1] : 0;
+}
+
+void prepare_weights(const VolumePlan& plan, const Frame& frame, float* floats) {
+  const Volume& volume = plan.volume;
+  std::fill_n(floats, plan.weights_at, 0.0F);
+  if (plan.has_bias) std::copy_n(plan.bytes ? plan.bytes->bias.data() : frame.in<float>(2), volume.out[4], floats);
+  if (plan.packed) return;
+  if (plan.bytes)
+    volume.kernels->convert->decode(frame.in(1), 0, plan.filter_encoding, 1, plan.filter_count,
+                                    floats + plan.filter_at);
+  pack_filter(volume, plan.bytes ? floats + plan.filter_at : frame.in<float>(1), floats + plan.weights_at);
+}
+
+void run_volume(const VolumePlan& plan, const Frame& frame) {
+  const Volume& volume = plan.volume;
+  auto* const floats = reinterpret_cast<float*>(frame.shared_scratch);
+  prepare_weights(plan, frame, floats);
+  frame.pool->parallel_for(plan.pad_tasks, [&](Index task, int) {
+    const Range planes = part_of(plan.padded_planes, task, plan.pad_tasks);
+    for (Index plane = planes.begin; plane < planes.end; ++plane)
+      pad_plane(volume, frame.in(), plane, floats + plan.padded_at);
+  });
+  const Index lines = elements(volume.out, 0, 3), height = volume.out[2], line = elements(volume.out, 3, 5);
+  frame.pool->parallel_for(plan.tasks, [&](Index task, int thread) {
+    const VolumeOperands operands{
+        plan.padded_planes > 0 ? frame.shared_scratch + 4 * plan.padded_at : frame.state<std::byte>(0),
+        plan.packed ? plan.packed->as<float>() : floats + plan.weights_at, floats,
+        plan.bytes ? frame.shared_scratch + 4 * plan.sums_at : frame.out(), frame.scratch(thread)};
+    const Range part = part_of(lines, task, plan.tasks);
+    for (Index plane = part.begin / height; plane * height < part.end; ++plane) {
+      convolve_lines(volume, operands, plane,
+                     {std::max<Index>(part.begin - plane * height, 0), std::min(part.end - plane * height, height)});
+    }
+    if (plan.bytes) {
+      requantize(*volume.kernels, *plan.bytes, floats + plan.sums_at + part.begin * line, part.size() * line,
+                 frame.out() + part.begin * line);
+    }
+  });
+}
+
 void build_volume(Builder& builder, NodeId id) {
   const Node& node = builder.node(id);
   if (!accepts_volume(builder.graph, node)) return;
-  Volume volume = describe_volume(builder, node);
   const Tensor& filter = builder.graph.input(node, 1);
-  const std::shared_ptr<const Buffer> packed = filter.constant ? pack_constant(builder, volume, filter) : nullptr;
-  const bool pads = volume.padded != volume.in;
-  // The shared scratch has the bias, the weights and the padded volume.
-  const Index outputs = volume.out[4], weights_at = round_up(outputs, kernels::kColumnSlack) + kernels::kColumnSlack;
-  const Index padded_at = weights_at + (packed ? 0 : checked_multiply(volume.matrices, volume.matrix_floats()));
+  VolumePlan plan{.volume = describe_volume(builder, node),
+                  .filter_encoding = centring(filter),
+                  .filter_count = filter.count(),
+                  .has_bias = node.has_input(2)};
+  Volume& volume = plan.volume;
+  if (filter.constant) plan.packed = pack_constant(builder, volume, filter);
+  if (filter.type != DType::f32) plan.bytes = describe_byte_sums(builder, node, std::exchange(volume.activation, {}));
+  lay_out_scratch(plan);
   Step step{.kernel = text(volume.kind == Volume::transposed ? "transposed " : "",
                            volume.kind == Volume::depthwise ? "depthwise" : "conv", has_three_axes(node) ? " 3-d" : "",
-                           " f32", packed ? "" : " with a run-time filter"),
-            .inputs = {node.inputs[0], packed ? kNoTensor : node.inputs[1], node.inputs[2]},
+                           " f32", plan.packed ? "" : " with a run-time filter"),
+            .inputs = {node.inputs[0], plan.packed ? kNoTensor : node.inputs[1], node.inputs[2]},
             .outputs = node.outputs,
-            .shared_scratch_bytes = byte_size(DType::f32, padded_at + (pads ? elements(volume.padded) : 0)),
+            .shared_scratch_bytes = byte_size(DType::f32, plan.end),
             .thread_scratch_bytes = std::ssize(volume.segments) * Index{sizeof(kernels::TapRow)},
             .macs = elements(volume.kind == Volume::transposed ? volume.in : volume.out, 0, 4) * filter.count(),
-            .weight_bytes = packed ? packed->size() : 0};
-  const Index padded_planes = pads ? volume.padded[0] * volume.padded[1] : 0, height = volume.out[2];
-  const Index lines = elements(volume.out, 0, 3),
-              pad_tasks = task_count(builder.threads, padded_planes, step.shared_scratch_bytes / 8);
-  const Index tasks = task_count(builder.threads, lines, step.macs / (2 * builder.kernels.lanes));
-  step.run = [=, has_bias = node.has_input(2), volume = std::move(volume)](const Frame& frame) {
-    auto* const floats = reinterpret_cast<float*>(frame.shared_scratch);
-    std::fill_n(floats, weights_at, 0.0F);
-    if (has_bias) std::copy_n(frame.in<float>(2), outputs, floats);
-    if (!packed) pack_filter(volume, frame.in<float>(1), floats + weights_at);
-    frame.pool->parallel_for(pad_tasks, [&](Index task, int) {
-      const Range planes = part_of(padded_planes, task, pad_tasks);
-      for (Index plane = planes.begin; plane < planes.end; ++plane)
-        pad_plane(volume, frame.in<float>(), plane, floats + padded_at);
-    });
-    frame.pool->parallel_for(tasks, [&](Index task, int thread) {
-      const VolumeOperands operands{pads ? frame.shared_scratch + 4 * padded_at : frame.state<std::byte>(0),
-                                    packed ? packed->as<float>() : floats + weights_at, floats, frame.out(),
-                                    frame.scratch(thread)};
-      const Range part = part_of(lines, task, tasks);
-      for (Index plane = part.begin / height; plane * height < part.end; ++plane) {
-        convolve_lines(volume, operands, plane,
-                       {std::max<Index>(part.begin - plane * height, 0), std::min(part.end - plane * height, height)});
-      }
-    });
-  };
+            .weight_bytes = plan.packed ? plan.packed->size() : 0};
+  plan.pad_tasks = task_count(builder.threads, plan.padded_planes, step.shared_scratch_bytes / 8);
+  plan.tasks = task_count(builder.threads, elements(volume.out, 0, 3), step.macs / (2 * builder.kernels.lanes));
+  step.run = [plan = std::move(plan)](const Frame& frame) { run_volume(plan, frame); };
   builder.emit({id}, std::move(step));
 }
 

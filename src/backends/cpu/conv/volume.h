@@ -1,4 +1,4 @@
-// Float convolutions that no chain takes: those over three axes, and those whose filter or bias arrives at run time, as
+// Convolutions that no chain takes: those over three axes, and those whose filter or bias arrives at run time, as
 // in trackers and style generators. An image counts as a volume of one plane.
 #pragma once
 
@@ -6,6 +6,7 @@
 
 #include "backends/cpu/builder.h"
 #include "backends/cpu/tasks.h"
+#include "kernels/convert.h"
 
 namespace slipstream::cpu {
 
@@ -22,6 +23,7 @@ struct Volume {
   // Where each run of a window starts in the padded volume, in bytes, and how many taps a run has.
   std::vector<Index> segments = {};
   Index joined_taps = 1;
+  kernels::Encoding input_encoding = {};
 
   // Of one packed matrix.
   Index matrix_floats() const { return round_up(columns, kernels::kColumnSlack) * depth; }
@@ -38,8 +40,8 @@ struct VolumeOperands {
 // Panels of columns for the matrix kernels, or a depthwise filter's rows of taps.
 void pack_filter(const Volume& volume, const float* filter, float* packed);
 
-// Planes count over the batch and the depth.
-void pad_plane(const Volume& volume, const float* input, Index plane, float* padded);
+// Planes count over the batch and the depth. Bytes become floats.
+void pad_plane(const Volume& volume, const std::byte* input, Index plane, float* padded);
 void convolve_lines(const Volume& volume, const VolumeOperands& operands, Index plane, Range lines);
 
 }  // namespace slipstream::cpu

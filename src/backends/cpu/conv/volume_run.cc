@@ -144,16 +144,18 @@ void pack_filter(const Volume& volume, const float* filter, float* packed) {
   }
 }
 
-void pad_plane(const Volume& volume, const float* input, Index plane, float* padded) {
+void pad_plane(const Volume& volume, const std::byte* input, Index plane, float* padded) {
   const Dims &in = volume.in, &to = volume.padded;
-  const ops::Spatial& before = volume.window.before;
+  const ops::Spatial before = volume.kind == Volume::transposed ? ops::Spatial{} : volume.window.before;
   const Index z = plane % to[1] - before[0], line = in[3] * in[4];
   padded += plane * to[2] * to[3] * to[4];
   std::memset(padded, 0, sizeof(float) * to[2] * to[3] * to[4]);
   if (z < 0 || z >= in[1]) return;
-  input += (plane / to[1] * in[1] + z) * in[2] * line;
+  const Index line_step = line * size_of(volume.input_encoding.storage);
+  input += (plane / to[1] * in[1] + z) * in[2] * line_step;
   for (Index y = 0; y < in[2]; ++y) {
-    std::memcpy(padded + ((y + before[1]) * to[3] + before[2]) * to[4], input + y * line, sizeof(float) * line);
+    volume.kernels->convert->decode(input + y * line_step, 0, volume.input_encoding, 1, line,
+                                    padded + ((y + before[1]) * to[3] + before[2]) * to[4]);
   }
 }
 

@@ -68,5 +68,42 @@ TEST(Convolution, FilterOrBiasAtRunTime) {
   }
 }
 
+TEST(Convolution, ByteFilterAtRunTime) {
+  for (unsigned seed = 0; seed < 150; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    const DType type = seed % 2 == 0 ? DType::i8 : DType::u8;
+    Net net(seed, {type, type});
+    const bool depthwise = seed % 3 == 1, transposed = seed % 3 == 2;
+    const Index height = net.pick(1, 12), width = net.pick(1, 20), groups = seed % 9 == 0 ? 3 : 1;
+    const ops::Window window = net.any_window(height, width, !transposed);
+    const Index taps = window.size[0] * window.size[1], inputs = net.pick(1, depthwise ? 70 : 250 / taps);
+    const Index outputs = depthwise ? inputs : groups * net.pick(1, 70);
+    const TensorId x = net.image({net.pick(1, 2), height, width, groups * inputs});
+    const TensorId filter = net.image({depthwise ? 1 : outputs, window.size[0], window.size[1], inputs});
+    const ops::Clamp activation = net.activation();
+    net.layer(depthwise    ? Op{ops::DepthwiseConv2D{window, activation}}
+              : transposed ? Op{ops::TransposeConv2D{window, activation}}
+                           : Op{ops::Conv2D{window, activation}},
+              {x, filter, seed % 5 == 0 ? kNoTensor : net.constant(DType::i32, {outputs}, {}, {-3000, 3000})});
+    const std::string kernels =
+        expect_matches_reference(net, {}, {}, seed % 7 < 2 ? Rounding::fixed_point : Rounding::float32);
+    EXPECT_TRUE(mentions(kernels, "run-time filter")) << kernels;
+  }
+}
+
+TEST(Convolution, ByteFiltersAtRunTimeAreRefusedWhereSumsMayNotFitFloats) {
+  const auto is_taken = [](Index depth, int32_t bias) {
+    TestGraph test(1);
+    const TensorId x = test.input(DType::i8, {1, 2, 2, depth}, {0.1F, 0});
+    const TensorId filter = test.input(DType::i8, {1, 1, 1, depth}, {0.1F, 0});
+    test.add(ops::Conv2D{Net::same(1)}, {x, filter, test.integers({bias})});
+    return !make_cpu_backend({})->refusal(test.graph, test.graph.nodes.back());
+  };
+  EXPECT_TRUE(is_taken(1024, 0));
+  EXPECT_FALSE(is_taken(1025, 0));
+  EXPECT_TRUE(is_taken(512, -(1 << 23)));
+  EXPECT_FALSE(is_taken(512, -(1 << 23) - 1));
+}
+
 }  // namespace
 }  // namespace slipstream::testing

@@ -1,0 +1,58 @@
+#include "backends/cpu/conv/volume_bytes.h"
+
+#include <algorithm>
+
+#include "graph/rounding.h"
+
+namespace slipstream::cpu {
+namespace {
+
+Index largest_centred(const Tensor& tensor) {
+  const Index zero = unsigned_zero_of(tensor);
+  return std::max(zero, 255 - zero);
+}
+
+}  // namespace
+
+bool has_exact_byte_sums(const Graph& graph, const Node& node) {
+  const Tensor &input = graph.input(node), &filter = graph.input(node, 1);
+  const auto holds_bytes = [](const Tensor& tensor) { return is_affine(tensor) && tensor.type != DType::i16; };
+  if (!holds_bytes(input) || !holds_bytes(filter) || !holds_bytes(graph.output(node)) || filter.shape.size() != 4)
+    return false;
+  const Index terms = elements(filter.shape, 1, node.is<ops::DepthwiseConv2D>() ? 3 : 4);
+  constexpr Index kMostExact = 1 << 24;
+  const Index room = kMostExact - std::min(terms, kMostExact) * largest_centred(input) * largest_centred(filter);
+  if (!node.has_input(2)) return room >= 0;
+  const Tensor& bias = graph.input(node, 2);
+  if (!bias.constant || bias.type != DType::i32) return false;
+  const std::vector<Index> values = bias.constant->integers();
+  return std::all_of(values.begin(), values.end(), [&](Index value) { return value >= -room && value <= room; });
+}
+
+ByteSums describe_byte_sums(const Builder& builder, const Node& node, ops::Clamp activation) {
+  const Graph& graph = builder.graph;
+  const Tensor &input = graph.input(node), &filter = graph.input(node, 1), &output = graph.output(node);
+  const double factor = double{input.quantization.scale} * filter.quantization.scale / output.quantization.scale;
+  // It must be finite, so that a sum of 0 stays 0.
+  ByteSums how{.bias = {},
+               .multiplier = static_cast<float>(std::min(factor, 0x1p64)),
+               .bounds = bounds_of(output, activation),
+               .format = format_of(output)};
+  if (node.has_input(2)) {
+    for (const Index value : graph.input(node, 2).constant->integers()) how.bias.push_back(static_cast<float>(value));
+  }
+  if (builder.rounding == Rounding::fixed_point) {
+    how.rescale = builder.kernels.elementwise->kernel_for(kernels::Function::fixed_rescale);
+    how.arguments = {.alpha = 1, .step = 1};
+    how.arguments.multipliers[0] = multiplier_for(fixed_point_factor(input, filter, output, 0));
+    how.multiplier = 1;
+  }
+  return how;
+}
+
+void requantize(const kernels::Table& kernels, const ByteSums& how, float* sums, Index count, std::byte* to) {
+  if (how.rescale != nullptr) how.rescale(sums, sums, sums, how.arguments, count, sums);
+  kernels.convert->encode(sums, how.multiplier, how.bounds, how.format.zero, true, 1, count, how.format.storage, to, 0);
+}
+
+}  // namespace slipstream::cpu
