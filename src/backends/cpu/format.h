@@ -21,6 +21,7 @@ struct Format {
 
 // Whether it has one scale, and is int8, uint8, or int16 around 0.
 bool is_affine(const Tensor& tensor);
+inline bool is_byte_affine(const Tensor& tensor) { return is_affine(tensor) && byte_size(tensor.type) == 1; }
 inline bool is_float_or_affine(const Tensor& tensor) { return tensor.type == DType::f32 || is_affine(tensor); }
 
 // Whether a float holds each stored value of the type, and the resizing and reducing kernels read it.

@@ -117,6 +117,13 @@ std::optional<Numerics> convolution_numerics(const Graph& graph, const Node& nod
   return input.type == DType::i16 ? Numerics::shorts : Numerics::bytes;
 }
 
+bool sums_fit_floats(const Graph& graph, TensorId bias, Index products) {
+  const Index room = (1 << 24) - products;
+  if (bias == kNoTensor) return room >= 0;
+  const std::vector<Index> values = graph[bias].constant->integers();
+  return std::all_of(values.begin(), values.end(), [&](Index value) { return value >= -room && value <= room; });
+}
+
 Convolution describe_convolution(const Graph& graph, const Node& node) {
   Convolution conv{};
   conv.input = node.inputs[0];

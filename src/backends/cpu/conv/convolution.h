@@ -64,6 +64,10 @@ struct Convolution : Geometry {
 // nodes.
 std::optional<Numerics> convolution_numerics(const Graph& graph, const Node& node);
 
+// Whether a float holds each partial sum of a constant bias, or of none, and whole products whose sizes add up to at
+// most `products`.
+bool sums_fit_floats(const Graph& graph, TensorId bias, Index products);
+
 // For a specialised node that has numerics.
 Convolution describe_convolution(const Graph& graph, const Node& node);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/conv/convolution.h"
 #include "graph/rounding.h"
 
 namespace slipstream::cpu {
@@ -16,17 +17,13 @@ Index largest_centred(const Tensor& tensor) {
 
 bool has_exact_byte_sums(const Graph& graph, const Node& node) {
   const Tensor &input = graph.input(node), &filter = graph.input(node, 1);
-  const auto holds_bytes = [](const Tensor& tensor) { return is_affine(tensor) && tensor.type != DType::i16; };
-  if (!holds_bytes(input) || !holds_bytes(filter) || !holds_bytes(graph.output(node)) || filter.shape.size() != 4)
+  if (!is_byte_affine(input) || !is_byte_affine(filter) || !is_byte_affine(graph.output(node)) ||
+      filter.shape.size() != 4)
     return false;
-  const Index terms = elements(filter.shape, 1, node.is<ops::DepthwiseConv2D>() ? 3 : 4);
-  constexpr Index kMostExact = 1 << 24;
-  const Index room = kMostExact - std::min(terms, kMostExact) * largest_centred(input) * largest_centred(filter);
-  if (!node.has_input(2)) return room >= 0;
-  const Tensor& bias = graph.input(node, 2);
-  if (!bias.constant || bias.type != DType::i32) return false;
-  const std::vector<Index> values = bias.constant->integers();
-  return std::all_of(values.begin(), values.end(), [&](Index value) { return value >= -room && value <= room; });
+  const TensorId bias = node.has_input(2) ? node.inputs[2] : kNoTensor;
+  if (bias != kNoTensor && (!graph[bias].constant || graph[bias].type != DType::i32)) return false;
+  const Index terms = std::min<Index>(elements(filter.shape, 1, node.is<ops::DepthwiseConv2D>() ? 3 : 4), INT32_MAX);
+  return sums_fit_floats(graph, bias, terms * largest_centred(input) * largest_centred(filter));
 }
 
 ByteSums describe_byte_sums(const Builder& builder, const Node& node, ops::Clamp activation) {

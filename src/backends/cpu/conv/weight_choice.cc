@@ -1,6 +1,5 @@
 #include "backends/cpu/conv/weight_choice.h"
 
-#include <algorithm>
 #include <cstdlib>
 #include <optional>
 
@@ -25,19 +24,13 @@ bool fits_nibble_kernel(const Graph& graph, const Convolution& conv) {
          (varying == nullptr || varying->block_size % kernels::kNibbleBlock == 0);
 }
 
-// Whether a float holds each partial sum of bytes times packed weights.
-bool sums_fit_floats(const Graph& graph, const Convolution& conv) {
-  const Index room = (1 << 24) + 255 * integer_range(graph[conv.filter].type).min * conv.in.channels;
-  if (conv.bias == kNoTensor) return room >= 0;
-  const std::vector<Index> bias = graph[conv.bias].constant->integers();
-  return std::all_of(bias.begin(), bias.end(), [&](Index value) { return value >= -room && value <= room; });
-}
-
 // With four lanes, the kernel for blocks is slower than that for bytes, so only dynamic-range layers take it.
 bool takes_nibble_kernel(const Builder& builder, const Convolution& conv) {
   if (!fits_nibble_kernel(builder.graph, conv)) return false;
-  return conv.numerics == Numerics::dynamic || (conv.numerics == Numerics::bytes && conv.weight_count() > kFewWeights &&
-                                                builder.kernels.lanes > 4 && sums_fit_floats(builder.graph, conv));
+  const Index products = 255 * -integer_range(builder.graph[conv.filter].type).min * conv.in.channels;
+  return conv.numerics == Numerics::dynamic ||
+         (conv.numerics == Numerics::bytes && conv.weight_count() > kFewWeights && builder.kernels.lanes > 4 &&
+          sums_fit_floats(builder.graph, conv.bias, products));
 }
 
 // Many weights of fewer than 8 bits stay so, where the processor has a kernel for those with one scale for each column.

@@ -86,7 +86,6 @@ bool is_elementwise(const Graph& graph, const Node& node) {
   };
   const auto is_float = [](const Tensor& tensor) { return tensor.type == DType::f32; };
   const auto is_half = [](const Tensor& tensor) { return tensor.type == DType::f16; };
-  const auto is_byte_affine = [](const Tensor& tensor) { return is_affine(tensor) && byte_size(tensor.type) == 1; };
   const auto is_bool = [](const Tensor& tensor) { return tensor.type == DType::boolean; };
   const Tensor &input = graph.input(node), &output = graph.output(node);
 
