@@ -244,7 +244,7 @@ def test_int4_values_can_be_moved(new_host_target, rng):
 
 
 @pytest.mark.parametrize(("dtype", "zero"), [("int8", 0), ("uint8", 128)])
-def test_8_bit_template_that_grows_until_floats_cannot_hold_its_sums(acc_target, rng, dtype, zero):
+def test_8_bit_template_that_grows_past_the_size_that_was_accepted(acc_target, rng, dtype, zero):
     model = ModelBuilder()
     g = model.main
     image = g.input([1, 40, 40, 9], dtype, Quant(0.02, zero - 5))
@@ -253,5 +253,4 @@ def test_8_bit_template_that_grows_until_floats_cannot_hold_its_sums(acc_target,
     match = g.tensor([1, 36, 36, 9], dtype, Quant(0.2, zero), shape_signature=[1, -1, -1, 9])
     g.output(g.op("DEPTHWISE_CONV_2D", [image, template, bias], match, padding="VALID", depth_multiplier=1))
     small, large = ([random_values(rng, shape, dtype) for shape in (image.shape, [1, n, n, 9])] for n in (5, 36))
-    check(model.build(), small, acc_target)
-    check_calls(model.build(), [small, large, small], acc_target, on_reference=["DEPTHWISE_CONV_2D"])
+    check_calls(model.build(), [small, large, small], acc_target)

@@ -94,7 +94,7 @@ Volume describe_volume(const Builder& builder, const Node& node) {
   return volume;
 }
 
-bool accepts_volume(const Graph& graph, const Node& node) {
+bool can_run(const Graph& graph, const Node& node) {
   const bool is_image = node.is<ops::Conv2D>() || node.is<ops::DepthwiseConv2D>() || node.is<ops::TransposeConv2D>();
   if (!is_image && !has_three_axes(node)) return false;
   const Tensor &input = graph.input(node), &filter = graph.input(node, 1), &output = graph.output(node);
@@ -102,9 +102,14 @@ bool accepts_volume(const Graph& graph, const Node& node) {
       (input.shape.size() != 4 || filter.shape.size() != 4 || input.shape[3] != filter.shape[3]))
     return false;
   if (filter.count() == 0) return false;
-  if (input.type != DType::f32) return is_image && !filter.constant && has_exact_byte_sums(graph, node);
+  if (input.type != DType::f32) return is_image && is_byte_convolution(graph, node);
   return filter.type == DType::f32 && output.type == DType::f32 &&
          (!node.has_input(2) || graph.input(node, 2).type == DType::f32);
+}
+
+// A filter may grow after its node was accepted, and must then still run.
+bool accepts_volume(const Graph& graph, const Node& node) {
+  return can_run(graph, node) && (graph.input(node).type == DType::f32 || has_exact_byte_sums(graph, node));
 }
 
 std::shared_ptr<const Buffer> pack_constant(const Builder& builder, const Volume& volume, const Tensor& filter) {
@@ -184,7 +189,7 @@ void run_volume(const VolumePlan& plan, const Frame& frame) {
 
 void build_volume(Builder& builder, NodeId id) {
   const Node& node = builder.node(id);
-  if (!accepts_volume(builder.graph, node)) return;
+  if (!can_run(builder.graph, node)) return;
   const Tensor& filter = builder.graph.input(node, 1);
   VolumePlan plan{.volume = describe_volume(builder, node),
                   .filter_encoding = centring(filter),

@@ -15,15 +15,18 @@ Index largest_centred(const Tensor& tensor) {
 
 }  // namespace
 
+bool is_byte_convolution(const Graph& graph, const Node& node) {
+  const Tensor& filter = graph.input(node, 1);
+  return is_byte_affine(graph.input(node)) && is_byte_affine(filter) && is_byte_affine(graph.output(node)) &&
+         !filter.constant && filter.shape.size() == 4 &&
+         (!node.has_input(2) || (graph.input(node, 2).constant && graph.input(node, 2).type == DType::i32));
+}
+
 bool has_exact_byte_sums(const Graph& graph, const Node& node) {
   const Tensor &input = graph.input(node), &filter = graph.input(node, 1);
-  if (!is_byte_affine(input) || !is_byte_affine(filter) || !is_byte_affine(graph.output(node)) ||
-      filter.shape.size() != 4)
-    return false;
-  const TensorId bias = node.has_input(2) ? node.inputs[2] : kNoTensor;
-  if (bias != kNoTensor && (!graph[bias].constant || graph[bias].type != DType::i32)) return false;
   const Index terms = std::min<Index>(elements(filter.shape, 1, node.is<ops::DepthwiseConv2D>() ? 3 : 4), INT32_MAX);
-  return sums_fit_floats(graph, bias, terms * largest_centred(input) * largest_centred(filter));
+  return sums_fit_floats(graph, node.has_input(2) ? node.inputs[2] : kNoTensor,
+                         terms * largest_centred(input) * largest_centred(filter));
 }
 
 ByteSums describe_byte_sums(const Builder& builder, const Node& node, ops::Clamp activation) {

@@ -10,7 +10,8 @@
 
 namespace slipstream::cpu {
 
-// Whether the node is such a convolution, and a float holds each of its partial sums exactly.
+bool is_byte_convolution(const Graph& graph, const Node& node);
+// For such a node, whether a float holds each partial sum exactly, whatever the data.
 bool has_exact_byte_sums(const Graph& graph, const Node& node);
 
 struct ByteSums {
