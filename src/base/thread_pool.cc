@@ -112,6 +112,8 @@ class ThreadPool::Team {
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
 
+  int threads() const { return static_cast<int>(shares_.size()); }
+
   bool lost_to_fork() const { return forks_at_start_ != fork_count(); }
 
   bool has_sleepers() const { return sleepers_.load(std::memory_order_relaxed) != 0; }
@@ -239,24 +241,33 @@ void ThreadPool::forget_team_after_fork() {
   if (team_ && team_->lost_to_fork()) static_cast<void>(team_.release());
 }
 
-ThreadPool::Inference::Inference(ThreadPool& pool, Clock::duration& time_after_pause) : pool_(pool) {
+ThreadPool::Inference::Inference(ThreadPool& pool, History& history) : pool_(pool) {
   pool.forget_team_after_fork();
-  if (!pool.team_) return;
-  if (pool.team_->has_sleepers() && (start_ = Clock::now()) - pool.last_end_ > kSpinTime) {
-    time_after_pause_ = &time_after_pause;
-    const std::optional<Cadence::Span> next = pool.cadence_.next_after(start_);
-    const bool is_expected = next && time_after_pause < kMostTimeToExpect;
-    pool.team_->expect(is_expected ? *next : Cadence::Span{});
-    pool.is_alone_ = !is_expected && time_after_pause < kLeastTimeToWake;
+  if (!pool.team_ || pool.team_->threads() == 1) return;
+  history_ = &history;
+  start_ = Clock::now();
+  follows_pause_ = pool.team_->has_sleepers() && start_ - pool.last_end_ > kSpinTime;
+  if (follows_pause_) {
+    next_ = pool.cadence_.next_after(start_);
+    const bool come_late = !pool.workers_expect_call_ && history.time_after_pause < kLeastTimeToWake;
+    pool.is_alone_ = come_late || history.after_pause.prefers_alone();
+  } else {
+    pool.is_alone_ = history.in_a_row.prefers_alone();
   }
   if (!pool.is_alone_) pool.team_->announce();
 }
 
 ThreadPool::Inference::~Inference() {
-  if (time_after_pause_ == nullptr) return;
-  pool_.is_alone_ = false;
+  if (history_ == nullptr) return;
   pool_.last_end_ = Clock::now();
-  *time_after_pause_ = pool_.last_end_ - start_;
+  const Clock::duration time = pool_.last_end_ - start_;
+  const int threads = std::exchange(pool_.is_alone_, false) ? 1 : pool_.team_->threads();
+  (follows_pause_ ? history_->after_pause : history_->in_a_row).note(threads, time);
+  if (!follows_pause_) return;
+  history_->time_after_pause = time;
+  pool_.workers_expect_call_ = next_ && time < kMostTimeToExpect && !history_->after_pause.prefers_alone();
+  pool_.team_->expect(pool_.workers_expect_call_ ? *next_ : Cadence::Span{});
+  if (pool_.workers_expect_call_) pool_.team_->announce();
 }
 
 void ThreadPool::run(Index count, const void* closure, Call call) {

@@ -2,10 +2,12 @@
 
 #include <chrono>
 #include <memory>
+#include <optional>
 
 #include "base/cadence.h"
 #include "base/cpu.h"
 #include "base/index.h"
+#include "base/sharing_trials.h"
 
 namespace slipstream {
 
@@ -28,22 +30,30 @@ class ThreadPool {
   int threads() const { return threads_; }
 
   using Clock = std::chrono::steady_clock;
-  static constexpr Clock::duration kUnknownTime = Clock::duration::max();
 
-  // Lasts as long as one inference, and wakes sleeping workers ahead of its loops. After a pause they would come too
-  // late for a short one, which the caller then runs alone, unless inferences come at so even a pace that the workers
-  // can wake by themselves just before the next. `time_after_pause` is how long the same work last took after a pause,
-  // and is kept up to date.
+  // How long the same work took before. Sleeping workers and empty caches make an inference after a pause another case.
+  struct History {
+    Clock::duration time_after_pause = Clock::duration::max();
+    SharingTrials after_pause{2, {}};
+    SharingTrials in_a_row{3, std::chrono::milliseconds(1)};  // A round outlasts the waking of the workers.
+  };
+
+  // Lasts as long as one inference, and wakes sleeping workers ahead of its loops, unless the caller is to run it
+  // alone. That is so where trials found it no slower. It is also so for a short one after a pause, to which the
+  // workers would come too late, unless inferences come at so even a pace that they can wake by themselves just before
+  // the next.
   class Inference {
    public:
-    Inference(ThreadPool& pool, Clock::duration& time_after_pause);
+    Inference(ThreadPool& pool, History& history);
     ~Inference();
     Inference(const Inference&) = delete;
     Inference& operator=(const Inference&) = delete;
 
    private:
     ThreadPool& pool_;
-    Clock::duration* time_after_pause_ = nullptr;  // Null if there was no pause.
+    History* history_ = nullptr;  // Null while the pool has no workers.
+    bool follows_pause_ = false;
+    std::optional<Cadence::Span> next_;
     Clock::time_point start_;
   };
 
@@ -70,8 +80,9 @@ class ThreadPool {
   int (*count_cores_)();
   std::unique_ptr<Team> team_;
   bool is_alone_ = false;
-  Clock::time_point last_end_;  // Of an inference after a pause.
-  Cadence cadence_;             // Of those inferences.
+  bool workers_expect_call_ = false;
+  Clock::time_point last_end_;  // Of any inference.
+  Cadence cadence_;             // Of those after a pause.
 };
 
 }  // namespace slipstream

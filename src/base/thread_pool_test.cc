@@ -77,9 +77,9 @@ TEST(ThreadPool, ALoopSeesAllThatTheLastOneWrote) {
   for (int round = 1; round <= 300; ++round) {
     // Now and then the workers fall asleep.
     if (round % 50 == 0) std::this_thread::sleep_for(std::chrono::milliseconds(5));
-    ThreadPool::Clock::duration time = ThreadPool::kUnknownTime;
+    ThreadPool::History history;
     std::optional<ThreadPool::Inference> inference;
-    if (round % 100 == 0) inference.emplace(pool, time);
+    if (round % 100 == 0) inference.emplace(pool, history);
     pool.parallel_for(64, [&](Index task, int) {
       after[task] = before[63 - task] + 1;
       if (task % 16 == 0) std::this_thread::yield();
@@ -90,8 +90,8 @@ TEST(ThreadPool, ALoopSeesAllThatTheLastOneWrote) {
 }
 
 // Its tasks wait for each other, up to a limit, so a worker that is awake gets one.
-bool shares_an_inference(ThreadPool& pool, ThreadPool::Clock::duration& time, std::chrono::milliseconds patience) {
-  const ThreadPool::Inference inference(pool, time);
+bool shares_an_inference(ThreadPool& pool, ThreadPool::History& history, std::chrono::milliseconds patience) {
+  const ThreadPool::Inference inference(pool, history);
   const auto limit = ThreadPool::Clock::now() + patience;
   std::atomic<bool> is_shared = false;
   pool.parallel_for(2, [&](Index, int thread) {
@@ -104,29 +104,44 @@ bool shares_an_inference(ThreadPool& pool, ThreadPool::Clock::duration& time, st
 TEST(ThreadPool, AShortInferenceAfterAPauseWakesNoWorker) {
   using namespace std::chrono_literals;
   ThreadPool pool(2, many_cores);
-  ThreadPool::Clock::duration time = ThreadPool::kUnknownTime;
-  EXPECT_TRUE(shares_an_inference(pool, time, 60s));
+  ThreadPool::History history;
+  EXPECT_TRUE(shares_an_inference(pool, history, 60s));
   // Until the worker has gone to sleep, it still helps.
   int attempts = 0;
   do {
     ASSERT_LT(++attempts, 1000);
     std::this_thread::sleep_for(10ms);
-    time = 1us;
-  } while (shares_an_inference(pool, time, 20ms));
+    history.time_after_pause = 1us;
+  } while (shares_an_inference(pool, history, 20ms));
   // That one turned out long, so the next is shared again.
-  EXPECT_GE(time, 20ms);
+  EXPECT_GE(history.time_after_pause, 20ms);
   std::this_thread::sleep_for(10ms);
-  EXPECT_TRUE(shares_an_inference(pool, time, 60s));
+  EXPECT_TRUE(shares_an_inference(pool, history, 60s));
+}
+
+TEST(ThreadPool, LeavesAnInferenceToItsCallerWhileTrialsPreferThat) {
+  using namespace std::chrono_literals;
+  ThreadPool pool(2, many_cores);
+  ThreadPool::History history;
+  ASSERT_TRUE(shares_an_inference(pool, history, 60s));
+  for (SharingTrials* trials : {&history.after_pause, &history.in_a_row}) {
+    while (!trials->prefers_alone()) trials->note(2, 100us);
+  }
+  EXPECT_FALSE(shares_an_inference(pool, history, 20ms));
+  // Those are long, so the workers are soon wanted again.
+  int attempts = 0;
+  while (!shares_an_inference(pool, history, 20ms)) ASSERT_LT(++attempts, 1000);
+  EXPECT_TRUE(runs_each_task_once(pool, 50));
 }
 
 TEST(ThreadPool, EndsWhileItsWorkersWaitForTheNextInference) {
   using namespace std::chrono_literals;
   ThreadPool pool(4, many_cores);
-  ThreadPool::Clock::duration time = ThreadPool::kUnknownTime;
+  ThreadPool::History history;
   const auto start = ThreadPool::Clock::now();
   for (int frame = 0; frame < 12; ++frame) {
     std::this_thread::sleep_until(start + frame * 20ms);
-    const ThreadPool::Inference inference(pool, time);
+    const ThreadPool::Inference inference(pool, history);
     EXPECT_TRUE(runs_each_task_once(pool, 2 + frame));
   }
   std::this_thread::sleep_for(5ms);

@@ -146,7 +146,7 @@ void Executable::reshape(std::span<const Dims> input_shapes) {
   const auto has_shape = [](const Port* port, const Dims& shape) { return port->shape == shape; };
   if (ready_ && std::equal(inputs_.begin(), inputs_.end(), input_shapes.begin(), has_shape)) return;
   ready_ = false;
-  time_after_pause_ = ThreadPool::kUnknownTime;
+  history_ = {};
   for (size_t position = 0; position < inputs_.size(); ++position) inputs_[position]->shape = input_shapes[position];
   select_plan(stages_.front());
   adopt_shapes(stages_.front());
@@ -207,7 +207,7 @@ void Executable::replan_without(Stage& stage, BackendRefusal failure) {
 void Executable::run(Operands& operands, const StepObserver* observer) {
   require(ready_, "there is no plan for the shapes of the inputs");
   const KernelFloatMode mode;
-  const ThreadPool::Inference inference(engine_.pool, time_after_pause_);
+  const ThreadPool::Inference inference(engine_.pool, history_);
   for (size_t position = 0; position < inputs_.size(); ++position) {
     inputs_[position]->data = or_placeholder(operands.input(position));
   }

@@ -85,7 +85,7 @@ class Executable {
   bool may_fail_in_run_ = false;  // An external back end is listed.
   std::string saved_state_;
   Index plans_built_ = 0;
-  ThreadPool::Clock::duration time_after_pause_ = ThreadPool::kUnknownTime;
+  ThreadPool::History history_;
 };
 
 }  // namespace slipstream
