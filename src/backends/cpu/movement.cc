@@ -75,7 +75,7 @@ class Mover {
       bytes += piece.copy.bytes();
       cycles += piece.copy.cycles();
     }
-    const Index tasks = task_count(builder_.threads, bytes, cycles);
+    const Index tasks = task_count(builder_.threads, bytes, cycles, bytes);
     const Index turns = pieces_.size() > 1 ? ceil_div(bytes, tasks * kCachedBytes) : 1;
     const Tensor& output = builder_.graph.output(node);
     const int64_t zero = is_quantized(output) ? output.quantization.zero_point : 0;

@@ -24,7 +24,7 @@ void emit_rows(Builder& builder, NodeId id, const char* name, Index cycles_per_e
              narrows = to.storage != Storage::f32;
   const Index columns = input.shape.back(), rows = input.count() / columns;
   const Index batch = std::clamp<Index>(kCachedFloats / columns, 1, rows);
-  const Index tasks = task_count(builder.threads, rows, input.count() * cycles_per_element);
+  const Index tasks = task_count(builder.threads, rows, input.count() * cycles_per_element, input.bytes());
   Step step{.kernel = name,
             .inputs = node.inputs,
             .outputs = node.outputs,

@@ -1,7 +1,8 @@
 // Reduce. Each run of adjacent reduced axes is one stage over [outer, extent, inner], and stages pass floats on.
-#include "kernels/reduce.h"
+#include "backends/cpu/reduce.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <limits>
 #include <numeric>
@@ -10,6 +11,7 @@
 #include "backends/cpu/format.h"
 #include "backends/cpu/tasks.h"
 #include "kernels/movement.h"
+#include "kernels/reduce.h"
 
 namespace slipstream::cpu {
 namespace {
@@ -59,6 +61,7 @@ std::vector<Stage> with_short_rows_last(std::vector<Stage> stages) {
 // The cuts do not depend on the threads, since they decide the order of a sum. A strip of columns fills the kernel.
 std::vector<Stage> with_long_stages_cut(const std::vector<Stage>& stages, Index strip) {
   constexpr Index kNarrow = 64, kLongRow = 4096, kChunkElements = 64 << 10, kChunkRows = 64;
+  constexpr Index kShareElements = 8 << 10, kShareRows = 48, kMostShares = 8;
   std::vector<Stage> result;
   for (Stage stage : stages) {
     Index group = stage.inner < kNarrow ? strip / std::gcd(strip, stage.inner) : 1;
@@ -67,6 +70,10 @@ std::vector<Stage> with_long_stages_cut(const std::vector<Stage>& stages, Index 
       stage.group = group;
       const Index rows = stage.extent / group;
       stage.chunks = std::max<Index>(1, std::min(rows / kChunkRows, stage.extent * stage.inner / kChunkElements));
+      // A small image is cut as threads cut its lines.
+      const auto shares = static_cast<size_t>(
+          std::min({rows / kShareRows, stage.extent * stage.inner / kShareElements, kMostShares / stage.outer}));
+      if (stage.inner > 1) stage.chunks = std::max(stage.chunks, static_cast<Index>(std::bit_floor(shares)));
     }
     result.push_back(stage);
     if (stage.group * stage.chunks > 1) result.push_back({stage.outer, stage.group * stage.chunks, stage.inner});
@@ -143,26 +150,32 @@ std::optional<Deviations> find_deviations(const Builder& builder, NodeId id, con
 
 void build_with_floats(Builder& builder, NodeId id) {
   const Node& node = builder.node(id);
-  const ops::Reduce& op = *node.as<ops::Reduce>();
+  const bool is_pool = node.is<ops::Pool>();
+  const ops::Reduce op = is_pool ? ops::Reduce{.kind = ops::Reduce::mean, .axes = 0b110} : *node.as<ops::Reduce>();
   const Tensor &input = builder.graph.input(node), &output = builder.graph.output(node);
   const Fold fold = fold_of(op.kind);
   const std::vector<Stage> whole_stages = stages_of(input.shape, op.axes);
-  const auto deviations = fold == Fold::sum ? find_deviations(builder, id, whole_stages) : std::nullopt;
+  const auto deviations = fold == Fold::sum && !is_pool ? find_deviations(builder, id, whole_stages) : std::nullopt;
   std::vector<Stage> stages = with_long_stages_cut(with_short_rows_last(whole_stages), 4 * builder.kernels.lanes);
   Index floats = deviations ? stages[0].width() : 0;
   for (Stage& stage : stages) {
-    stage.tasks = task_count(builder.threads, stage.results(), stage.outer * stage.extent * stage.inner / 6);
+    const Index count = stage.outer * stage.extent * stage.inner;
+    const bool reads_shares = &stage == stages.data() && stage.outer * stage.chunks > 1;
+    stage.tasks = task_count(builder.threads, stage.results(), count / 6, reads_shares ? input.bytes() : 0);
     floats += stage.results();
   }
 
   // result = (fold of the stored values - offset) / divisor, in the output's steps.
   const Index results = output.count();
   const double terms = static_cast<double>(input.count()) / static_cast<double>(results);
-  const kernels::Encoding from = encoding_of(deviations ? builder.graph[deviations->x] : input),
-                          to = encoding_of(output);
+  // A pool averages stored values, whatever they stand for.
+  const kernels::Encoding stored = {encoding_of(input).storage, 1, 0};
+  const kernels::Encoding from = is_pool ? stored : encoding_of(deviations ? builder.graph[deviations->x] : input),
+                          to = is_pool ? stored : encoding_of(output);
   const auto offset = static_cast<float>(deviations ? 0 : from.zero * (fold == Fold::sum ? terms : 1));
-  const auto divisor =
-      static_cast<float>((op.kind == ops::Reduce::mean ? terms : 1) * to.scale / encoding_of(input).scale);
+  const auto divisor = static_cast<float>((op.kind == ops::Reduce::mean ? terms : 1) * to.scale /
+                                          (is_pool ? 1 : encoding_of(input).scale));
+  const bool ties_go_outwards = is_pool && to.storage != Storage::f32;
 
   Step step{.kernel = deviations ? "reduce squared deviations" : "reduce",
             .inputs = deviations ? std::vector{deviations->x, deviations->centres} : node.inputs,
@@ -197,6 +210,7 @@ void build_with_floats(Builder& builder, NodeId id) {
       x = reinterpret_cast<const std::byte*>(y);
       y += stage.results();
     }
+    for (float* sum = y - results; ties_go_outwards && sum != y; ++sum) *sum += std::copysign(0.25F, *sum);
     movement->store_quotients(to.storage, y - results, results, offset, divisor, to.zero, frame.out());
   };
   builder.emit(deviations ? deviations->nodes : std::vector{id}, std::move(step));
@@ -273,6 +287,7 @@ bool accepts_reduce(const Graph& graph, const Node& node) {
 }
 
 void build_reduce(Builder& builder, NodeId id) {
+  if (pools_as_reduction(builder.graph, builder.node(id))) return build_with_floats(builder, id);
   if (!accepts_reduce(builder.graph, builder.node(id))) return;
   const Tensor& input = builder.graph.input(builder.node(id));
   if (input.count() == 0) return build_without_values(builder, id);
@@ -281,6 +296,22 @@ void build_reduce(Builder& builder, NodeId id) {
 }
 
 }  // namespace
+
+bool pools_as_reduction(const Graph& graph, const Node& node) {
+  // Up to this, floats hold a quarter more than any sum of bytes, and tell its quotient from a tie.
+  constexpr Index kMostBytePixels = 1 << 14, kLeastPixels = 40, kLeastElements = 8 << 10;
+  const auto* pool = node.as<ops::Pool>();
+  if (pool == nullptr || pool->kind != ops::Pool::average || pool->activation != ops::Clamp{}) return false;
+  const Tensor &input = graph.input(node), &output = graph.output(node);
+  if (input.shape.size() != 4 || input.count() < kLeastElements) return false;
+  for (int axis = 0; axis < 2; ++axis) {
+    if (output.shape[axis + 1] != 1 || pool->window.size[axis] - pool->window.before[axis] < input.shape[axis + 1])
+      return false;
+  }
+  const Index pixels = input.shape[1] * input.shape[2];
+  return pixels >= kLeastPixels &&
+         (input.type == DType::f32 || (is_quantized_byte(input) && pixels <= kMostBytePixels));
+}
 
 const Family kReduceFamily = {accepts_reduce, build_reduce};
 

@@ -66,7 +66,7 @@ void build_nearest(Builder& builder, NodeId id) {
   const std::vector<Index> rows = nearest_offsets(blends_along(op, x[1], y[1], pixel * x[2]), pad, 1);
   const std::vector<Index> columns = nearest_offsets(blends_along(op, x[2], y[2], pixel), pad, 2);
   const Index height = std::ssize(rows), width = std::ssize(columns), lines = x[0] * height;
-  const Index tasks = task_count(builder.threads, lines, lines * width * (1 + pixel / 24));
+  const Index tasks = task_count(builder.threads, lines, lines * width * (1 + pixel / 24), lines * width * pixel);
 
   Step step{.kernel = pad != nullptr ? "resize_nearest + mirror_pad" : "resize_nearest",
             .inputs = node.inputs,
@@ -158,7 +158,8 @@ void build_bilinear(Builder& builder, NodeId id) {
                           blends_along(op, x[1], y[1], x[2] * x[3]),
                           blends_along(op, x[2], y[2], x[3]),
                           picks};
-  const Index lines = y[0] * y[1], width = y[2], tasks = task_count(builder.threads, lines, elements(y) / 3);
+  const Index lines = y[0] * y[1], width = y[2],
+              tasks = task_count(builder.threads, lines, elements(y) / 3, builder.graph.output(node).bytes());
   const kernels::ResizeKernels* kernels = builder.kernels.resize;
   const auto emit = [&](const char* name, const std::vector<NodeId>& nodes, auto mix) {
     Step step{.kernel = name,

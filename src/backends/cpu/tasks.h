@@ -55,9 +55,12 @@ inline Index tasks_per_sharer(Index cycles, Index sharers, Index least_cycles, I
 // How many tasks to make of `units` independent pieces of work that take about `cycles` in all. Sharing a loop costs a
 // few thousand cycles once the data has moved between cores, so small ones stay whole. Large ones get several tasks
 // per thread, so that a fast core can help a slow one.
-inline Index task_count(int threads, Index units, Index cycles) {
-  constexpr Index kLeastCycles = 8'000, kAmpleCycles = 150'000, kMostPerThread = 4;
-  const Index helpers = std::min<Index>(threads, cycles / kLeastCycles);
+//
+// An image that threads wrote by lines is slow to bring to one core, and as slow to take back. So work that can follow
+// those lines gives the `image_bytes`, and is shared however little it computes.
+inline Index task_count(int threads, Index units, Index cycles, Index image_bytes = 0) {
+  constexpr Index kLeastCycles = 8'000, kLeastBytes = 4'000, kAmpleCycles = 150'000, kMostPerThread = 4;
+  const Index helpers = std::min<Index>(threads, std::max(cycles / kLeastCycles, image_bytes / kLeastBytes));
   if (helpers <= 1 || units <= 1) return 1;
   return std::min(units, helpers * tasks_per_sharer(cycles, helpers, kAmpleCycles, kMostPerThread));
 }

@@ -92,7 +92,7 @@ double cycles_layer_by_layer(const Chain& chain) {
     const auto image_bytes = static_cast<double>(layer.out.height * layer.output.line_step);
     const bool passed_on = &layer != &chain.last();
     total += std::max(static_cast<double>(layer.cycles) / parts, weights) + (link.parts > 1 ? kBarrierCycles : 0);
-    total += image_bytes * (layer.splits_channels ? 0.15 : (passed_on ? 0.05 : 0));
+    total += image_bytes * (layer.splits_channels ? 0.4 : (passed_on ? 0.12 : 0));
   }
   return total * static_cast<double>(chain.batch);
 }
@@ -122,7 +122,8 @@ void choose_schedule(Chain& chain, int threads, double overlap) {
   chain.band = round_up(std::min(band, height), chain.line_multiple);
 
   const Index units = chain.batch * ceil_div(height, chain.line_multiple);
-  const Index helpers = task_count(threads, threads, chain.batch * cycles);
+  const Index helpers = task_count(threads, threads, chain.batch * cycles,
+                                   chain.batch * chain.first().in.height * chain.first().input.line_step);
   // One band on one thread comes to the same either way, and this way no lines are worked out during a call.
   chain.divides_layers = chain.band >= height;
   if (helpers == 1) return;

@@ -7,6 +7,7 @@
 #include "backends/cpu/conv/weight_choice.h"
 #include "backends/cpu/elementwise/group.h"
 #include "backends/cpu/families.h"
+#include "backends/cpu/reduce.h"
 #include "base/cpu.h"
 #include "base/error.h"
 
@@ -38,6 +39,16 @@ TensorId scaled_or_shifted(const Graph& graph, const Node& node) {
   if (binary == nullptr || is_image(0) == is_image(1)) return kNoTensor;
   const bool is_arithmetic = binary->kind == add || binary->kind == sub || binary->kind == mul || binary->kind == div;
   return is_arithmetic ? node.inputs[is_image(0) ? 0 : 1] : kNoTensor;
+}
+
+// The same for a product of any type that weighs its channels by a computed gate, as squeeze and excitation does.
+TensorId gated(const Graph& graph, const Node& node) {
+  const auto* binary = node.as<ops::Binary>();
+  if (binary == nullptr || binary->kind != ops::Binary::mul || !is_elementwise(graph, node)) return kNoTensor;
+  const int position = graph.input(node).shape == graph.output(node).shape ? 0 : 1;
+  const Tensor &image = graph.input(node, position), &gate = graph.input(node, 1 - position);
+  const bool is_gate = !gate.constant && gate.count() < image.count() && image.shape == graph.output(node).shape;
+  return is_gate && !image.constant && is_float_or_affine(image) ? node.inputs[position] : kNoTensor;
 }
 
 // Gathers a chain from blocks. A block is a convolution, then a depthwise one or a pool, then a pointwise one, or any
@@ -250,24 +261,25 @@ class ChainBuilder {
   }
 
   // Models scale and shift their picture, normalise before a layer, or weigh its channels. On the way in, that saves a
-  // trip through memory. For a picture it pays even though two bands need some of the same lines.
+  // trip through memory. For a picture it pays even though two bands need some of the same lines. A gate saves a step
+  // at any size, which counts where threads meet after each.
   void prepend_scaling() {
     constexpr Index kMostPictureChannels = 4;
     constexpr size_t kMostNodes = 4;
     const Layer& first = *layers_.front();
     const Extent extent = first.in;
-    const bool streams = first.input_lines({0, 2}).size() == 2 && first.macs > 0 &&
-                         4 * extent.pixels() * extent.channels > cache_sizes().level2 / 4;
-    if ((extent.channels > kMostPictureChannels && !streams) || first.demand.dynamic != Dynamic::no ||
-        2 * layers_.size() >= kMostLayers)
-      return;
+    const bool streams = first.input_lines({0, 2}).size() == 2 && first.macs > 0;
+    const bool saves_a_trip = extent.channels <= kMostPictureChannels ||
+                              (streams && 4 * extent.pixels() * extent.channels > cache_sizes().level2 / 4);
+    if (first.demand.dynamic != Dynamic::no || 2 * layers_.size() >= kMostLayers) return;
     const Tensor& image = graph_[members_.inputs[0]];
     std::vector<NodeId> group;
     TensorId source = members_.inputs[0];
     while (group.size() < kMostNodes && builder_.uses.only_reader(source) != kNoNode) {
       const NodeId id = builder_.uses.producer[source];
       if (id == kNoNode || builder_.is_taken(id)) break;
-      const TensorId operand = scaled_or_shifted(graph_, builder_.node(id));
+      TensorId operand = saves_a_trip ? scaled_or_shifted(graph_, builder_.node(id)) : kNoTensor;
+      if (operand == kNoTensor && streams && group.empty()) operand = gated(graph_, builder_.node(id));
       const std::vector<TensorId>& inputs = builder_.node(id).inputs;
       const auto fits = [&](TensorId input) { return is_side_operand(graph_[input], image, batch_, extent.channels); };
       if (operand == kNoTensor || !std::all_of(inputs.begin(), inputs.end(), fits)) break;
@@ -314,6 +326,7 @@ class ChainBuilder {
 
 void build(Builder& builder, NodeId id) {
   const Node& node = builder.node(id);
+  if (pools_as_reduction(builder.graph, node)) return;
   if (accepts(builder.graph, node) && builder.graph.input(node).count() > 0) ChainBuilder(builder, id).emit();
 }
 

@@ -30,6 +30,20 @@ TEST(Pool, AnyWindow) {
   });
 }
 
+// Few pixels of an even number make many ties.
+TEST(Pool, AveragesOfWholeImagesRunAsReductions) {
+  for_each_case(6, [](Net& net) {
+    const bool is_small = net.pick(0, 1) == 0;
+    const Index height = is_small ? 6 : net.pick(30, 128), width = is_small ? 7 : net.pick(30, 128);
+    const Index channels = is_small ? net.pick(200, 900) : net.pick(10, 70);
+    const ops::Window window{
+        .size = {height + net.pick(0, 3), width, 1}, .stride = {height, width, 1}, .padding = Padding::same};
+    net.add(ops::Pool{ops::Pool::average, window}, {net.image({net.pick(1, 2), height, width, channels})});
+    const bool has_shorts = net.types.activations == DType::i16;
+    EXPECT_EQ(expect_matches_reference(net, {1e-6, 0, has_shorts ? 1 : 0}), has_shorts ? "average pool\n" : "reduce\n");
+  });
+}
+
 TEST(Pool, LongLinesAndFollowers) {
   for_each_case(3, [](Net& net) {
     const Index channels = net.one_of<Index>({1, 3, 20, 64, 130, 700}), height = net.pick(1, 6),

@@ -109,7 +109,8 @@ void build(Builder& builder, NodeId id) {
   Nest nest = make_nest(expression, views, shape);
 
   const Index count = builder.graph[output].count(), columns = nest.extents.back(), rows = count / columns;
-  const Index tasks = task_count(builder.threads, count, count / builder.kernels.lanes * expression.cycles_per_vector);
+  const Index tasks = task_count(builder.threads, count, count / builder.kernels.lanes * expression.cycles_per_vector,
+                                 builder.graph[output].bytes());
   Step step{.kernel = expression.name, .outputs = {output}, .thread_scratch_bytes = expression.scratch_bytes()};
   for (const View& view : views) step.inputs.push_back(view.tensor);
   step.run = [=, expression = std::move(expression), nest = std::move(nest)](const Frame& frame) {
