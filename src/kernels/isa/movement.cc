@@ -137,11 +137,11 @@ struct Transposer {
     static constexpr int lane(int i) { return i % 2 * kLength + i / kSide * kSide + kHalf * kSide / 2 + i % kSide / 2; }
   };
 
-  // Lines that are a tile apart, side by side.
+  // Lines that are a tile apart, side by side, as words.
   template <int kTiles>
   SLIPSTREAM_INLINE static auto load_lines(const byte* from, Index stride) {
     if constexpr (kTiles == 1) {
-      return load_raw<Line>(from);
+      return load_raw<typename Transposer<uint32_t>::Line>(from);
     } else {
       const auto low = load_lines<kTiles / 2>(from, stride),
                  high = load_lines<kTiles / 2>(from + kTiles / 2 * kSide * stride, stride);
@@ -168,26 +168,32 @@ struct Transposer {
 
   template <int kTiles>
   SLIPSTREAM_INLINE static void tile(const byte* from, Index from_stride, byte* to, Index to_stride) {
-    decltype(load_lines<kTiles>(from, 0)) lines[kSide];
+    typedef T Lines __attribute__((vector_size(16 * kTiles)));  // NOLINT(modernize-use-using)
+    Lines lines[kSide];
     SLIPSTREAM_UNROLL for (int i = 0; i < kSide; ++i) lines[i] =
-        load_lines<kTiles>(from + i * from_stride, from_stride);
+        as<Lines>(load_lines<kTiles>(from + i * from_stride, from_stride));
     turn<kTiles>(lines);
     SLIPSTREAM_UNROLL for (int i = 0; i < kSide; ++i) store_raw(to + i * to_stride, lines[i]);
   }
 
-  // A band keeps this many lines, `stride` apart, in the first-level cache: four in each of the sets that they use.
+  // Of the sets of the first-level cache, lines that are `stride` apart use one in every so many bytes.
+  static constexpr Index kAllSets = 4096;
+  SLIPSTREAM_INLINE static Index crowding(Index stride) { return (stride | kAllSets) & -(stride | kAllSets); }
+
+  // A band keeps this many lines in that cache: four in each of the sets that they use.
   SLIPSTREAM_INLINE static Index band_for(Index stride) {
-    constexpr Index kAllSets = 4096, kMost = 128;
-    const Index bits = stride | kAllSets;
-    return greatest<Index>(4 * kSide, least(kMost, 4 * kAllSets / (bits & -bits)));
+    constexpr Index kMost = 128;
+    return greatest<Index>(4 * kSide, least(kMost, 4 * kAllSets / crowding(stride)));
   }
 
   // Tiles at the edges overlap their neighbours. A band takes several cache lines in a row on the side whose lines lie
-  // further apart, since those compete for fewer sets. Words go in as many tiles at once as a vector holds.
-  template <bool kBandsOfRows, int kTiles = kUnit == 4 ? kLanes / 4 : 1>
+  // further apart, since those compete for fewer sets. Words and bytes go in as many tiles at once as a vector
+  // holds, for wide stores, unless the many rows of bytes that this loads would crowd the sets more.
+  template <bool kBandsOfRows, int kTiles = kUnit == 2 ? 1 : kLanes / 4>
   static void tiles(const CopyBlock block, const byte* from, byte* to) {
     if constexpr (kTiles > 1) {
-      if (block.columns < kTiles * kSide) return tiles<kBandsOfRows, 1>(block, from, to);
+      const bool is_crowded = kUnit == 1 && crowding(block.from_column) > greatest<Index>(crowding(block.to_row), 512);
+      if (block.columns < kTiles * kSide || is_crowded) return tiles<kBandsOfRows, 1>(block, from, to);
     }
     constexpr Index kWide = kTiles * kSide;
     constexpr Index kInner = kBandsOfRows ? kSide : kWide, kOuter = kBandsOfRows ? kWide : kSide;
