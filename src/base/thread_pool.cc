@@ -94,7 +94,7 @@ class SignalsBlocked {
 
 class ThreadPool::Team {
  public:
-  explicit Team(int threads) : shares_(threads) {
+  Team(int threads, const CodeTrail& trail) : shares_(threads), trail_(trail) {
     workers_.reserve(threads - 1);
     const SignalsBlocked blocked;
     try {
@@ -204,6 +204,7 @@ class ThreadPool::Team {
       const uint32_t alarm = alarm_.load();
       sleepers_.fetch_add(1);
       if (epoch.load() == seen) sleep_while_equal(alarm_, alarm, now < from ? std::optional(from - now) : std::nullopt);
+      trail_.fetch();
     }
   }
 
@@ -228,6 +229,7 @@ class ThreadPool::Team {
   alignas(kCacheLine) std::vector<Share> shares_;
   std::atomic<bool> stopping_{false};
   std::atomic<Clock::time_point> expected_from_{}, expected_until_{};
+  const CodeTrail& trail_;
   std::vector<std::thread> workers_;
   const int forks_at_start_ = fork_count();
 };
@@ -273,7 +275,7 @@ ThreadPool::Inference::~Inference() {
 void ThreadPool::run(Index count, const void* closure, Call call) {
   require(count <= INT32_MAX, "a parallel loop of ", count, " tasks is too long");
   forget_team_after_fork();
-  if (!team_) team_ = std::make_unique<Team>(std::min(threads_, count_cores_()));
+  if (!team_) team_ = std::make_unique<Team>(std::min(threads_, count_cores_()), trail_);
   team_->run(count, closure, call);
 }
 

@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "base/cadence.h"
+#include "base/code_trail.h"
 #include "base/cpu.h"
 #include "base/index.h"
 #include "base/sharing_trials.h"
@@ -28,6 +29,8 @@ class ThreadPool {
   ThreadPool& operator=(const ThreadPool&) = delete;
 
   int threads() const { return threads_; }
+  // Workers fetch it when they wake.
+  CodeTrail& trail() { return trail_; }
 
   using Clock = std::chrono::steady_clock;
 
@@ -78,6 +81,7 @@ class ThreadPool {
 
   int threads_;
   int (*count_cores_)();
+  CodeTrail trail_;
   std::unique_ptr<Team> team_;
   bool is_alone_ = false;
   bool workers_expect_call_ = false;

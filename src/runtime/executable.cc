@@ -147,6 +147,7 @@ void Executable::reshape(std::span<const Dims> input_shapes) {
   if (ready_ && std::equal(inputs_.begin(), inputs_.end(), input_shapes.begin(), has_shape)) return;
   ready_ = false;
   history_ = {};
+  calls_after_pauses_ = 0;
   for (size_t position = 0; position < inputs_.size(); ++position) inputs_[position]->shape = input_shapes[position];
   select_plan(stages_.front());
   adopt_shapes(stages_.front());
@@ -207,6 +208,9 @@ void Executable::replan_without(Stage& stage, BackendRefusal failure) {
 void Executable::run(Operands& operands, const StepObserver* observer) {
   require(ready_, "there is no plan for the shapes of the inputs");
   const KernelFloatMode mode;
+  // The first call is start-up, and runs code that no other does.
+  std::optional<CodeTrail::Recording> recording;
+  if (engine_.pool.trail().fetch_after_pause() && ++calls_after_pauses_ == 2) recording.emplace(engine_.pool.trail());
   const ThreadPool::Inference inference(engine_.pool, history_);
   for (size_t position = 0; position < inputs_.size(); ++position) {
     inputs_[position]->data = or_placeholder(operands.input(position));

@@ -86,6 +86,7 @@ class Executable {
   std::string saved_state_;
   Index plans_built_ = 0;
   ThreadPool::History history_;
+  Index calls_after_pauses_ = 0;
 };
 
 }  // namespace slipstream

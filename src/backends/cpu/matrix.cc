@@ -152,6 +152,7 @@ void fold_image_scale(const kernels::ConvertKernels& convert, kernels::RowScale 
 
 void multiply(const kernels::GemmKernels& gemm, const PackedMatrix& matrix, kernels::GemmCall& call, Range columns,
               std::byte* scratch, const kernels::TileKernels* tiles) {
+  leave_trail();
   if (begin_product(gemm, matrix, call, columns, scratch)) return;
   const Index budget = block_bytes(gemm, matrix, call, tiles != nullptr);
   const bool is_large = call.rows > 6 && columns.size() * matrix.column_bytes > budget;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/index.h"
+#include "base/leave_trail.h"
 
 namespace slipstream::cpu {
 

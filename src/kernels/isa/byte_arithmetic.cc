@@ -58,6 +58,7 @@ SLIPSTREAM_INLINE void store_steps(const ByteResult& result, Index count, void* 
 
 template <class First, class Second>
 void combine_as(const Combination how, const First* first, const Second* second, Index count, void* to) {
+  leave_trail();
   const auto store_all = [&](auto function) SLIPSTREAM_INLINE_LAMBDA {
     store_steps(how.result, count, to, [=](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
       return function(load_real(first + i, how.first.scale, how.first.zero, rest...),
@@ -102,6 +103,7 @@ SLIPSTREAM_INLINE void apply(const Stage& stage, Index position, F32 (&values)[k
 
 template <class Byte>
 void pass_through_as(const Pipeline& how, const Byte* x, Index count, uint8_t* to) {
+  leave_trail();
   const Writer writer(how.result);
   const F32 zero = splat(static_cast<float>(how.zero));
   const Stage *const first = how.stages, *const last = first + how.count - 1;

@@ -117,6 +117,7 @@ void round_to_halves(const float* from, Index count, Half* to) {
 
 void encode(const float* from, float multiplier, Bounds bounds, int32_t zero, bool rounds, Index rows, Index columns,
             Storage storage, void* to, Index to_step) {
+  leave_trail();
   if (storage == Storage::f32 && !rounds) return copy(from, 4 * columns, rows, 4 * columns, to, to_step);
   const auto scaled = [=](F32 x) { return clamp(x * multiplier, splat(bounds.min), splat(bounds.max)); };
   with_type(storage, [&]<class T>(T) {
@@ -202,6 +203,7 @@ void restore_bytes(const void* from, Index from_step, int32_t offset, Index rows
 
 void restore(const void* from, Index from_step, Storage from_storage, int32_t offset, Index rows, Index columns,
              Storage to_storage, void* to, Index to_step) {
+  leave_trail();
   if (from_storage == to_storage && offset == 0)
     return copy(from, from_step, rows, columns * size_of(to_storage), to, to_step);
   if (to_storage != Storage::f32) {

@@ -125,11 +125,13 @@ struct Sweeper {
 
   // Whole blocks whose windows lie inside the image.
   [[gnu::noinline]] static void convolve_inside(const DepthwiseCall& call, Index x, Index end) {
+    leave_trail();
     for (; x < end; x += kBlock) convolve_block<kBlock, false>(call, x, {});
   }
 
   template <int kPixels>
   [[gnu::noinline]] static void convolve_edge(const DepthwiseCall& call, Index x, Columns columns) {
+    leave_trail();
     convolve_block<kPixels, true>(call, x, columns);
   }
 

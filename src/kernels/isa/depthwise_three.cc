@@ -174,6 +174,7 @@ SLIPSTREAM_INLINE void slide_by_two(Slider& slider, bool lacks_first, Index whol
 
 template <Form kForm, int kStride, int kLines, int kVectors = 1>
 void convolve_lines(const ThreeByThreeCall& given) {
+  leave_trail();
   using These = Slider<kForm, kStride, kLines, kVectors>;
   const ThreeByThreeCall call = given;  // Stores cannot change a copy.
   Index steps[These::kInputs];

@@ -48,6 +48,7 @@ SLIPSTREAM_INLINE void store_results(Index count, float* out, auto evaluate) {
 template <int kArity, class Formula>
 [[gnu::flatten]] void apply(const float* a, const float* b, const float* c, const FunctionArguments& arguments,
                             Index count, float* out) {
+  leave_trail();
   Operands x = operands_with(arguments);
   store_results(count, out, [&](Index i, auto... rest) {
     x.a = load(a + i, rest...);

@@ -46,6 +46,7 @@ struct CrossedWeights : Stored {
 };
 
 void stage(const GemmCall& whole, const float* factors, std::byte* to, Index step) {
+  leave_trail();
   const GemmCall call = whole;  // Stores could change the caller's, for all that the compiler knows.
   RowCursor cursor(call);
   const auto next_row = [&]() SLIPSTREAM_INLINE_LAMBDA {

@@ -198,6 +198,7 @@ SLIPSTREAM_INLINE void for_each_group(const int32_t* notes, List list, auto body
 template <bool kSigned, int kVectors>
 [[gnu::noinline]] void add_by_runs(I32 (&total)[kTileRows][kVectors], const std::byte* const* rows,
                                    const std::byte* panel, const int32_t* notes) {
+  leave_trail();
   constexpr int kRows = kTileRows;
   constexpr Index kStepBytes = Index{kVectors} * kVectorBytes;
   const std::byte* a[kRows];

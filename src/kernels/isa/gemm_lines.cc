@@ -48,6 +48,7 @@ SLIPSTREAM_INLINE void sum_sliding(I32 (&sums)[kRows][kVectors], const GemmCall&
 
 template <int kRows, int kVectors, Form kForm>
 [[gnu::noinline]] void multiply_lines(const GemmCall& given) {
+  leave_trail();
   const GemmCall call = given;  // A copy, which no store of bytes can change.
   Fetcher fetcher(call);
   int32_t notes[kRows + 4];  // They are written eight at a time.
@@ -111,6 +112,7 @@ SLIPSTREAM_INLINE bool multiply_if_long(const GemmCall& call) {
 }  // namespace
 
 bool multiply_narrow_lines(const GemmCall& call) {
+  leave_trail();
   // A residual may lie where the result goes, and would then be added twice.
   if (call.columns > 2 * kLanes || call.epilogue.residual_columns > 0) return false;
   return call.columns > kLanes ? multiply_if_long<12, 8, 2>(call) : multiply_if_long<16, 12, 1>(call);

@@ -19,6 +19,7 @@ SLIPSTREAM_INLINE Index notes_per_tile(const GemmCall& call) {
 
 template <class Weights, int kRows, int kVectors>
 [[gnu::noinline]] void multiply_tiles(const GemmCall& call, const ListedRows& rows, Index, Index column, Index end) {
+  leave_trail();
   for (Fetcher fetcher(call); column < end; column += kVectors * kLanes) {
     multiply_tile<Weights, kRows, kVectors>(call, rows, column, end, fetcher);
   }
@@ -40,6 +41,7 @@ consteval bool has_tall_tile() {
 template <class Weights, int kRows, int kVectors, Form kForm = kAnyForm>
 [[gnu::noinline]] void multiply_tiles(const GemmCall& call, const SpacedRows& first, Index tiles, Index begin,
                                       Index end) {
+  leave_trail();
   SpacedRows rows = first;
   Fetcher fetcher(call);
   if constexpr (has_tall_tile<Weights, kVectors>()) {
@@ -251,6 +253,7 @@ constexpr Index room_for_notes() {
 
 template <class Weights>
 void multiply(const GemmCall& call) {
+  leave_trail();
   alignas(kVectorBytes) int32_t notes[room_for_notes<Weights>()];
   if (call.rows == 1 && call.first_x == 0) {
     ListedRows row;

@@ -78,6 +78,7 @@ struct NextWeights {
 template <int kVectors>
 [[gnu::noinline]] void pass_rows(const GemmCall& call, const Block& block, Workspace& space, Index rows,
                                  const uint64_t* nonzeros, const NextWeights& next) {
+  leave_trail();
   const bool is_first = block.segment == 0 && block.first_step == 0;
   const bool is_last = block.segment + 1 == call.segment_count && block.first_step + block.steps == call.segment_steps;
   const Index offset = call.segments[block.segment] + 4 * block.first_step;
@@ -165,6 +166,7 @@ SLIPSTREAM_INLINE NextWeights weights_of(const GemmCall& call, const Block& bloc
 
 template <class Weights>
 void multiply_some_rows(const GemmCall& call, Workspace& space, Index rows) {
+  leave_trail();
   auto* const nonzeros = reinterpret_cast<uint64_t*>(&space + 1);
   const Blocks blocks(call.segment_steps);
   for (Index row = 0; row < rows; ++row) {

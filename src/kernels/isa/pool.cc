@@ -64,6 +64,7 @@ SLIPSTREAM_INLINE void fold_run(auto source, Index taps, Index count, auto finis
 
 template <class Fold>
 [[gnu::noinline]] void fold_down(const PoolCall call) {
+  leave_trail();
   using In = typename Fold::In;
   const bool is_dense = call.input_step == call.channels * Index{sizeof(In)};
   const Index runs = is_dense ? 1 : call.input_width, count = call.channels * (is_dense ? call.input_width : 1);
@@ -78,6 +79,7 @@ template <class Fold>
 // `finishing(terms)` gives the function that makes results of folds over that many values.
 template <class Fold>
 [[gnu::noinline]] void fold_across(const PoolCall call, auto finishing) {
+  leave_trail();
   using T = typename Fold::Out;
   const bool is_dense = call.stride == 1 && call.out_step == call.channels * Index{sizeof(T)};
   for (Index x = 0, pixels = 0; x < call.width; x += pixels) {
@@ -152,6 +154,7 @@ void fold_floats_down(const PoolCall& call) {
 }
 
 void pool_line(const PoolCall& call) {
+  leave_trail();
   if (pools_bytes(call.kind, call.storage))
     return call.storage == Storage::i8 ? pool_bytes<int8_t>(call) : pool_bytes<uint8_t>(call);
   const F32 min = splat(call.bounds.min), max = splat(call.bounds.max), zero = splat(call.zero);

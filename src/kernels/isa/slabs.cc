@@ -166,6 +166,7 @@ template <int kSize, int kStride, int kLines>
 struct OnePixel {
   template <int kParts>
   [[gnu::noinline]] static void slide(const SlabCall& call, const ChannelSlab& slab, const SlabNumbers& numbers) {
+    leave_trail();
     ColumnReader<kSize, kLines> reader(call, slab.channel);
     PixelMaker<kSize, kLines, kParts> maker(call, slab, numbers);
     if constexpr (kSize == 3) {
@@ -228,6 +229,7 @@ struct SeveralPixels {
 
   template <int kParts>
   [[gnu::noinline]] static void slide(const SlabCall& call, const ChannelSlab& slab, const SlabNumbers& numbers) {
+    leave_trail();
     const std::byte* const lines[3][1] = {{call.lines[0][0]}, {call.lines[1][0]}, {call.lines[2][0]}};
     const Index end = call.input_width * kChannels;
     Index offset = (call.first_column + 1) * kChannels - kVectorBytes, left = call.width * kChannels;

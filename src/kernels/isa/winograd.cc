@@ -155,6 +155,7 @@ SLIPSTREAM_INLINE void output_line(const U32 (&m)[kSide], U32 (&o)[kTile]) {
 
 template <int kAxes, int kTile, class V>
 void transform_output(const WinogradOutput& tile) {
+  leave_trail();
   TileRows rows[kTile];
   for (int y = 0; y < tile.height; ++y) {
     SLIPSTREAM_UNROLL for (int x = 0; x < kTile; ++x) {

@@ -8,6 +8,7 @@
 
 #include "base/half.h"
 #include "base/index.h"
+#include "base/leave_trail.h"
 
 #define SLIPSTREAM_INLINE [[gnu::always_inline]] inline
 #define SLIPSTREAM_INLINE_LAMBDA __attribute__((always_inline))

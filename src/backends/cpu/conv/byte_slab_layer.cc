@@ -116,6 +116,7 @@ class ByteSlabLayer : public Layer {
   }
 
   void run(const LayerCall& call) const override {
+    leave_trail();
     const Index all = std::ssize(taps_->slabs), whole = out.channels / slab_bytes_;
     Range slabs = {0, all}, lines = call.lines;
     if (call.parts > 1 && (splits_channels || call.lines.size() < 2 * call.parts) && whole >= call.parts) {
@@ -144,6 +145,7 @@ class ByteSlabLayer : public Layer {
 
   // The first `count` of the lines. If there are fewer, the last is made again.
   void run_lines(const LayerCall& call, kernels::SlabKernel kernel, Index count, Range lines, Range slabs) const {
+    leave_trail();
     for (Index phase = 0, apart = x_.dilation; phase < std::min(apart, out.width); ++phase) {
       const auto [first, input_width, first_column, width] = dilation_phase(x_, phase, in.width, out.width);
       kernels::SlabCall slab_call;

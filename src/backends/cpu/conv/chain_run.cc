@@ -67,6 +67,7 @@ void run_band(const Chain& chain, const Frame& frame, Progress& progress, std::b
 
 // Tasks count the lines of all images, in units of `line_multiple`.
 void run_task(const Chain& chain, const Frame& frame, Index task, int thread) {
+  leave_trail();
   std::byte* memory = frame.scratch(thread);
   Progress& progress = *reinterpret_cast<Progress*>(memory);
   const Index height = chain.last().out.height, multiple = chain.line_multiple;
@@ -92,6 +93,7 @@ void run_task(const Chain& chain, const Frame& frame, Index task, int thread) {
 }
 
 void run_layer_by_layer(const Chain& chain, const Frame& frame, Index image) {
+  leave_trail();
   std::byte* const memory = frame.shared_scratch;
   std::byte* const result = image == 0 ? frame.out() + chain.out_offset : destination(chain, frame, image);
   std::byte* in = image == 0 ? frame.state<std::byte>(0) : source(chain, frame, image);
@@ -143,6 +145,7 @@ Range lines_needed(const Layer& layer, Range lines) {
 }  // namespace
 
 void find_fresh_lines(const Chain& chain, Range band, Index* buffered_until, Range* fresh) {
+  leave_trail();
   const Index count = std::ssize(chain.links);
   std::fill_n(fresh, count - 1, Range{});
   fresh[count - 1] = band;
@@ -157,6 +160,7 @@ void find_fresh_lines(const Chain& chain, Range band, Index* buffered_until, Ran
 }
 
 void run_chain(const Chain& chain, const Frame& frame) {
+  leave_trail();
   fetch_next_tables(chain);
   if (chain.bounds_parts > 0) find_scales(chain, frame);
   if (chain.output_bounds) clear_bounds(chain);

@@ -74,6 +74,7 @@ class PixelLayer : public Layer {
   void prepare() override { epilogue_ = finishing_.epilogue(output.format); }
 
   void run(const LayerCall& call) const override {
+    leave_trail();
     const Range channels = part_of(out.channels, call.part, call.parts, kCacheLine);
     kernel_({.input = call.in,
              .tap_step = x_.dilation * input.step,
@@ -174,6 +175,7 @@ class DepthwiseLayer : public Layer {
   }
 
   void run(const LayerCall& call) const override {
+    leave_trail();
     const auto [part, channels] = share_of(call.lines.size(), call.part, call.parts);
     const Range lines = {call.lines.begin + part.begin, call.lines.begin + part.end};
     three_by_three_.one_line != nullptr ? run_three_by_three(call, lines, channels) : run_any(call, lines, channels);

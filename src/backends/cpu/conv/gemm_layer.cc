@@ -135,6 +135,7 @@ class GemmLayer : public Layer {
   }
 
   void run(const LayerCall& call) const override {
+    leave_trail();
     if (one_row_.kernel != nullptr && call.parts == 1) {
       kernels::GemmCall gemm = one_row_.call;
       gemm.activations.first = call.in + one_row_.in_offset;
@@ -289,6 +290,7 @@ class GemmLayer : public Layer {
   }
 
   void run_pass(const Pass& pass, const LayerCall& call, std::byte* image, Range lines, Index part, Index parts) const {
+    leave_trail();
     const auto& [y, x, group] = pass.product;
     const auto [rows, columns, all_columns] = share_of(lines.size() * x.count, pass.matrix->columns, part, parts);
     if (rows.size() == 0 || columns.size() == 0) return;

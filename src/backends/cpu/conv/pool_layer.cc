@@ -56,6 +56,7 @@ class PoolLayer : public Layer {
   }
 
   void run(const LayerCall& call) const override {
+    leave_trail();
     const bool by_lines = call.lines.size() >= 2 * call.parts;
     const Range part = by_lines ? part_of(call.lines.size(), call.part, call.parts) : Range{0, call.lines.size()};
     const Range channels =

@@ -22,6 +22,7 @@ class StagingLayer : public Layer {
 
   // Unlike other layers, it is also asked for the lines above and below the image.
   void run(const LayerCall& call) const override {
+    leave_trail();
     const int zero =
         to_.dynamic == Dynamic::per_image ? stored_zero(call.image_scale, output.format.storage) : output.format.zero;
     const Margins& zeros = to_.zeros;

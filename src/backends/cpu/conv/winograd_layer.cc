@@ -126,6 +126,7 @@ class WinogradLayer : public Layer {
   Range input_lines(Range lines) const override { return y_.inputs_of(lines); }
 
   void run(const LayerCall& call) const override {
+    leave_trail();
     const Index first = y_.tiles_before(call.lines.begin) * x_.tiles;
     const Index all = y_.tiles_before(call.lines.end) * x_.tiles - first;
     const Index count = std::ssize(passes_);

@@ -85,6 +85,7 @@ bool run_in_one_pass(const Expression& expression, const Stream* streams, Index 
 
 void Expression::run(const Stream* streams, Index rows, Index columns, std::byte* out, Index out_step,
                      float* scratch) const {
+  leave_trail();
   const Index input_count = std::ssize(inputs), out_size = size_of(format.storage);
   bool flat = out_step == columns * out_size;
   for (Index i = 0; i < input_count && flat; ++i) {
