@@ -6,8 +6,6 @@
 #include <cstring>
 #include <functional>
 
-#include "base/prefetch.h"
-
 // The linker gives this name to the header of the file that holds this code.
 extern "C" [[gnu::visibility("hidden")]] const ElfW(Ehdr) __ehdr_start;  // NOLINT(bugprone-reserved-identifier)
 
@@ -46,7 +44,7 @@ const UnwindIndex* find_unwind_index() {
 }
 
 // Empty if the index does not tell. The unwinder's own search may take a lock, which a fork can leave held.
-std::span<const std::byte> function_at(const std::byte* code) {
+ByteSpan function_at(const std::byte* code) {
   const UnwindIndex* index = find_unwind_index();
   if (index == nullptr) return {};
   const auto* base = reinterpret_cast<const std::byte*>(index);
@@ -73,30 +71,27 @@ CodeTrail::Recording::~Recording() {
   __atomic_store_n(&detail::trail_is_recorded, false, __ATOMIC_RELAXED);
 }
 
-void CodeTrail::fetch() const {
-  for (const std::span<const std::byte> code : std::span(functions_).first(count_.load(std::memory_order_acquire)))
-    fetch_for_reading(code.data(), std::ssize(code) + kCacheLine - 1);
-}
+void CodeTrail::fetch() const { fetch_scattered(std::span(functions_).first(count_.load(std::memory_order_acquire))); }
 
-bool CodeTrail::fetch_after_pause() {
+Index CodeTrail::fetch_after_pause() {
   const std::timespec before = last_tick_;
   clock_gettime(CLOCK_MONOTONIC_COARSE, &last_tick_);  // The exact clocks would show in the shortest inferences.
-  if (last_tick_.tv_nsec == before.tv_nsec && last_tick_.tv_sec == before.tv_sec) return false;
+  if (last_tick_.tv_nsec == before.tv_nsec && last_tick_.tv_sec == before.tv_sec) return pauses_;
   fetch();
-  return true;
+  return ++pauses_;
 }
 
 bool CodeTrail::covers(const void* code) const {
   const std::less<const void*> precedes;
   return std::any_of(functions_.begin(), functions_.begin() + count_.load(std::memory_order_acquire),
-                     [=](std::span<const std::byte> function) {
+                     [=](ByteSpan function) {
                        return !precedes(code, function.data()) && precedes(code, function.data() + function.size());
                      });
 }
 
 void CodeTrail::add_function_at(const std::byte* code) {
   const int count = count_.load();
-  const std::span<const std::byte> function = function_at(code);
+  const ByteSpan function = function_at(code);
   const Index bytes = std::ssize(function);
   if (bytes == 0 || bytes > kMostFunctionBytes || bytes_ + bytes > kMostTrailBytes || count == std::ssize(functions_))
     return;

@@ -7,10 +7,10 @@
 #include <atomic>
 #include <cstddef>
 #include <ctime>
-#include <span>
 
 #include "base/index.h"
 #include "base/leave_trail.h"
+#include "base/prefetch.h"
 
 namespace slipstream {
 
@@ -32,8 +32,8 @@ class CodeTrail {
 
   // Asks for the code to be brought into this core's second-level cache.
   void fetch() const;
-  // The same, if the system's timer has ticked since this was last called. Returns whether it has.
-  bool fetch_after_pause();
+  // The same, if the system's timer has ticked since this was last called. Returns how often that has been so.
+  Index fetch_after_pause();
 
   bool covers(const void* code) const;
 
@@ -41,8 +41,8 @@ class CodeTrail {
   void add_function_at(const std::byte* code);
 
   std::atomic<int> count_{0};
-  std::array<std::span<const std::byte>, 128> functions_;
-  Index bytes_ = 0;
+  std::array<ByteSpan, 128> functions_;
+  Index bytes_ = 0, pauses_ = 0;
   std::timespec last_tick_ = {};
 };
 

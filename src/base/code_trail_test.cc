@@ -53,9 +53,10 @@ TEST(CodeTrail, OnlyOneIsRecordedAtATime) {
 
 TEST(CodeTrail, IsFetchedAfterAPauseAndNotInEveryCall) {
   CodeTrail trail;
-  for (int attempts = 0; trail.fetch_after_pause();) ASSERT_LT(++attempts, 1000);
+  for (Index calls = 1; trail.fetch_after_pause() == calls; ++calls) ASSERT_LT(calls, 1000);
+  const Index pauses = trail.fetch_after_pause();
   std::this_thread::sleep_for(std::chrono::milliseconds(50));
-  EXPECT_TRUE(trail.fetch_after_pause());
+  EXPECT_EQ(trail.fetch_after_pause(), pauses + 1);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// How a function gets into a CodeTrail (code_trail.h). Kernels include this, so it calls no inline function.
+// How a function gets into a CodeTrail (code_trail.h). Kernels include this, so all of it is always inlined.
 #pragma once
 
 #include <cstddef>
@@ -10,9 +10,14 @@ namespace detail {
 constexpr size_t kTrailSlots = 1024;
 [[gnu::visibility("hidden")]] extern bool trail_is_recorded;
 [[gnu::visibility("hidden")]] extern const std::byte* trail_slots[kTrailSlots];  // Each address picks one.
+
+[[gnu::always_inline]] inline void note_in_trail(const std::byte* code) {
+  __atomic_store_n(&trail_slots[reinterpret_cast<uintptr_t>(code) / 16 % kTrailSlots], code, __ATOMIC_RELAXED);
+}
 }  // namespace detail
 
-// Call it at the start of a long function that many inferences run. Between recordings it costs one test.
+// Call it at the start of a long function that many inferences run, to add that and its caller. Between recordings it
+// costs one test.
 [[gnu::always_inline]] inline void leave_trail() {
   if (__builtin_expect(!__atomic_load_n(&detail::trail_is_recorded, __ATOMIC_RELAXED), true)) return;
   const std::byte* here = nullptr;
@@ -21,8 +26,8 @@ constexpr size_t kTrailSlots = 1024;
 #elif defined(__aarch64__)
   asm volatile("adr %0, ." : "=r"(here));
 #endif
-  const size_t slot = reinterpret_cast<uintptr_t>(here) / 16 % detail::kTrailSlots;
-  __atomic_store_n(&detail::trail_slots[slot], here, __ATOMIC_RELAXED);
+  detail::note_in_trail(here);
+  detail::note_in_trail(static_cast<const std::byte*>(__builtin_return_address(0)));
 }
 
 }  // namespace slipstream

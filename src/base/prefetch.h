@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 
 #include "base/buffer.h"
 
@@ -11,15 +12,17 @@ inline void fetch_for_reading(const std::byte* from, Index bytes) {
   for (Index i = 0; i < bytes; i += kCacheLine) __builtin_prefetch(from + i, 0, 2);
 }
 
-// For small pieces on many pages, which must be readable. After a pause, Zen 3 gains from loading them, not from hints.
-inline void fetch_scattered(const std::byte* from, Index bytes) {
-#ifdef __x86_64__
-  const volatile std::byte* lines = from;
-  for (Index i = 0; i < bytes - 1; i += kCacheLine) static_cast<void>(std::byte{lines[i]});
-  static_cast<void>(std::byte{lines[bytes - 1]});
-#else
-  fetch_for_reading(from, bytes);
-#endif
+using ByteSpan = std::span<const std::byte>;
+
+// For small regions on many pages, which must be readable and not empty. After a pause, a Zen 3 gains from loads and
+// not from hints, so each region gets a load first.
+inline void fetch_scattered(std::span<const ByteSpan> regions) {
+  for (const ByteSpan region : regions)
+    static_cast<void>(std::byte{*static_cast<const volatile std::byte*>(region.data())});
+  for (const ByteSpan region : regions) {
+    fetch_for_reading(region.data(), std::ssize(region));
+    __builtin_prefetch(&region.back(), 0, 2);
+  }
 }
 
 // Also takes the lines from other cores.

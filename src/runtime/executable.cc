@@ -208,9 +208,13 @@ void Executable::replan_without(Stage& stage, BackendRefusal failure) {
 void Executable::run(Operands& operands, const StepObserver* observer) {
   require(ready_, "there is no plan for the shapes of the inputs");
   const KernelFloatMode mode;
-  // The first call is start-up, and runs code that no other does.
   std::optional<CodeTrail::Recording> recording;
-  if (engine_.pool.trail().fetch_after_pause() && ++calls_after_pauses_ == 2) recording.emplace(engine_.pool.trail());
+  if (const Index pauses = engine_.pool.trail().fetch_after_pause(); pauses != pauses_seen_) {
+    pauses_seen_ = pauses;
+    // The first call is start-up, and runs code that no other does.
+    if (++calls_after_pauses_ > 1) stages_.front().plan->fetch_tables();
+    if (calls_after_pauses_ == 2) recording.emplace(engine_.pool.trail());
+  }
   const ThreadPool::Inference inference(engine_.pool, history_);
   for (size_t position = 0; position < inputs_.size(); ++position) {
     inputs_[position]->data = or_placeholder(operands.input(position));

@@ -86,7 +86,7 @@ class Executable {
   std::string saved_state_;
   Index plans_built_ = 0;
   ThreadPool::History history_;
-  Index calls_after_pauses_ = 0;
+  Index pauses_seen_ = 0, calls_after_pauses_ = 0;
 };
 
 }  // namespace slipstream

@@ -181,6 +181,25 @@ Plan::Plan(const Graph& graph, std::vector<Share> shares, int threads) {
   linker.finish();
   frames_.resize(steps);
   for (const ConstantOutput& output : constant_outputs_) constant_bytes_ += output.bytes;
+  gather_tables();
+}
+
+// The processor foresees the rest of a long table, and those of a long plan would not stay in the cache until needed.
+void Plan::gather_tables() {
+  constexpr size_t kMostBytesOfEach = 1 << 10, kMostBytes = 256 << 10;
+  size_t total = 0;
+  const auto add = [&](ByteSpan table) {
+    if (table.empty() || total >= kMostBytes) return;
+    tables_.push_back(table.first(std::min(table.size(), kMostBytesOfEach)));
+    total += tables_.back().size() + kCacheLine;
+  };
+  add(std::as_bytes(std::span(addresses_)));
+  add(std::as_bytes(std::span(frames_)));
+  for (PlannedStep& planned : steps_) {
+    add(std::as_bytes(std::span(&planned.step.run, 1)));
+    for (const ByteSpan table : std::exchange(planned.step.tables, {})) add(table);
+  }
+  tables_.shrink_to_fit();
 }
 
 void Plan::move_to(std::byte* arena, ThreadPool& pool) {

@@ -50,6 +50,9 @@ class Plan {
   // `operands` are the addresses of the graph's inputs and then its outputs. Throws a NodeError.
   void run(void* const* operands, Arena& arena, ThreadPool& pool, const StepObserver* observer = nullptr);
 
+  // Asks for the small things that a run reads, which a pause has probably let out of the caches.
+  void fetch_tables() const { fetch_scattered(tables_); }
+
   const Dims& output_shape(size_t position) const { return output_shapes_[position]; }
   const std::vector<PlannedStep>& steps() const { return steps_; }
   Index arena_bytes() const { return arena_bytes_; }
@@ -70,6 +73,7 @@ class Plan {
     Index bytes;
   };
 
+  void gather_tables();
   void move_to(std::byte* arena, ThreadPool& pool);
   void run_observed(size_t index, const StepObserver& observer);
 
@@ -80,6 +84,7 @@ class Plan {
   std::vector<Binding> arena_bindings_;
   std::vector<ConstantOutput> constant_outputs_;
   std::vector<ConstantPtr> constants_;
+  std::vector<ByteSpan> tables_;
   std::vector<Dims> output_shapes_;
   Index arena_bytes_ = 0;
   Index thread_scratch_stride_ = 0;

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/prefetch.h"
 #include "base/thread_pool.h"
 #include "graph/graph.h"
 
@@ -53,6 +54,8 @@ struct Step {
   Index macs = 0;
   Arithmetic arithmetic = Arithmetic::f32;
   Index weight_bytes = 0;  // Read by each call, beside the operands.
+  // Small pieces of its own memory that each call reads. After a pause they are fetched together, which is sooner done.
+  std::vector<ByteSpan> tables = {};
   // Allocates nothing. Throws an Error for bad data, such as an index out of range.
   std::function<void(const Frame&)> run = {};
 };

@@ -97,6 +97,9 @@ Outcome run_guarded(const Backend& backend, const Graph& graph, const std::map<T
     const auto own = guarded_buffer(stride * threads);
     const std::vector<void*> in = memory.addresses(step.inputs), out = memory.addresses(step.outputs);
     const KernelFloatMode mode;
+    for (const ByteSpan& table : step.tables) {  // The sanitizers then find one that has moved.
+      if (!table.empty()) fetch_scattered({&table, 1});
+    }
     step.run({in.data(), out.data(), shared.get(), own.get(), stride, &pool});
     outcome.kernels.push_back(step.kernel);
   }

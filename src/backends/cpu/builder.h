@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "backends/cpu/cpu_backend.h"
-#include "backends/cpu/tables.h"
 #include "base/file_pages.h"
 #include "graph/graph.h"
 #include "kernels/gemm.h"
@@ -41,7 +40,6 @@ class Builder {
   const Index weight_bytes;  // With those of all convolutions.
   // Held by the last chain that was made, and filled in by the next.
   std::shared_ptr<NextWeights> next_weights;
-  std::shared_ptr<NextTables> next_tables;
   // The chains that could find the bounds of the images that they write: see conv/image_bounds.h.
   std::map<TensorId, std::shared_ptr<Chain>> bounds_finders;
 

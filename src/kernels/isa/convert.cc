@@ -40,6 +40,7 @@ SLIPSTREAM_INLINE void with_type(Storage storage, Body body) {
 }
 
 void decode(const void* from, Index from_step, const Encoding& encoding, Index rows, Index columns, float* to) {
+  leave_trail();
   with_type(encoding.storage, [&, scale = encoding.scale, zero = encoding.zero]<class T>(T) {
     // A short row takes one whole vector, which runs on into the rows after it, while those are enough.
     if (columns < kLanes && columns > 0 && (from_step == 0 || from_step > columns * Index{sizeof(T)})) {
@@ -185,6 +186,7 @@ void round_by_length(const float* from, Index from_step, Index rows, Index colum
 template <class T>
 void restore_bytes(const void* from, Index from_step, int32_t offset, Index rows, Index columns, Storage storage,
                    void* to, Index to_step) {
+  leave_trail();
   if (storage == Storage::i16) {
     for_each_run<T, int16_t>(from, from_step, rows, columns, to, to_step, [=](const T* in, int16_t* out, Index count) {
       for_each_group<2 * kLanes>(

@@ -150,6 +150,7 @@ void log_softmax_by_planes(const float* x, Index rows, Index columns, float beta
 }
 
 void divide_by_sums(float* y, Index rows, Index columns) {
+  leave_trail();
   if (suits_planes(rows, columns))
     return map_by_planes(y, rows, columns, y, [=](float* planes) { divide_planes_by_sums(planes, columns); });
   if (columns <= kMostPlanes) {
@@ -226,6 +227,7 @@ void softmax(const float* x, Index rows, Index columns, float beta, bool takes_l
 // The exponents lie between -80 and 61, which leaves room for the sum of any row.
 template <class T>
 void exponentiate_bytes(const T* x, Index count, float gain, float* y) {
+  leave_trail();
   constexpr int32_t kOrigin = (std::is_signed_v<T> ? 127 : 255) - 110;
   const F32 factor = splat(gain * 1.44269504F);
   const auto steps = [=](Index i, auto... rest) { return to_float(load_ints(x + i, rest...) - kOrigin); };

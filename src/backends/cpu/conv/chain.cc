@@ -235,10 +235,9 @@ Step make_chain_step(Builder& builder, std::vector<LayerPtr> layers, Index batch
   lengthen_bands(*chain);
   size_buffers(*chain);
   announce_weights(builder, *chain);
-  announce_tables(builder, *chain);
   if (destination.channels == chain->last().out.channels) offer_bounds(builder, destination.tensor, chain);
 
-  Step step;
+  Step step{.kernel = "", .tables = take_tables(*chain)};
   Index most_macs = 0, layer_scratch = 0;
   for (const Link& link : chain->links) {
     const Layer& layer = *link.layer;

@@ -41,10 +41,9 @@ struct Chain {
   Index tasks = 1;
   bool resumes = false;  // There are several tasks for each thread.
   bool divides_layers = false;
-  Index bounds_parts = 0;    // For finding the range of a dynamically quantised image.
-  Index bounds_offset = 0;   // In the shared scratch, after one scale per image.
-  Index scratch_offset = 0;  // Of the layers' own scratch, in a thread's.
-  std::shared_ptr<const NextTables> next_tables = {};
+  Index bounds_parts = 0;                                // For finding the range of a dynamically quantised image.
+  Index bounds_offset = 0;                               // In the shared scratch, after one scale per image.
+  Index scratch_offset = 0;                              // Of the layers' own scratch, in a thread's.
   std::shared_ptr<const ImageBounds> input_bounds = {};  // Null unless the chain that writes the input finds them.
   std::shared_ptr<ImageBounds> output_bounds = {};       // Null unless a later chain wants them.
 

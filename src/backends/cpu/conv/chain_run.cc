@@ -161,7 +161,6 @@ void find_fresh_lines(const Chain& chain, Range band, Index* buffered_until, Ran
 
 void run_chain(const Chain& chain, const Frame& frame) {
   leave_trail();
-  fetch_next_tables(chain);
   if (chain.bounds_parts > 0) find_scales(chain, frame);
   if (chain.output_bounds) clear_bounds(chain);
   if (chain.divides_layers) {

@@ -1,7 +1,7 @@
 #include "backends/cpu/conv/lookahead.h"
 
 #include <algorithm>
-#include <span>
+#include <utility>
 
 #include "base/prefetch.h"
 
@@ -9,8 +9,6 @@ namespace slipstream::cpu {
 namespace {
 
 constexpr Index kLargeImageBytes = 1 << 20, kMostBorderBytes = 32 << 10;
-// The processor foresees the rest of a long table. A short chain would notice the cost when all is in the cache.
-constexpr Index kMostTableBytes = 1 << 10, kLeastCyclesToFetch = 6000;
 
 // Those of the lines that the image has.
 kernels::Upcoming input_lines(const Chain& chain, const std::byte* input, Range lines) {
@@ -32,30 +30,16 @@ void announce_weights(Builder& builder, Chain& chain) {
   }
 }
 
-void announce_tables(Builder& builder, Chain& chain) {
-  Index cycles = 0;
-  for (const Link& link : chain.links) cycles += link.layer->cycles;
-  const std::shared_ptr<NextTables> wanted = builder.next_tables;
-  chain.next_tables = builder.next_tables = cycles >= kLeastCyclesToFetch ? std::make_shared<NextTables>() : nullptr;
-  NextTables* const fetcher = wanted ? wanted.get() : builder.next_tables.get();
-  if (fetcher == nullptr) return;
+std::vector<ByteSpan> take_tables(Chain& chain) {
   Tables all;
   all.add(&chain);
   all.add_arrays(chain.links);
-  if (chain.next_tables) all.add(chain.next_tables.get());
-  for (const Link& link : chain.links) {
+  for (Link& link : chain.links) {
     if (link.next_weights) all.add(link.next_weights.get());
-    all.spans.insert(all.spans.end(), link.layer->tables.spans.begin(), link.layer->tables.spans.end());
+    const Tables own = std::exchange(link.layer->tables, {});
+    all.regions.insert(all.regions.end(), own.regions.begin(), own.regions.end());
   }
-  for (const kernels::Upcoming& span : all.spans) {
-    if (fetcher->count < std::ssize(fetcher->spans)) fetcher->spans[fetcher->count++] = span;
-  }
-}
-
-void fetch_next_tables(const Chain& chain) {
-  if (!chain.next_tables) return;
-  for (const auto& [from, end] : std::span(chain.next_tables->spans, chain.next_tables->count))
-    fetch_scattered(from, std::min<Index>(end - from, kMostTableBytes));
+  return all.regions;
 }
 
 kernels::Upcoming weights_after(const Link& link, Index part, Index parts) {

@@ -8,9 +8,8 @@ namespace slipstream::cpu {
 // Tells each layer with weights where the next one's are, also across chains.
 void announce_weights(Builder& builder, Chain& chain);
 
-// Tells the chain before this one, or else this one, where this one's tables are.
-void announce_tables(Builder& builder, Chain& chain);
-void fetch_next_tables(const Chain& chain);
+// Those of the chain, and of its layers, which keep no list of them.
+std::vector<ByteSpan> take_tables(Chain& chain);
 
 // The share of the next layer's weights that this part's thread will read.
 kernels::Upcoming weights_after(const Link& link, Index part = 0, Index parts = 1);
