@@ -12,7 +12,7 @@ extern "C" [[gnu::visibility("hidden")]] const ElfW(Ehdr) __ehdr_start;  // NOLI
 namespace slipstream {
 
 bool detail::trail_is_recorded = false;
-const std::byte* detail::trail_slots[kTrailSlots] = {};
+const std::byte* detail::trail_slots[2][kTrailSlots] = {};
 
 namespace {
 
@@ -62,11 +62,13 @@ CodeTrail::Recording::Recording(CodeTrail& trail)
 
 CodeTrail::Recording::~Recording() {
   if (trail_ == nullptr) return;
-  for (const std::byte*& slot : detail::trail_slots) {
-    const std::byte* code = __atomic_load_n(&slot, __ATOMIC_RELAXED);
-    if (code == nullptr) continue;
-    __atomic_store_n(&slot, nullptr, __ATOMIC_RELAXED);
-    if (!trail_->covers(code)) trail_->add_function_at(code);
+  for (auto& slots : detail::trail_slots) {
+    for (const std::byte*& slot : slots) {
+      const std::byte* code = __atomic_load_n(&slot, __ATOMIC_RELAXED);
+      if (code == nullptr) continue;
+      __atomic_store_n(&slot, nullptr, __ATOMIC_RELAXED);
+      if (!trail_->covers(code)) trail_->add_function_at(code);
+    }
   }
   __atomic_store_n(&detail::trail_is_recorded, false, __ATOMIC_RELAXED);
 }

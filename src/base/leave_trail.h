@@ -9,10 +9,10 @@ namespace slipstream {
 namespace detail {
 constexpr size_t kTrailSlots = 1024;
 [[gnu::visibility("hidden")]] extern bool trail_is_recorded;
-[[gnu::visibility("hidden")]] extern const std::byte* trail_slots[kTrailSlots];  // Each address picks one.
+[[gnu::visibility("hidden")]] extern const std::byte* trail_slots[2][kTrailSlots];  // Each address picks one.
 
-[[gnu::always_inline]] inline void note_in_trail(const std::byte* code) {
-  __atomic_store_n(&trail_slots[reinterpret_cast<uintptr_t>(code) / 16 % kTrailSlots], code, __ATOMIC_RELAXED);
+[[gnu::always_inline]] inline void note_in_trail(int depth, const std::byte* code) {
+  __atomic_store_n(&trail_slots[depth][reinterpret_cast<uintptr_t>(code) / 16 % kTrailSlots], code, __ATOMIC_RELAXED);
 }
 }  // namespace detail
 
@@ -26,8 +26,8 @@ constexpr size_t kTrailSlots = 1024;
 #elif defined(__aarch64__)
   asm volatile("adr %0, ." : "=r"(here));
 #endif
-  detail::note_in_trail(here);
-  detail::note_in_trail(static_cast<const std::byte*>(__builtin_return_address(0)));
+  detail::note_in_trail(0, here);
+  detail::note_in_trail(1, static_cast<const std::byte*>(__builtin_return_address(0)));
 }
 
 }  // namespace slipstream

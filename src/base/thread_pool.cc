@@ -250,8 +250,9 @@ ThreadPool::Inference::Inference(ThreadPool& pool, History& history) : pool_(poo
   start_ = Clock::now();
   follows_pause_ = pool.team_->has_sleepers() && start_ - pool.last_end_ > kSpinTime;
   if (follows_pause_) {
-    next_ = pool.cadence_.next_after(start_);
-    const bool come_late = !pool.workers_expect_call_ && history.time_after_pause < kLeastTimeToWake;
+    pool.next_call_ = pool.cadence_.next_after(start_);
+    const bool come_late =
+        !std::exchange(pool.workers_expect_call_, false) && history.time_after_pause < kLeastTimeToWake;
     pool.is_alone_ = come_late || history.after_pause.prefers_alone();
   } else {
     pool.is_alone_ = history.in_a_row.prefers_alone();
@@ -265,11 +266,16 @@ ThreadPool::Inference::~Inference() {
   const Clock::duration time = pool_.last_end_ - start_;
   const int threads = std::exchange(pool_.is_alone_, false) ? 1 : pool_.team_->threads();
   (follows_pause_ ? history_->after_pause : history_->in_a_row).note(threads, time);
-  if (!follows_pause_) return;
-  history_->time_after_pause = time;
-  pool_.workers_expect_call_ = next_ && time < kMostTimeToExpect && !history_->after_pause.prefers_alone();
-  pool_.team_->expect(pool_.workers_expect_call_ ? *next_ : Cadence::Span{});
-  if (pool_.workers_expect_call_) pool_.team_->announce();
+  if (follows_pause_) {
+    history_->time_after_pause = time;
+    pool_.team_->expect({});
+    if (time >= kMostTimeToExpect) pool_.next_call_.reset();
+  }
+  // In a model of several partitions, it may be a later one that wants the workers.
+  const bool wants_workers = follows_pause_ ? !history_->after_pause.prefers_alone() : threads > 1;
+  if (!wants_workers || !pool_.next_call_ || std::exchange(pool_.workers_expect_call_, true)) return;
+  pool_.team_->expect(*pool_.next_call_);
+  pool_.team_->announce();
 }
 
 void ThreadPool::run(Index count, const void* closure, Call call) {

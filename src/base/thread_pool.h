@@ -56,7 +56,6 @@ class ThreadPool {
     ThreadPool& pool_;
     History* history_ = nullptr;  // Null while the pool has no workers.
     bool follows_pause_ = false;
-    std::optional<Cadence::Span> next_;
     Clock::time_point start_;
   };
 
@@ -84,6 +83,7 @@ class ThreadPool {
   CodeTrail trail_;
   std::unique_ptr<Team> team_;
   bool is_alone_ = false;
+  std::optional<Cadence::Span> next_call_;
   bool workers_expect_call_ = false;
   Clock::time_point last_end_;  // Of any inference.
   Cadence cadence_;             // Of those after a pause.
