@@ -111,7 +111,7 @@ TEST(ThreadPool, AShortInferenceAfterAPauseWakesNoWorker) {
   do {
     ASSERT_LT(++attempts, 1000);
     std::this_thread::sleep_for(10ms);
-    history.time_after_pause = 1us;
+    history = {.time_after_pause = 1us};  // Without trials, which could also leave it alone.
   } while (shares_an_inference(pool, history, 20ms));
   // That one turned out long, so the next is shared again.
   EXPECT_GE(history.time_after_pause, 20ms);

@@ -115,15 +115,17 @@ TEST(Chain, StartsWithTheScalingOfALargeImage) {
 
 TEST(Chain, StartsWithTheGateOfAnyImage) {
   for_each_case(8, [](Net& net) {
-    if (is_dynamic(net) || net.types.activations == DType::i16) return;
+    if (is_dynamic(net)) return;
     const Index batch = net.pick(1, 2), channels = net.one_of<Index>({5, 16, 40, 72, 240, 600});
     const TensorId x = net.image({batch, net.pick(2, 20), net.pick(2, 20), channels});
     const TensorId gate = net.image({net.one_of<Index>({1, batch}), 1, 1, channels});
     const std::vector operands = net.pick(0, 1) == 0 ? std::vector{x, gate} : std::vector{gate, x};
     const TensorId product = net.layer(ops::Binary{ops::Binary::mul, net.activation()}, operands);
     net.conv(product, net.pick(5, 130), 1);
-    const std::string kernels = expect_matches_reference(net, net.tolerance(2), {}, Rounding::fixed_point);
-    EXPECT_TRUE(kernels.starts_with("elementwise > conv")) << kernels;
+    if (net.types.activations != DType::i16) {  // Shorts have no fixed-point form.
+      const std::string kernels = expect_matches_reference(net, net.tolerance(2), {}, Rounding::fixed_point);
+      EXPECT_TRUE(kernels.starts_with("elementwise > conv")) << kernels;
+    }
 
     // In float, CpuRef may round a near tie of the product the other way. So this compares with separate steps.
     const auto backend = make_cpu_backend({});
