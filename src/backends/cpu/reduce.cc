@@ -148,15 +148,48 @@ std::optional<Deviations> find_deviations(const Builder& builder, NodeId id, con
   return found;
 }
 
-void build_with_floats(Builder& builder, NodeId id) {
+// In the output's steps, a result is (fold of the stored values - offset) / divisor.
+struct FloatReduction {
+  Fold fold;
+  std::vector<Stage> stages;
+  float offset, divisor;
+  int32_t zero = 0;
+  bool ties_go_outwards = false;
+  std::optional<Deviations> deviations = {};
+};
+
+FloatReduction reduction_of_reduce(const Builder& builder, NodeId id) {
   const Node& node = builder.node(id);
-  const bool is_pool = node.is<ops::Pool>();
-  const ops::Reduce op = is_pool ? ops::Reduce{.kind = ops::Reduce::mean, .axes = 0b110} : *node.as<ops::Reduce>();
+  const ops::Reduce& op = *node.as<ops::Reduce>();
   const Tensor &input = builder.graph.input(node), &output = builder.graph.output(node);
   const Fold fold = fold_of(op.kind);
-  const std::vector<Stage> whole_stages = stages_of(input.shape, op.axes);
-  const auto deviations = fold == Fold::sum && !is_pool ? find_deviations(builder, id, whole_stages) : std::nullopt;
-  std::vector<Stage> stages = with_long_stages_cut(with_short_rows_last(whole_stages), 4 * builder.kernels.lanes);
+  const std::vector<Stage> stages = stages_of(input.shape, op.axes);
+  const auto deviations = fold == Fold::sum ? find_deviations(builder, id, stages) : std::nullopt;
+  const double terms = static_cast<double>(input.count()) / static_cast<double>(output.count());
+  const kernels::Encoding from = encoding_of(input), to = encoding_of(output);
+  return {.fold = fold,
+          .stages = stages,
+          .offset = static_cast<float>(deviations ? 0 : from.zero * (fold == Fold::sum ? terms : 1)),
+          .divisor = static_cast<float>((op.kind == ops::Reduce::mean ? terms : 1) * to.scale / from.scale),
+          .zero = to.zero,
+          .deviations = deviations};
+}
+
+// A pool averages stored values, whatever they stand for.
+FloatReduction reduction_of_pool(const Tensor& image) {
+  return {.fold = Fold::sum,
+          .stages = stages_of(image.shape, 0b110),
+          .offset = 0,
+          .divisor = static_cast<float>(image.shape[1] * image.shape[2]),
+          .ties_go_outwards = image.type != DType::f32};
+}
+
+void build_with_floats(Builder& builder, NodeId id, const FloatReduction& reduction) {
+  const Node& node = builder.node(id);
+  const Tensor &input = builder.graph.input(node), &output = builder.graph.output(node);
+  const Fold fold = reduction.fold;
+  const std::optional<Deviations> deviations = reduction.deviations;
+  std::vector<Stage> stages = with_long_stages_cut(with_short_rows_last(reduction.stages), 4 * builder.kernels.lanes);
   Index floats = deviations ? stages[0].width() : 0;
   for (Stage& stage : stages) {
     const Index count = stage.outer * stage.extent * stage.inner;
@@ -164,18 +197,9 @@ void build_with_floats(Builder& builder, NodeId id) {
     stage.tasks = task_count(builder.threads, stage.results(), count / 6, reads_shares ? input.bytes() : 0);
     floats += stage.results();
   }
-
-  // result = (fold of the stored values - offset) / divisor, in the output's steps.
   const Index results = output.count();
-  const double terms = static_cast<double>(input.count()) / static_cast<double>(results);
-  // A pool averages stored values, whatever they stand for.
-  const kernels::Encoding stored = {encoding_of(input).storage, 1, 0};
-  const kernels::Encoding from = is_pool ? stored : encoding_of(deviations ? builder.graph[deviations->x] : input),
-                          to = is_pool ? stored : encoding_of(output);
-  const auto offset = static_cast<float>(deviations ? 0 : from.zero * (fold == Fold::sum ? terms : 1));
-  const auto divisor = static_cast<float>((op.kind == ops::Reduce::mean ? terms : 1) * to.scale /
-                                          (is_pool ? 1 : encoding_of(input).scale));
-  const bool ties_go_outwards = is_pool && to.storage != Storage::f32;
+  const Storage from = storage_of(deviations ? builder.graph[deviations->x].type : input.type),
+                to = storage_of(output.type);
 
   Step step{.kernel = deviations ? "reduce squared deviations" : "reduce",
             .inputs = deviations ? std::vector{deviations->x, deviations->centres} : node.inputs,
@@ -190,8 +214,8 @@ void build_with_floats(Builder& builder, NodeId id) {
     const std::byte* x = frame.in();
     for (const Stage& stage : stages) {
       const bool is_first = &stage == stages.data();
-      const Storage type = is_first ? from.storage : Storage::f32;
-      const Index bytes = is_first ? size_of(from.storage) : Index{sizeof(float)}, stride = stage.width();
+      const Storage type = is_first ? from : Storage::f32;
+      const Index bytes = size_of(type), stride = stage.width();
       frame.pool->parallel_for(stage.tasks, [&](Index task, int /*thread*/) {
         if (stride == 1) {
           const Range rows = part_of(stage.outer, task, stage.tasks);
@@ -210,8 +234,9 @@ void build_with_floats(Builder& builder, NodeId id) {
       x = reinterpret_cast<const std::byte*>(y);
       y += stage.results();
     }
-    for (float* sum = y - results; ties_go_outwards && sum != y; ++sum) *sum += std::copysign(0.25F, *sum);
-    movement->store_quotients(to.storage, y - results, results, offset, divisor, to.zero, frame.out());
+    for (float* sum = y - results; reduction.ties_go_outwards && sum != y; ++sum) *sum += std::copysign(0.25F, *sum);
+    movement->store_quotients(to, y - results, results, reduction.offset, reduction.divisor, reduction.zero,
+                              frame.out());
   };
   builder.emit(deviations ? deviations->nodes : std::vector{id}, std::move(step));
 }
@@ -287,12 +312,15 @@ bool accepts_reduce(const Graph& graph, const Node& node) {
 }
 
 void build_reduce(Builder& builder, NodeId id) {
-  if (pools_as_reduction(builder.graph, builder.node(id))) return build_with_floats(builder, id);
-  if (!accepts_reduce(builder.graph, builder.node(id))) return;
-  const Tensor& input = builder.graph.input(builder.node(id));
+  const Node& node = builder.node(id);
+  if (pools_as_reduction(builder.graph, node))
+    return build_with_floats(builder, id, reduction_of_pool(builder.graph.input(node)));
+  if (!accepts_reduce(builder.graph, node)) return;
+  const Tensor& input = builder.graph.input(node);
   if (input.count() == 0) return build_without_values(builder, id);
   if (input.type == DType::i32) return build_with_integers<int32_t>(builder, id);
-  return input.type == DType::i64 ? build_with_integers<int64_t>(builder, id) : build_with_floats(builder, id);
+  if (input.type == DType::i64) return build_with_integers<int64_t>(builder, id);
+  build_with_floats(builder, id, reduction_of_reduce(builder, id));
 }
 
 }  // namespace
