@@ -14,6 +14,19 @@ struct Blend {
 // `stretch` may touch this many floats past the end of both its rows.
 constexpr Index kStretchSlack = 16;
 
+// For each pixel of some lines that mix the same two rows, the first channel where the mixture times `sign` is
+// greatest.
+struct BestOfMix {
+  const float *low, *high;
+  Index channels, stride;  // The rows are [channel][pixel], with channels `stride` apart.
+  Index pixels;
+  const Blend* blends;
+  Index lines;
+  float sign;
+  bool rounds;  // The rows hold integers of up to 16 bits, and their mixtures are rounded as by `mix`.
+  int32_t* y;   // [line][pixel]
+};
+
 // One of the input pixels under a pooling window.
 struct WindowTap {
   Index offset;  // In elements.
@@ -24,9 +37,7 @@ struct ResizeKernels {
   void (*stretch)(const float* x, const Blend* blends, Index pixels, Index channels, float* y);
   // Mixes two rows into f32, i8, u8 or i16. Integers are rounded to nearest, ties away from zero.
   void (*mix)(Storage type, const float* low, const float* high, const Blend& blend, Index count, void* y);
-  // For each pixel, the first channel where that mixture, times `sign`, is greatest. Channels lie `stride` apart.
-  void (*best_of_mix)(bool rounds, const float* low, const float* high, const Blend& blend, float sign, Index channels,
-                      Index stride, Index pixels, int32_t* y);
+  void (*best_of_mix)(const BestOfMix& call);
   // For each of `pixels` windows, `step` elements apart: the first maximum among the taps, clamped, and its position.
   void (*max_with_position)(const float* x, const WindowTap* taps, Index tap_count, Index pixels, Index step,
                             Index channels, float min, float max, float* y, float* positions);

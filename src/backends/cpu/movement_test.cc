@@ -185,6 +185,41 @@ TEST(Resize, TakesTheNodeAfterIt) {
             "resize_bilinear + arg_reduce\nresize_bilinear + arg_reduce\nresize_nearest + mirror_pad\n");
 }
 
+// Scores whose classes mostly lie far apart, so that few can win, but sometimes tie or are one step from it.
+TensorId scores_with_few_contenders(TestGraph& t, DType type, const Dims& shape) {
+  const TensorId noise = t.input(f32, shape, {}, {-1.5, 1.5});
+  const TensorId levels = t.constant(f32, {shape[1], 1, shape[3]}, {}, {-12, 12});
+  const TensorId steps = t.add(ops::Convert{}, {t.add(ops::Binary{ops::Binary::add}, {noise, levels})}, i8, {1, 0});
+  return type == i8 ? steps : t.add(ops::Convert{}, {steps}, f32);
+}
+
+// Enlarging by a power of two has exact weights.
+TEST(Resize, LeavesOutOnlyClassesThatCannotWin) {
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph t(seed);
+    const Dims shape = {t.pick(1, 2), t.pick(1, 6), t.pick(1, 9), seed % 20 == 0 ? 300 : t.pick(1, 21)};
+    const auto times = t.one_of({4, 8, 32});
+    const TensorId size = t.integers({times * static_cast<int32_t>(shape[1]), 4 * static_cast<int32_t>(shape[2])});
+    const TensorId scores = t.add(ops::Resize{ops::Resize::bilinear, false, seed % 2 == 0},
+                                  {scores_with_few_contenders(t, t.one_of({f32, i8}), shape), size});
+    t.add(ops::ArgReduce{t.one_of({ops::ArgReduce::min, ops::ArgReduce::max})}, {scores, t.integers({3}, {})},
+          t.one_of({i32, i64}));
+    EXPECT_NE(expect_matches_reference(t, {}).find("resize_bilinear + arg_reduce"), std::string::npos);
+  }
+}
+
+TEST(Resize, PicksAmongScoresThatAreNotFinite) {
+  for (const float odd : {INFINITY, -INFINITY, NAN}) {
+    TestGraph t(1);
+    const TensorId x = t.input(f32, {1, 4, 8, 5});
+    for (const Index position : {0, 43, 87, 88, 159}) t.set(x, position, odd);
+    const TensorId scores = t.add(ops::Resize{ops::Resize::bilinear, false, true}, {x, t.integers({32, 16})});
+    t.add(ops::ArgReduce{ops::ArgReduce::max}, {scores, t.integers({3}, {})}, i32);
+    EXPECT_EQ(expect_matches_reference(t, {}), "resize_bilinear + arg_reduce\n");
+  }
+}
+
 TEST(Reverse, RowsOfAnyLength) {
   for (const DType type : {f32, DType::i8}) {
     TestGraph t(1);

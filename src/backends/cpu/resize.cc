@@ -90,6 +90,8 @@ void build_nearest(Builder& builder, NodeId id) {
   builder.emit(nodes, std::move(step));
 }
 
+constexpr Index kMostLinesInRun = 16;
+
 // Input rows are stretched to the output's width once, and each output row mixes two of these.
 struct Bilinear {
   const kernels::Table* kernels;
@@ -120,7 +122,7 @@ struct Bilinear {
                                  reinterpret_cast<const std::byte*>(spare), reinterpret_cast<std::byte*>(y));
   }
 
-  // Calls `mix(line, low, high, blend)` for each output row.
+  // Calls `mix(lines, low, high, blends)` for each run of output rows that lie between the same two input rows.
   template <class Mix>
   void run(const std::byte* x, Range lines, float* scratch, const Mix& mix) const {
     Index held[2] = {-1, -1};
@@ -133,11 +135,13 @@ struct Bilinear {
       held[slot] = offset;
       return row;
     };
-    for (Index line = lines.begin; line < lines.end; ++line) {
-      const Blend& blend = rows[line % std::ssize(rows)];
-      const Index base = line / std::ssize(rows) * image;
-      const float* low = stretched(base + blend.low, base + blend.high);
-      mix(line, low, stretched(base + blend.high, base + blend.low), blend);
+    for (Index line = lines.begin, count = 0; line < lines.end; line += count) {
+      const Index row = line % std::ssize(rows), base = line / std::ssize(rows) * image;
+      const Index most = std::min({lines.end - line, std::ssize(rows) - row, kMostLinesInRun});
+      const Blend* const run = &rows[row];
+      for (count = 1; count < most && run[count].low == run->low && run[count].high == run->high;) ++count;
+      const float* low = stretched(base + run->low, base + run->high);
+      mix(Range{line, line + count}, low, stretched(base + run->high, base + run->low), run);
     }
   }
 };
@@ -161,18 +165,18 @@ void build_bilinear(Builder& builder, NodeId id) {
   const Index lines = y[0] * y[1], width = y[2],
               tasks = task_count(builder.threads, lines, elements(y) / 3, builder.graph.output(node).bytes());
   const kernels::ResizeKernels* kernels = builder.kernels.resize;
-  const auto emit = [&](const char* name, const std::vector<NodeId>& nodes, auto mix) {
+  const auto emit = [&](const char* name, const std::vector<NodeId>& nodes, Index spare_ints, auto mix) {
     Step step{.kernel = name,
               .inputs = node.inputs,
               .outputs = builder.node(nodes.back()).outputs,
-              .thread_scratch_bytes = byte_size(DType::f32, width + bilinear.scratch_floats())};
+              .thread_scratch_bytes = byte_size(DType::f32, bilinear.scratch_floats() + spare_ints)};
     step.run = [=](const Frame& frame) {
       frame.pool->parallel_for(tasks, [&](Index task, int thread) {
         float* const scratch = frame.scratch<float>(thread);
         auto* const spare = reinterpret_cast<int32_t*>(scratch + bilinear.scratch_floats());
         bilinear.run(frame.in(), part_of(lines, task, tasks), scratch,
-                     [&](Index line, const float* low, const float* high, const Blend& blend) {
-                       mix(frame, line, low, high, blend, spare);
+                     [&](Range run, const float* low, const float* high, const Blend* blends) {
+                       mix(frame, run, low, high, blends, spare);
                      });
       });
     };
@@ -182,20 +186,22 @@ void build_bilinear(Builder& builder, NodeId id) {
   const Storage storage = bilinear.storage;
   const Index channels = x[3];
   if (!picks) {
-    return emit("resize_bilinear", {id},
-                [=](const Frame& frame, Index line, auto low, auto high, const Blend& blend, int32_t* /*spare*/) {
-                  kernels->mix(storage, low, high, blend, width * channels,
-                               frame.out() + line * width * channels * size_of(storage));
+    const Index row = width * channels;
+    return emit("resize_bilinear", {id}, 0,
+                [=](const Frame& frame, Range run, auto low, auto high, const Blend* blends, int32_t* /*spare*/) {
+                  for (Index line = run.begin; line < run.end; ++line)
+                    kernels->mix(storage, low, high, *blends++, row, frame.out() + line * row * size_of(storage));
                 });
   }
   const Index plane = bilinear.plane();
   const float sign = picker->kind == ops::ArgReduce::min ? -1 : 1;
   const bool is_wide = builder.graph.output(builder.node(reader)).type == DType::i64;
-  emit("resize_bilinear + arg_reduce", {id, reader},
-       [=](const Frame& frame, Index line, auto low, auto high, const Blend& blend, int32_t* spare) {
-         int32_t* const places = is_wide ? spare : frame.out<int32_t>() + line * width;
-         kernels->best_of_mix(storage != Storage::f32, low, high, blend, sign, channels, plane, width, places);
-         if (is_wide) std::copy_n(places, width, frame.out<int64_t>() + line * width);
+  emit("resize_bilinear + arg_reduce", {id, reader}, is_wide ? kMostLinesInRun * width : 0,
+       [=](const Frame& frame, Range run, auto low, auto high, const Blend* blends, int32_t* spare) {
+         int32_t* const places = is_wide ? spare : frame.out<int32_t>() + run.begin * width;
+         kernels->best_of_mix(
+             {low, high, channels, plane, width, blends, run.size(), sign, storage != Storage::f32, places});
+         if (is_wide) std::copy_n(places, run.size() * width, frame.out<int64_t>() + run.begin * width);
        });
 }
 

@@ -97,11 +97,7 @@ SLIPSTREAM_INLINE F32 by_lane(const Operands& x, Scalar scalar) {
 // Replaces the lanes of `usual` that are marked, of which there are mostly none.
 template <class Scalar>
 SLIPSTREAM_INLINE F32 unless_marked(F32 usual, I32 marks, const Operands& x, Scalar scalar) {
-#ifdef SLIPSTREAM_NEON
-  if (sum_lanes(marks) == 0) return usual;
-#else
-  if (zero_lanes(~marks) == 0) return usual;
-#endif
+  if (all_lanes(~marks)) return usual;
   return marks ? by_lane(x, scalar) : usual;
 }
 

@@ -42,33 +42,72 @@ void mix(Storage type, const float* low, const float* high, const Blend& blend, 
   with_real_type(type, [&]<class T>(T /*element*/) { mix_as(low, high, blend, count, static_cast<T*>(y)); });
 }
 
+// Finding the channels that can win takes as long as two lines, and in most of a picture it leaves one or two.
+constexpr Index kLeastLinesToSift = 4, kMostChannelsToSift = 256;
+
+// Lists the channels that, for some of these pixels, are not far below one other channel in both rows. A mixture rises
+// with both its parts, so the others win at no blend. Returns how many there are.
 template <bool kRounds>
-void best_of_mix_as(const float* low, const float* high, const Blend& blend, float sign, Index channels, Index stride,
-                    Index pixels, int32_t* y) {
-  const float factor = kRounds ? sign * kTieBreaker : sign;
-  const F32 low_weight = splat(blend.low_weight * factor), high_weight = splat(blend.high_weight * factor);
-  for_each_vector(pixels, [=](Index pixel, auto... rest) {
-    const auto mixed = [&](Index channel) {
-      const Index at = channel * stride + pixel;
-      const F32 value = fma(load(high + at, rest...), high_weight, load(low + at, rest...) * low_weight);
+SLIPSTREAM_INLINE Index list_contenders(const BestOfMix& call, Index pixel, int32_t* channels, auto... rest) {
+  const auto signed_load = [&](const float* row, Index channel) {
+    return load(row + channel * call.stride + pixel, rest...) * call.sign;
+  };
+  F32 assured = splat(-kInfinity), total = {};
+  for (Index channel = 0; channel < call.channels; ++channel) {
+    const F32 low = signed_load(call.low, channel), high = signed_load(call.high, channel);
+    assured = at_least(assured, at_most(low, high));
+    if constexpr (!kRounds) total += low + high;
+  }
+  // The margin covers the mixtures' errors and their rounding. A value that is not finite makes it NaN.
+  const F32 bound = assured - (kRounds ? splat(1.125F) : abs(assured) * 0x1p-20F + 0x1p-100F + total * 0.0F);
+  const I32 is_unused = lane_numbers() >= static_cast<int32_t>(least<Index>(call.pixels - pixel, kLanes));
+  Index count = 0;
+  for (Index channel = 0; channel < call.channels; ++channel) {
+    const I32 loses = at_least(signed_load(call.low, channel), signed_load(call.high, channel)) < bound;
+    channels[count] = static_cast<int32_t>(channel);
+    count += all_lanes(loses | is_unused) ? 0 : 1;
+  }
+  return count;
+}
+
+// Among `count` channels, in rising order, of which `channel(i)` gives one.
+template <bool kRounds>
+SLIPSTREAM_INLINE void pick_best(const BestOfMix& call, Index pixel, Index count, auto channel, auto... rest) {
+  const float factor = kRounds ? call.sign * kTieBreaker : call.sign;
+  for (Index line = 0; line < call.lines; ++line) {
+    const Blend& blend = call.blends[line];
+    const F32 low_weight = splat(blend.low_weight * factor), high_weight = splat(blend.high_weight * factor);
+    const auto mixed = [&](Index i) {
+      const Index at = channel(i) * call.stride + pixel;
+      const F32 value = fma(load(call.high + at, rest...), high_weight, load(call.low + at, rest...) * low_weight);
       return kRounds ? round_even(value) : value;
     };
     F32 best = mixed(0);
-    I32 place = {}, number = {};
-    for (Index channel = 1; channel < channels; ++channel) {
-      const F32 value = mixed(channel);
-      number += 1;
-      place = greatest(place, (value > best) & number);
+    I32 place = splat(channel(0));
+    for (Index i = 1; i < count; ++i) {
+      const F32 value = mixed(i);
+      place = greatest(place, (value > best) & splat(channel(i)));
       best = at_least(best, value);
     }
-    store_ints(y + pixel, place, rest...);
+    store_ints(call.y + line * call.pixels + pixel, place, rest...);
+  }
+}
+
+template <bool kRounds>
+void best_of_mix_as(const BestOfMix call) {
+  const bool sifts = call.lines >= kLeastLinesToSift && call.channels <= kMostChannelsToSift;
+  for_each_vector(call.pixels, [&](Index pixel, auto... rest) {
+    if (!sifts)
+      return pick_best<kRounds>(
+          call, pixel, call.channels, [](Index i) { return static_cast<int32_t>(i); }, rest...);
+    int32_t contenders[kMostChannelsToSift];
+    const Index count = list_contenders<kRounds>(call, pixel, contenders, rest...);
+    pick_best<kRounds>(
+        call, pixel, count, [&](Index i) { return contenders[i]; }, rest...);
   });
 }
 
-void best_of_mix(bool rounds, const float* low, const float* high, const Blend& blend, float sign, Index channels,
-                 Index stride, Index pixels, int32_t* y) {
-  (rounds ? best_of_mix_as<true> : best_of_mix_as<false>)(low, high, blend, sign, channels, stride, pixels, y);
-}
+void best_of_mix(const BestOfMix& call) { (call.rounds ? best_of_mix_as<true> : best_of_mix_as<false>)(call); }
 
 void max_with_position(const float* x, const WindowTap* taps, Index tap_count, Index pixels, Index step, Index channels,
                        float min, float max, float* y, float* positions) {

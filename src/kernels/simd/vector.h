@@ -247,4 +247,13 @@ SLIPSTREAM_INLINE auto sum_lanes(V x) {
   return fold_lanes(x, [](V a, V b) { return a + b; });
 }
 
+// Of a comparison's result.
+SLIPSTREAM_INLINE bool all_lanes(I32 truths) {
+#ifdef SLIPSTREAM_NEON
+  return sum_lanes(truths) == -kLanes;
+#else
+  return zero_lanes(truths) == 0;
+#endif
+}
+
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA
