@@ -232,7 +232,7 @@ class ChainBuilder {
     } else if (suits_winograd(builder_, conv)) {
       push(make_winograd_layer(builder_, conv, std::move(finishing)));
       stage_ = Stage::closed;
-    } else if (suits_line_winograd(builder_, conv)) {
+    } else if (suits_line_winograd(builder_, conv, finishing.has_dense_residual())) {
       push(make_line_winograd_layer(builder_, conv, std::move(finishing)));
       stage_ = stage_ == Stage::empty && conv.y.stride > 1 ? Stage::convolved : Stage::closed;
     } else {

@@ -2,6 +2,7 @@
 // dilated or not, and those over images with a window other than 3x3.
 //
 // The pixels of one stride count as the channels of one *wide* pixel, over which a shorter filter runs at stride 1.
+// Outputs that would leave lanes empty are *merged*: neighbouring pixels count as one, with a longer stride.
 #include <utility>
 
 #include "backends/cpu/conv/layers.h"
@@ -28,6 +29,14 @@ struct FilterPieces {
 Index wide_taps(const Convolution& conv) { return ceil_div(conv.x.size, conv.x.stride); }
 Index wide_channels(const Convolution& conv) { return conv.x.stride * conv.in.channels; }
 
+Convolution with_merged_outputs(Convolution conv, Index merged) {
+  conv.x.size += (merged - 1) * conv.x.stride;
+  conv.x.stride *= merged;
+  conv.out.width /= merged;
+  conv.out.channels *= merged;
+  return conv;
+}
+
 Index tiles_per_line(const Convolution& conv) {
   return ceil_div(conv.out.width, kLineTile * conv.x.dilation) * conv.x.dilation;
 }
@@ -50,26 +59,31 @@ std::vector<float> tap_factors(int points, int point) {
 
 class LineWinogradLayer : public Layer {
  public:
-  LineWinogradLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
+  // `conv` is `plain` with its outputs merged.
+  LineWinogradLayer(const Builder& builder, const Convolution& plain, const Convolution& conv, Finishing finishing)
       : table_(builder.kernels_for(conv.out.channels)),
         y_(conv.y),
         x_(conv.x),
+        merged_(conv.out.channels / plain.out.channels),
         pieces_(wide_taps(conv)),
         channels_(wide_channels(conv)),
         across_(tiles_per_line(conv)),
         finishing_(std::move(finishing)),
-        initial_(finishing_.initial_floats()),
         depth_(conv.y.size * pieces_.count * channels_),
         columns_(round_up(conv.out.channels, table_.lanes)) {
-    in = conv.in;
-    out = conv.out;
+    in = plain.in;
+    out = plain.out;
+    needs_dense_output = merged_ > 1;
+    finishing_.repeat(merged_);
+    initial_ = finishing_.initial_floats();
+    initial_.resize(columns_);
     weight_bytes = 4 * pieces_.points * depth_ * columns_;
     const Tensor& filter = builder.graph[conv.filter];
-    const std::string layout =
-        text("line winograd ", table_.isa, ' ', filter.shape, " stride ", x_.stride, conv.turned ? " turned" : "");
+    const std::string layout = text("line winograd ", table_.isa, ' ', filter.shape, " stride ", plain.x.stride, " by ",
+                                    merged_, conv.turned ? " turned" : "");
     weights_ = *builder.weights.get<std::shared_ptr<std::byte>>(filter.constant, layout, [&] {
       std::shared_ptr<std::byte> memory = builder.weights.allocate(weight_bytes);
-      transform_weights(*filter.constant, conv, reinterpret_cast<float*>(memory.get()));
+      transform_weights(*filter.constant, plain, reinterpret_cast<float*>(memory.get()));
       return memory;
     });
     plan_blocks();
@@ -77,9 +91,10 @@ class LineWinogradLayer : public Layer {
     if (x_.stride > 1)
       demand.zeros = {0, 0, x_.before, round_up(x_.before + in.width, x_.stride) - x_.before - in.width};
 
-    name = text("winograd by lines ", y_.size, 'x', x_.size, " f32", finishing_.name);
+    name = text("winograd by lines ", y_.size, 'x', plain.x.size, " f32",
+                merged_ > 1 ? text(" by ", merged_, " pixels") : "", finishing_.name);
     band_lines = block_lines_;
-    macs = conv.macs();
+    macs = plain.macs();
     cycles = static_cast<Index>(line_winograd_cycles(builder, conv));
   }
 
@@ -103,20 +118,21 @@ class LineWinogradLayer : public Layer {
   static constexpr Index kRowMultiple = 6;  // Of the matrix kernel's tile.
 
   // Into [point][panel][line of the window][piece][input channel][column of the panel].
-  void transform_weights(const Constant& filter, const Convolution& conv, float* to) const {
-    const Index panel = table_.gemm->panel_columns, taps = wide_taps(conv), row_weights = x_.size * in.channels;
+  void transform_weights(const Constant& filter, const Convolution& plain, float* to) const {
+    const Index panel = table_.gemm->panel_columns, taps = ceil_div(x_.size, x_.stride);
+    const Index row_weights = plain.x.size * in.channels;
     std::vector<std::vector<float>> factors(pieces_.points);
     for (int point = 0; point < pieces_.points; ++point) factors[point] = tap_factors(pieces_.points, point);
     std::vector<float> column(y_.size * row_weights), source;
     for (Index first = 0; first < columns_; first += panel) {
       const Index width = std::min(panel, columns_ - first), run = channels_ * width;
       source.assign(y_.size * taps * run, 0);  // [line][tap][input channel][column]
-      for (Index i = 0; i < std::min(width, out.channels - first); ++i) {
-        read_reals(*table_.convert, filter.stored(), (first + i) * conv.strides.output, std::ssize(column),
-                   column.data());
+      for (Index i = 0; i < std::min(width, merged_ * out.channels - first); ++i) {
+        const Index channel = (first + i) % out.channels, skipped = (first + i) / out.channels * plain.x.stride;
+        read_reals(*table_.convert, filter.stored(), channel * plain.strides.output, std::ssize(column), column.data());
         for (Index row = 0; row < y_.size; ++row) {
           for (Index k = 0; k < row_weights; ++k)
-            source[row * taps * run + k * width + i] = column[row * row_weights + k];
+            source[row * taps * run + (skipped * in.channels + k) * width + i] = column[row * row_weights + k];
         }
       }
       for (Index part = 0; part < y_.size * pieces_.count; ++part) {
@@ -191,19 +207,21 @@ class LineWinogradLayer : public Layer {
       table_.gemm->multiply[kernels::WeightKind::f32](product);
     }
 
-    const kernels::LineTiles outputs{tiles.begin, tiles.size(), x_.dilation, 0,
-                                     out.width,   out.channels, sum_step,    sums_step_};
-    const kernels::Epilogue epilogue = finishing_.epilogue(output.format);
+    const kernels::LineTiles outputs{tiles.begin,         tiles.size(),           x_.dilation, 0,
+                                     out.width / merged_, out.channels * merged_, sum_step,    sums_step_};
+    kernels::Epilogue epilogue = finishing_.epilogue(output.format);
+    epilogue.residual_columns *= merged_;
     const kernels::Walk residual = finishing_.residual(call, out);
     for (Index y = lines.begin; y < lines.end; ++y) {
       kernels.transform_output[variant](outputs, sums + (y - lines.begin) * tiles.size() * sum_step, initial_.data(),
-                                        epilogue, {residual.first + y * residual.line_step, residual.step},
-                                        {call.out + y * output.line_step, output.step});
+                                        epilogue, {residual.first + y * residual.line_step, merged_ * residual.step},
+                                        {call.out + y * output.line_step, merged_ * output.step});
     }
   }
 
   const kernels::Table& table_;
   Slide y_, x_;
+  Index merged_;
   FilterPieces pieces_;
   Index channels_;  // Of a wide pixel.
   Index across_;    // Tiles in a line.
@@ -218,6 +236,24 @@ class LineWinogradLayer : public Layer {
   Index segment_steps_ = 0;
 };
 
+// How many pixels to merge, or 0 if no number leaves enough taps and outputs.
+Index best_merging(const Builder& builder, const Convolution& conv, bool may_merge) {
+  constexpr double kCopying = 1.1;  // Wide pixels mostly need a margin.
+  const Index in_panel = std::max<Index>(1, builder.kernels.gemm->panel_columns / conv.out.channels);
+  const Index most = may_merge && conv.x.dilation == 1 ? in_panel : 1;
+  Index best = 0;
+  double least = 0;
+  for (Index merged = 1; merged <= most; ++merged) {
+    const Convolution wide = with_merged_outputs(conv, merged);
+    if (conv.out.width % merged != 0 || wide_taps(wide) < 3 || 2 * wide.out.channels < builder.kernels.lanes) continue;
+    const double cycles = line_winograd_cycles(builder, wide) * (merged > 1 ? kCopying : 1);
+    if (best > 0 && cycles >= least) continue;
+    best = merged;
+    least = cycles;
+  }
+  return best;
+}
+
 }  // namespace
 
 double line_winograd_cycles(const Builder& builder, const Convolution& conv) {
@@ -231,29 +267,32 @@ double line_winograd_cycles(const Builder& builder, const Convolution& conv) {
   return static_cast<double>(conv.out.height * tiles_per_line(conv)) * pieces.points * per_point;
 }
 
-bool suits_line_winograd(const Builder& builder, const Convolution& conv) {
+bool suits_line_winograd(const Builder& builder, const Convolution& conv, bool may_merge) {
   const Index lanes = builder.kernels.lanes;
-  if (conv.numerics != Numerics::real || conv.groups != 1 || conv.transposed || wide_taps(conv) < 3 ||
-      (conv.x.stride > 1 && conv.x.dilation > 1) || conv.y.dilation != 1 || (conv.turned && conv.y.size > 1) ||
-      2 * conv.out.channels < lanes) {
+  if (conv.numerics != Numerics::real || conv.groups != 1 || conv.transposed ||
+      (conv.x.stride > 1 && conv.x.dilation > 1) || conv.y.dilation != 1 || (conv.turned && conv.y.size > 1)) {
     return false;
   }
+  const Index merged = best_merging(builder, conv, may_merge);
+  if (merged == 0) return false;
+  const Convolution wide = with_merged_outputs(conv, merged);
   // The weights grow about twofold, and are kept as float32. The more they are, the more often they must be used:
   // twelve tiles take as long as their weights do from the shared cache.
-  const Index tiles = conv.out.height * tiles_per_line(conv);
+  const Index tiles = conv.out.height * tiles_per_line(wide);
   const Index most_weights = tiles >= 48 ? 2 << 20 : (tiles >= 12 ? 640 << 10 : (tiles >= 4 ? 40 << 10 : 0));
-  if (conv.weight_count() > most_weights) return false;
+  if (wide.weight_count() > most_weights) return false;
   // A small layer has nothing to gain that is worth the larger rounding error.
   constexpr double kLeastCycles = 15'000;
   const bool skips = gains_by_skipping_zeros(builder, conv);
   const double direct = share_after_merging(conv, lanes) *
                         static_cast<double>(conv.out.pixels() * ceil_div(conv.out.channels, lanes)) *
                         (static_cast<double>(conv.y.size * conv.x.size * conv.in.channels) / (skips ? 2.8 : 2) + 3);
-  return direct >= kLeastCycles && line_winograd_cycles(builder, conv) < 0.85 * direct;
+  return direct >= kLeastCycles && line_winograd_cycles(builder, wide) < 0.85 * direct;
 }
 
 LayerPtr make_line_winograd_layer(const Builder& builder, const Convolution& conv, Finishing finishing) {
-  return std::make_unique<LineWinogradLayer>(builder, conv, std::move(finishing));
+  const Convolution wide = with_merged_outputs(conv, best_merging(builder, conv, finishing.has_dense_residual()));
+  return std::make_unique<LineWinogradLayer>(builder, conv, wide, std::move(finishing));
 }
 
 }  // namespace slipstream::cpu

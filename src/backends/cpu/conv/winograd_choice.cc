@@ -129,7 +129,7 @@ bool suits_winograd(const Builder& builder, const Convolution& conv) {
   if (costs.direct < kLeastCycles || costs.winograd > margin * costs.direct) return false;
   // A few tiles do not pay for transforming the weights at each call, least of all beside two full 512-bit multipliers.
   const double lines_margin = builder.kernels.lanes == 16 && !halves_wide_vectors() ? 1.15 : 0.9;
-  if (!transforms_once(conv) && suits_line_winograd(builder, conv) &&
+  if (!transforms_once(conv) && suits_line_winograd(builder, conv, /*may_merge=*/false) &&
       line_winograd_cycles(builder, conv) < lines_margin * costs.winograd) {
     return false;
   }

@@ -60,6 +60,25 @@ TEST(Convolution, WinogradAlongLinesWithAStride) {
   }
 }
 
+TEST(Convolution, WinogradAlongLinesMergesFewOutputs) {
+  for (unsigned seed = 0; seed < 24; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[seed % 2]);
+    const bool is_image = seed % 3 == 0;
+    const Index stride = seed % 4 == 0 ? 2 : 1, taps = stride * net.pick(36, 44);
+    const ops::Window window{.stride = {1, stride, 1}, .padding = net.one_of({Padding::same, Padding::valid})};
+    const Index width = 48 * stride * (is_image ? net.pick(2, 3) : net.pick(20, 24));
+    const Index reach = window.padding == Padding::valid ? taps - stride : 0;
+    const TensorId x = net.image({net.pick(1, 2), is_image ? net.pick(9, 12) : 1, width + reach, net.pick(7, 9)});
+    const TensorId y = net.convolve(x, ops::Conv2D{window, net.activation()},
+                                    {net.one_of<Index>({3, 4, 6}), is_image ? 3 : 1, taps, net.graph[x].shape[3]});
+    if (seed % 5 == 0) net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    if (seed % 5 == 1) net.add(ops::Concat{3}, {y, net.image(Dims(net.graph[y].shape))});
+    const std::string kernels = expect_matches_reference(net, net.tolerance(2));
+    EXPECT_TRUE(mentions(kernels, "by lines") && mentions(kernels, "pixels")) << kernels;
+  }
+}
+
 TEST(Convolution, Winograd) {
   for_each_case(4, [](Net& net) {
     if (net.types.activations == DType::i16) return;
