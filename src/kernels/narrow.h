@@ -12,7 +12,8 @@ struct WindowDots {
   const Index* segments;  // Where each run of a window starts, in bytes.
   Index segment_count;
   Index length;          // Of a run, in floats.
-  const float* weights;  // Each run's are padded to whole vectors.
+  Index taps;            // So many runs, a `step` apart, start at each segment. Always 1 for `long_dots`.
+  const float* weights;  // [segment][vector of a run][tap][lane]
   float initial;
   Index y_step;  // In floats.
 };

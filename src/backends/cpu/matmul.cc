@@ -194,7 +194,7 @@ void run_as_dots(const Builder& builder, MatMulProduct product, Step& step) {
     frame.pool->parallel_for(tasks, [&](Index task, int thread) {
       float* const weights = frame.scratch<float>(thread);
       std::fill(weights + depth, weights + padded, 0.0F);
-      kernels::WindowDots dots{0, 4 * depth, &kFirstSegment, 1, depth, weights, 0, has_few_rows ? 1 : columns};
+      kernels::WindowDots dots{0, 4 * depth, &kFirstSegment, 1, depth, 1, weights, 0, has_few_rows ? 1 : columns};
       const Range part = part_of(lines, task, tasks);
       for (Index matrix = part.begin / many; matrix * many < part.end; ++matrix) {
         const Index first = std::max<Index>(part.begin - matrix * many, 0);

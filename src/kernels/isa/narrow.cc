@@ -25,33 +25,53 @@ SLIPSTREAM_INLINE F32 sum_each(F32 (&sums)[kLanes]) {
   }
 }
 
-// The windows of kLanes pixels, `step` apart.
+// One vector of channels of some taps, for pixels that are `step` apart as the taps are. Each load serves all taps.
+template <int kTaps>
+SLIPSTREAM_INLINE void add_taps(F32 (&sums)[kLanes], const std::byte* x, Index step, const float*& weights,
+                                auto... rest) {
+  F32 w[kTaps];
+  SLIPSTREAM_UNROLL for (int tap = 0; tap < kTaps; ++tap) w[tap] = load(weights + tap * kLanes);
+  weights += kTaps * kLanes;
+  SLIPSTREAM_UNROLL for (int column = 0; column < kLanes + kTaps - 1; ++column) {
+    // One pointer that advances now and then, not one per column.
+    if (column % 3 == 0 && column > 0) x += 3 * step;
+    if (column % 3 == 0) asm("" : "+r"(x));
+    F32 value = load(reinterpret_cast<const float*>(x + column % 3 * step), rest...);
+    if constexpr (kTaps > 1) value = in_register(value);
+    SLIPSTREAM_UNROLL for (int tap = 0; tap < kTaps; ++tap) {
+      if (column >= tap && column - tap < kLanes) sums[column - tap] = fma(value, w[tap], sums[column - tap]);
+    }
+  }
+}
+
+// The windows of kLanes pixels, or with a `step` of 0 that of one in every lane.
+template <bool kSlides>
 SLIPSTREAM_INLINE F32 dot_windows(const WindowDots& dots, const std::byte* x, Index step) {
   F32 sums[kLanes];
   SLIPSTREAM_UNROLL for (F32& sum : sums) sum = F32{};
   const float* weights = dots.weights;
+  const Index taps_in_threes = step != 0 ? dots.taps - dots.taps % 3 : 0;
   for (Index segment = 0; segment < dots.segment_count; ++segment) {
-    const std::byte* run = x + dots.segments[segment];
-    const auto add = [&](Index i, auto... rest) __attribute__((always_inline)) {
-      const F32 weight = load(weights);
-      weights += kLanes;
-      SLIPSTREAM_UNROLL for (int pixel = 0; pixel < kLanes; ++pixel) {
-        sums[pixel] = fma(load(reinterpret_cast<const float*>(run + pixel * step) + i, rest...), weight, sums[pixel]);
-      }
-    };
-    for_each_vector(dots.length, add);
+    for_each_vector(dots.length, [&](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
+      const std::byte* run = x + dots.segments[segment] + 4 * i;
+      if constexpr (!kSlides) return add_taps<1>(sums, run, step, weights, rest...);
+      Index tap = 0;
+      for (; tap < taps_in_threes; tap += 3, run += 3 * dots.step) add_taps<3>(sums, run, step, weights, rest...);
+      for (; tap < dots.taps; ++tap, run += dots.step) add_taps<1>(sums, run, step, weights, rest...);
+    });
   }
   return sum_each(sums) + dots.initial;
 }
 
-void window_dots(const WindowDots& given, const std::byte* x, float* y) {
+template <bool kSlides>
+void dot_all_windows(const WindowDots& given, const std::byte* x, float* y) {
   const WindowDots dots = given;
   // The last pixels overlap the ones before. If there are too few for that, each fills all the lanes.
   const bool are_few = dots.pixels < kLanes;
   const Index at_once = are_few ? 1 : kLanes, step = are_few ? 0 : dots.step;
   for (Index next = 0; next < dots.pixels; next += at_once) {
     const Index first = least(next, dots.pixels - at_once);
-    const F32 sums = dot_windows(dots, x + first * dots.step, step);
+    const F32 sums = dot_windows<kSlides>(dots, x + first * dots.step, step);
     if (are_few) {
       y[first * dots.y_step] = sums[0];
     } else if (dots.y_step == 1) {
@@ -60,6 +80,10 @@ void window_dots(const WindowDots& given, const std::byte* x, float* y) {
       SLIPSTREAM_UNROLL for (int i = 0; i < kLanes; ++i) y[(first + i) * dots.y_step] = sums[i];
     }
   }
+}
+
+void window_dots(const WindowDots& dots, const std::byte* x, float* y) {
+  dots.taps > 1 ? dot_all_windows<true>(dots, x, y) : dot_all_windows<false>(dots, x, y);
 }
 
 void long_dots(const WindowDots& dots, const std::byte* x, float* y) {

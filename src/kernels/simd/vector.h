@@ -35,6 +35,13 @@ SLIPSTREAM_INLINE I32 splat(int32_t x) { return x + I32{}; }
 #ifndef SLIPSTREAM_HAS_LOAD_SPLAT
 SLIPSTREAM_INLINE F32 load_splat(const void* from) { return splat(load_raw<float>(from)); }
 #endif
+// For a loaded vector that is used several times, which GCC would have each x86 instruction load anew.
+SLIPSTREAM_INLINE F32 in_register(F32 x) {
+#if defined(SLIPSTREAM_VECTORS_AVX2) || defined(SLIPSTREAM_VECTORS_AVX512BW)
+  asm("" : "+v"(x));
+#endif
+  return x;
+}
 SLIPSTREAM_INLINE F32 to_float(I32 x) { return __builtin_convertvector(x, F32); }
 SLIPSTREAM_INLINE F32 abs(F32 x) { return as<F32>(as<I32>(x) & INT32_MAX); }
 SLIPSTREAM_INLINE F32 with_sign_of(F32 size, F32 sign) { return as<F32>(as<I32>(size) | (as<I32>(sign) & INT32_MIN)); }

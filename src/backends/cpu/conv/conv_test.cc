@@ -27,6 +27,19 @@ TEST(Convolution, OneOrTwoOutputs) {
   EXPECT_GE(narrow, 20);
 }
 
+// Lines end in the middle of a vector of pixels, and with many channels they go in several pieces.
+TEST(Convolution, OneOrTwoOutputsSlideOverWholeVectorsOfChannels) {
+  for (unsigned seed = 0; seed < 24; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[seed % 2]);
+    const Index inputs = net.one_of<Index>({8, 12, 16, 31, 33, 200});
+    const ops::Window window{.stride = {net.pick(1, 2), 1, 1}, .padding = net.one_of({Padding::same, Padding::valid})};
+    net.convolve(net.image({net.pick(1, 2), net.pick(3, 5), net.pick(40, 90), inputs}),
+                 ops::Conv2D{window, net.activation()}, {net.pick(1, 2), net.pick(1, 3), net.pick(3, 8), inputs});
+    EXPECT_TRUE(mentions(expect_matches_reference(net, net.tolerance()), "narrow"));
+  }
+}
+
 TEST(Convolution, AnyWindowAndGroups) {
   for_each_case(25, [](Net& net) {
     const Index groups = net.one_of<Index>({1, 1, 1, 2, 3}), inputs = net.pick(2, 20), height = net.pick(1, 14),
