@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "backends/reference/reference_backend.h"
+#include "base/leave_trail.h"
 
 namespace slipstream {
 namespace {
@@ -185,6 +186,29 @@ TEST_F(ExecutableTest, ThreadedStepsShareTheArenaAsShapesAndCallersChange) {
     for (size_t i = 0; i < input.size(); ++i) input[i] = -(expected[i] = static_cast<float>(round + i));
     std::thread([&] { EXPECT_EQ(run(input), expected); }).join();
   }
+}
+
+[[gnu::noinline]] void negate_with_trail(const Frame& frame) {
+  leave_trail();
+  *frame.out<float>() = -*frame.in<float>();
+}
+
+TEST_F(ExecutableTest, ACallAfterAPauseRecordsWhichKernelsRun) {
+  build(neg(x_), [](Graph share) {
+    Program program{std::move(share)};
+    const Node& node = program.graph.nodes[0];
+    program.steps.push_back({"negate", node.origins, node.inputs, node.outputs});
+    program.steps[0].run = negate_with_trail;
+    return program;
+  });
+  const auto is_in_trail = [&] {
+    return engine_->pool.trail().covers(reinterpret_cast<const void*>(&negate_with_trail));
+  };
+  EXPECT_EQ(run({1}), Floats{-1});
+  EXPECT_FALSE(is_in_trail());
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  EXPECT_EQ(run({2}), Floats{-2});
+  EXPECT_TRUE(is_in_trail());
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "base/cpu.h"
+#include "base/leave_trail.h"
 
 namespace slipstream::cpu {
 namespace {

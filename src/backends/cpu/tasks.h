@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "base/index.h"
-#include "base/leave_trail.h"
 
 namespace slipstream::cpu {
 

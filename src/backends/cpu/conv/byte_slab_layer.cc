@@ -5,6 +5,7 @@
 #include "backends/cpu/conv/layers.h"
 #include "backends/cpu/matrix.h"
 #include "base/error.h"
+#include "base/leave_trail.h"
 #include "kernels/slabs.h"
 
 namespace slipstream::cpu {

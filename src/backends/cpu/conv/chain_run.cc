@@ -5,6 +5,7 @@
 #include "backends/cpu/conv/image_bounds.h"
 #include "backends/cpu/conv/layers.h"
 #include "backends/cpu/conv/lookahead.h"
+#include "base/leave_trail.h"
 
 namespace slipstream::cpu {
 namespace {

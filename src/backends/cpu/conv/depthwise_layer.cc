@@ -2,6 +2,7 @@
 
 #include "backends/cpu/conv/layers.h"
 #include "base/error.h"
+#include "base/leave_trail.h"
 #include "kernels/depthwise.h"
 
 namespace slipstream::cpu {

@@ -8,6 +8,7 @@
 #include "backends/cpu/crossed_matrix.h"
 #include "base/cpu.h"
 #include "base/error.h"
+#include "base/leave_trail.h"
 
 namespace slipstream::cpu {
 namespace {

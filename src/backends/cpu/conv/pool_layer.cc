@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "backends/cpu/conv/layers.h"
+#include "base/leave_trail.h"
 #include "kernels/pool.h"
 
 namespace slipstream::cpu {

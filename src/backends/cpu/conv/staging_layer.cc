@@ -3,6 +3,7 @@
 
 #include "backends/cpu/conv/layers.h"
 #include "backends/cpu/matrix.h"
+#include "base/leave_trail.h"
 #include "kernels/movement.h"
 
 namespace slipstream::cpu {

@@ -11,6 +11,7 @@
 #include "backends/cpu/matrix.h"
 #include "base/cpu.h"
 #include "base/error.h"
+#include "base/leave_trail.h"
 #include "kernels/crossing.h"
 #include "kernels/winograd.h"
 

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/elementwise/byte_forms.h"
 #include "backends/cpu/elementwise/group.h"
+#include "base/leave_trail.h"
 
 namespace slipstream::cpu {
 namespace {
