@@ -212,7 +212,7 @@ ThreeByThreeKernels first_that_serves(Form wanted, Index stride, bool wide) {
 ThreeByThreeKernels three_by_three(Index stride, const Epilogue& epilogue, Index channels, bool long_lines) {
   const bool wide = long_lines && channels % (2 * kLanes) == 0;
   return first_that_serves<kToFloats, kToFloats | kClamps, kToFloats | kAddsFirst, kToFloats | kSlopes,
-                           kToFloats | kHardSwish, kToFloats | kSlopes | kAddsLast,
+                           kToFloats | kHardSwish, kToFloats | kClamps | kAddsLast, kToFloats | kSlopes | kAddsLast,
                            kToFloats | kScales | kAddsFirst | kWeighsResidual, kRequantizes | kSaturates,
                            kRequantizes | kToShorts, kRequantizes | kToFloats | kRounds>(form_of(epilogue, channels),
                                                                                          stride, wide);

@@ -115,6 +115,7 @@ bool multiply_narrow_lines(const GemmCall& call) {
   leave_trail();
   // A residual may lie where the result goes, and would then be added twice.
   if (call.columns > 2 * kLanes || call.epilogue.residual_columns > 0) return false;
+  if (steps_side_by_side<QuadWeights>(call, 0) > 1) return false;
   return call.columns > kLanes ? multiply_if_long<12, 8, 2>(call) : multiply_if_long<16, 12, 1>(call);
 }
 

@@ -135,6 +135,11 @@ template <class Weights, int kRows, int kVectors = kPanelVectors - 1>
 SLIPSTREAM_INLINE void multiply_last_panel(const GemmCall& call, const auto& rows, Index tiles, Index column) {
   if (call.columns - column > (kVectors - 1) * kLanes) {
     if constexpr (kVectors == 1 && kCanPair<Weights>) {
+      if constexpr (std::is_same_v<Weights, FloatWeights> || std::is_same_v<Weights, QuadWeights>) {
+        const int steps = steps_side_by_side<Weights>(call, column);
+        if (steps == 4) return multiply_narrow_panel<Paired<Weights, 4>, kRows, 1>(call, rows, tiles, column);
+        if (steps == 2) return multiply_narrow_panel<Paired<Weights, 2>, kRows, 1>(call, rows, tiles, column);
+      }
       if (gains_by_pairing<Weights>(call))
         return multiply_narrow_panel<Paired<Weights>, kRows, 1>(call, rows, tiles, column);
     }

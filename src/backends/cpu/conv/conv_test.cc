@@ -273,6 +273,18 @@ TEST(Convolution, LastPanelOfOneVector) {
   });
 }
 
+// Steps that are left over from those that lie side by side are added at the end, from every segment.
+TEST(Convolution, LastPanelOfUpToEightColumns) {
+  for_each_case(12, [](Net& net) {
+    const Index columns = net.one_of<Index>({4, 8, net.pick(5, 7), net.pick(65, 72)});
+    const Index size = net.one_of<Index>({1, 1, 2, 3}), width = net.one_of<Index>({net.pick(2, 11), net.pick(48, 60)});
+    const TensorId y = net.conv(net.image({1, net.pick(2, 5), width, net.pick(64, 90)}), columns, size, size);
+    if (net.types.is_float() && net.pick(0, 1) == 0)
+      net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    EXPECT_TRUE(mentions(expect_matches_reference(net, net.tolerance()), "conv"));
+  });
+}
+
 // Each call chooses between leaving out zeros and widening.
 TEST(Convolution, HalvesAfterARectifierThatMayLeaveFewZeros) {
   for (const double lowest : {-0.1, -9.0}) {

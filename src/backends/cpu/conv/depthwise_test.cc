@@ -51,10 +51,11 @@ TEST(Convolution, DepthwiseThreeByThree) {
                              .dilation = {net.one_of<Index>({dilation, fits ? 1 : 2}), dilation, 1},
                              .padding = fits ? net.one_of({Padding::same, Padding::valid}) : Padding::same};
     const bool followed = net.types.is_float() && net.pick(0, 1) == 1;
+    const bool clamps = !followed || net.pick(0, 2) == 0;
     TensorId y =
         net.convolve(net.image({net.pick(1, 2), height, width, channels}),
-                     ops::DepthwiseConv2D{window, followed ? ops::Clamp{} : net.activation()}, {1, 3, 3, channels});
-    if (followed && net.pick(0, 1) == 1)
+                     ops::DepthwiseConv2D{window, clamps ? net.activation() : ops::Clamp{}}, {1, 3, 3, channels});
+    if (!clamps && net.pick(0, 1) == 1)
       y = net.add(ops::Binary{ops::Binary::prelu}, {y, net.constant(DType::f32, {channels})});
     if (followed && net.pick(0, 2) > 0)
       net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
@@ -242,7 +243,7 @@ TEST(Convolution, DepthwiseOnLongLines) {
     const Index channels = net.one_of<Index>({48, 64});
     const ops::Window window{.padding = net.one_of({Padding::same, Padding::valid})};
     TensorId y = net.convolve(net.image({1, net.pick(3, 6), net.pick(180, 185), channels}),
-                              ops::DepthwiseConv2D{window, seed % 4 == 0 ? net.activation() : ops::Clamp{}},
+                              ops::DepthwiseConv2D{window, seed % 2 == 0 ? net.activation() : ops::Clamp{}},
                               {1, 3, 3, channels});
     if (seed % 2 == 1) y = net.add(ops::Binary{ops::Binary::prelu}, {y, net.constant(DType::f32, {channels})});
     if (seed % 4 >= 2) net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});

@@ -78,11 +78,15 @@ double line_cost(const Convolution& conv, const ProductAxis& x, Index lanes, Ind
   const Index used = x.merged * conv.group_outputs(), columns = round_up(used, lanes);
   const double vectors =
       static_cast<double>(columns) / static_cast<double>(lanes) + (columns % panel_columns != 0 ? 0.5 : 0);
+  // At 512 bits, the steps of very few columns lie side by side (kernels/isa/paired_steps.h). They then wait for loads,
+  // and must be added up.
+  auto steps = static_cast<double>(x.taps * conv.group_inputs());
+  if (lanes == 16 && 2 * used <= lanes && conv.numerics == Numerics::real && conv.groups == 1)
+    steps = std::min(steps, steps * (4 * used <= lanes ? 0.45 : 0.65) + 5);
   // Only AVX-512 stores part of a vector at little cost, though it takes longer to narrow few sums than to make them.
   const double masked_store = conv.numerics == Numerics::real ? 2 : 8;
   const double partial_store = columns == used ? 0 : (lanes == 16 ? masked_store : 24);
-  return static_cast<double>(x.count) *
-         (vectors * static_cast<double>(x.taps * conv.group_inputs() + 4) + partial_store);
+  return static_cast<double>(x.count) * (vectors * (steps + 4) + partial_store);
 }
 
 std::vector<Product> split_into_products(const Convolution& conv, Index lanes, Index panel_columns, bool may_merge) {
