@@ -86,7 +86,7 @@ void widen_to_float(const Constant::Stored& stored, Index first, Index count, fl
   }
   // Elements share a scale in runs, and the scales repeat after `groups` runs.
   const VaryingScales* varying = stored.quantization.varying.get();
-  const Index groups = varying != nullptr ? std::ssize(varying->scales) : 1;
+  const Index groups = stored.quantization.scale_count();
   Index run = first + count;
   if (varying != nullptr) {
     run =

@@ -2,9 +2,11 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string_view>
 #include <vector>
 
+#include "base/half.h"
 #include "base/index.h"
 
 namespace slipstream {
@@ -31,6 +33,17 @@ struct VaryingScales {
   std::vector<int32_t> zero_points;  // One per scale, or empty if all are zero.
   int axis = 0;
   Index block_size = 0;
+  // Instead of `scales`, those of blocks as a model stores them, where they lie. As floats they would add a fifth to
+  // int4 weights. They are finite.
+  std::span<const Half> halves = {};
+
+  Index count() const { return halves.empty() ? std::ssize(scales) : std::ssize(halves); }
+  float at(Index position) const { return halves.empty() ? scales[position] : to_float(halves[position]); }
+  // Equal scales in the same form have equal bytes.
+  std::string_view bytes() const {
+    const auto all = halves.empty() ? std::as_bytes(std::span(scales)) : std::as_bytes(halves);
+    return {reinterpret_cast<const char*>(all.data()), all.size()};
+  }
 };
 
 // real = scale x (stored - zero_point)
@@ -40,7 +53,8 @@ struct Quantization {
   std::shared_ptr<const VaryingScales> varying = nullptr;
 
   explicit operator bool() const { return scale != 0 || varying; }
-  float scale_at(Index position) const { return varying ? varying->scales[position] : scale; }
+  float scale_at(Index position) const { return varying ? varying->at(position) : scale; }
+  Index scale_count() const { return varying ? varying->count() : 1; }
   int32_t zero_point_at(Index position) const {
     if (!varying) return zero_point;
     return varying->zero_points.empty() ? 0 : varying->zero_points[position];

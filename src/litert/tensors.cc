@@ -14,7 +14,8 @@ namespace {
 bool same_values(const Quantization& a, const Quantization& b) {
   if (!a.varying || !b.varying) return a == b;
   const VaryingScales &x = *a.varying, &y = *b.varying;
-  return x.axis == y.axis && x.block_size == y.block_size && x.scales == y.scales && x.zero_points == y.zero_points;
+  return x.axis == y.axis && x.block_size == y.block_size && x.count() == y.count() && x.bytes() == y.bytes() &&
+         x.zero_points == y.zero_points;
 }
 
 void check_zero_point(int32_t zero_point, DType type) {
@@ -33,7 +34,7 @@ Quantization per_tensor(float scale, int32_t zero_point, DType type) {
 
 Quantization with_varying(VaryingScales varying) {
   const int32_t zero_point = varying.zero_points.empty() ? 0 : varying.zero_points[0];
-  const float scale = varying.scales[0];
+  const float scale = varying.at(0);
   return {scale, zero_point, std::make_shared<const VaryingScales>(std::move(varying))};
 }
 
@@ -81,9 +82,17 @@ Quantization blockwise(Host& host, const abi::BlockwiseQuantization& params, con
               static_cast<Index>(scales.bytes) == byte_size(type, count),
           "its blocks need ", count, " constant float scales");
 
-  VaryingScales varying{std::vector<float>(count), {}, tensor.shape.size() - 1, params.block_size};
-  widen_to_float(Constant::borrowing(scales.data, type, {count})->stored(), 0, count, varying.scales.data());
-  for (const float scale : varying.scales) require(std::isfinite(scale), "it has the scale ", scale);
+  VaryingScales varying{{}, {}, tensor.shape.size() - 1, params.block_size};
+  if (type == DType::f16 && reinterpret_cast<uintptr_t>(scales.data) % alignof(Half) == 0) {
+    varying.halves = {static_cast<const Half*>(scales.data), static_cast<size_t>(count)};
+  } else {
+    varying.scales.resize(count);
+    widen_to_float(Constant::borrowing(scales.data, type, {count})->stored(), 0, count, varying.scales.data());
+  }
+  for (Index i = 0; i < count; ++i) {
+    const float scale = varying.at(i);
+    require(std::isfinite(scale), "it has the scale ", scale);
+  }
   return with_varying(std::move(varying));
 }
 

@@ -195,3 +195,13 @@ def test_blocks_with_zero_points_are_refused():
     g.output(g.op("FULLY_CONNECTED", [x, weights, None]))
     with pytest.raises(RuntimeError, match="blocks with zero points"):
         load(model, slipstream.load(disable_tflite_runtime_fallback=True))
+
+
+def test_a_block_with_an_infinite_scale_is_refused():
+    model = ModelBuilder()
+    g = model.main
+    x = g.input([1, 32])
+    weights = g.constant(np.ones((2, 32)), Quant([[1.0], [np.inf]], block_size=32), dtype="int4")
+    g.output(g.op("FULLY_CONNECTED", [x, weights, None]))
+    with pytest.raises(RuntimeError, match="it has the scale inf"):
+        load(model, slipstream.load(disable_tflite_runtime_fallback=True))

@@ -54,7 +54,7 @@ void read_reals(const kernels::ConvertKernels& convert, const Constant::Stored& 
 
 uint64_t fingerprint(const Quantization& quantization) {
   uint64_t hash = 0;
-  for (Index i = 0, count = quantization.varying ? std::ssize(quantization.varying->scales) : 1; i < count; ++i) {
+  for (Index i = 0, count = quantization.scale_count(); i < count; ++i) {
     hash = (hash ^ std::bit_cast<uint32_t>(quantization.scale_at(i))) * 0x100000001B3 + quantization.zero_point_at(i);
   }
   return hash;

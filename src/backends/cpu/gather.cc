@@ -112,7 +112,7 @@ void widen_run(const kernels::Table& kernels, const Constant::Stored& table, Ind
   const bool splits_bytes = first * bits % 8 != 0 || (varying != nullptr && span * bits % 8 != 0);
   if (!has_kernel || splits_bytes || span < 8) return widen_to_float(table, first, count, y);
   for (Index position = first; position < first + count;) {
-    const Index group = varying != nullptr ? position / span % std::ssize(varying->scales) : 0;
+    const Index group = varying != nullptr ? position / span % varying->count() : 0;
     const Index end = std::min(first + count, (position / span + 1) * span);
     const float scale = table.quantization.scale_at(group);
     const int32_t zero = table.quantization.zero_point_at(group);

@@ -209,7 +209,7 @@ class ColumnReader {
       for (Index i = 0; i < kNibbleBlock; ++i) sum += weights[i];
       pack_steps<4>(weights, kNibbleBlock, reinterpret_cast<std::byte*>(out));
       for (Index i = 0; i < kNibbleBlock / 2; ++i) out[i] ^= 0x88;
-      const float scale = in_blocks ? varying->scales[(runs_[0].from + first) / varying->block_size] : 1;
+      const float scale = in_blocks ? varying->at((runs_[0].from + first) / varying->block_size) : 1;
       const Half half = to_half(scale);
       std::memcpy(out + kNibbleBlock / 2, &half, sizeof half);
       total += static_cast<double>(scale) * sum;

@@ -88,9 +88,7 @@ Operand pack_on_device(Builder& builder, const WeightView& view, bool is_integer
 }
 
 uint64_t fingerprint_of_scales(const Quantization& quantization) {
-  if (!quantization.varying) return 0;
-  const std::vector<float>& scales = quantization.varying->scales;
-  return checksum({reinterpret_cast<const char*>(scales.data()), scales.size() * sizeof(float)});
+  return quantization.varying ? checksum(quantization.varying->bytes()) : 0;
 }
 
 }  // namespace

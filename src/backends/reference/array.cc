@@ -15,7 +15,7 @@ class ScalePlaces {
   explicit ScalePlaces(const Array& array) {
     const VaryingScales* varying = array.quantization.varying.get();
     if (varying == nullptr) return;
-    count_ = std::ssize(varying->scales);
+    count_ = varying->count();
     run_ = varying->block_size > 0 ? varying->block_size : elements(array.shape, varying->axis + 1, array.shape.size());
   }
   Index operator()(Index element) const { return count_ == 1 ? 0 : element / run_ % count_; }

@@ -51,7 +51,7 @@ void Shaping::set_integers(const Dims& shape, const std::vector<Index>& values, 
 void check_scale_count(const Tensor& tensor) {
   const VaryingScales* varying = tensor.quantization.varying.get();
   if (varying == nullptr) return;
-  const Index count = std::ssize(varying->scales);
+  const Index count = varying->count();
   const Dims& shape = tensor.shape;
   const bool fits =
       varying->block_size > 0

@@ -179,7 +179,8 @@ void check_converted(const Translation& t, TensorId id) {
             " needs a finite, positive scale, not ", quantization.scale);
     return t.quantized_if_narrow(id);
   }
-  for (const float scale : quantization.varying->scales) {
+  for (Index i = 0; i < quantization.scale_count(); ++i) {
+    const float scale = quantization.scale_at(i);
     require(scale > 0 && std::isfinite(scale), "tensor ", id, " needs finite, positive scales, not ", scale);
   }
 }

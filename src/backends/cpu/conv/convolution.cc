@@ -22,7 +22,7 @@ bool has_usable_scales(const Tensor& filter, int axis, bool blocks_allowed) {
   if (varying != nullptr && varying->block_size > 0) return blocks_allowed && varying->zero_points.empty();
   if (varying != nullptr && varying->axis != axis) return false;
   const IntegerRange range = integer_range(filter.type);
-  for (Index i = 0, count = varying != nullptr ? std::ssize(varying->scales) : 1; i < count; ++i) {
+  for (Index i = 0, count = filter.quantization.scale_count(); i < count; ++i) {
     const Index zero = filter.quantization.zero_point_at(i);
     if (zero < range.min || zero > range.max) return false;
   }
