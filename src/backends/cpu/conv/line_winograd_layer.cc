@@ -246,7 +246,9 @@ Index best_merging(const Builder& builder, const Convolution& conv, bool may_mer
   for (Index merged = 1; merged <= most; ++merged) {
     const Convolution wide = with_merged_outputs(conv, merged);
     if (conv.out.width % merged != 0 || wide_taps(wide) < 3 || 2 * wide.out.channels < builder.kernels.lanes) continue;
-    const double cycles = line_winograd_cycles(builder, wide) * (merged > 1 ? kCopying : 1);
+    const bool waits_for_loads = builder.kernels.lanes == 8 && wide.out.channels <= 8;  // One for each product.
+    const double cycles =
+        line_winograd_cycles(builder, wide) * (merged > 1 ? kCopying : 1) * (waits_for_loads ? 1.2 : 1);
     if (best > 0 && cycles >= least) continue;
     best = merged;
     least = cycles;
