@@ -229,10 +229,10 @@ class ChainBuilder {
       layers_.push_back(make_tap_product_layer(builder_, conv));
       push(make_spread_layer(builder_, conv, std::move(finishing)));
       stage_ = Stage::closed;
-    } else if (suits_winograd(builder_, conv)) {
+    } else if (suits_winograd(builder_, conv, finishing)) {
       push(make_winograd_layer(builder_, conv, std::move(finishing)));
       stage_ = Stage::closed;
-    } else if (suits_line_winograd(builder_, conv, finishing.has_dense_residual())) {
+    } else if (suits_line_winograd(builder_, conv, finishing)) {
       push(make_line_winograd_layer(builder_, conv, std::move(finishing)));
       stage_ = stage_ == Stage::empty && conv.y.stride > 1 ? Stage::convolved : Stage::closed;
     } else {

@@ -13,12 +13,11 @@ bool suits_grouped_layer(const Builder& builder, const Convolution& conv);
 LayerPtr make_grouped_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 
 // Whether Winograd's algorithm applies, is exact for integers, and is expected to be faster.
-bool suits_winograd(const Builder& builder, const Convolution& conv);
+bool suits_winograd(const Builder& builder, const Convolution& conv, const Finishing& finishing);
 LayerPtr make_winograd_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 
-// The same along lines only, in float, for other windows than 3x3 and for small images. Pixels may be merged unless
-// they have a residual that is not dense.
-bool suits_line_winograd(const Builder& builder, const Convolution& conv, bool may_merge);
+// The same along lines only, in float, for other windows than 3x3 and for small images.
+bool suits_line_winograd(const Builder& builder, const Convolution& conv, const Finishing& finishing);
 // For a core that starts two vector multiplications in each.
 double line_winograd_cycles(const Builder& builder, const Convolution& conv);
 LayerPtr make_line_winograd_layer(const Builder& builder, const Convolution& conv, Finishing finishing);

@@ -32,7 +32,7 @@ Index wide_channels(const Convolution& conv) { return conv.x.stride * conv.in.ch
 Convolution with_merged_outputs(Convolution conv, Index merged) {
   conv.x.size += (merged - 1) * conv.x.stride;
   conv.x.stride *= merged;
-  conv.out.width /= merged;
+  conv.out.width = ceil_div(conv.out.width, merged);
   conv.out.channels *= merged;
   return conv;
 }
@@ -207,15 +207,25 @@ class LineWinogradLayer : public Layer {
       table_.gemm->multiply[kernels::WeightKind::f32](product);
     }
 
-    const kernels::LineTiles outputs{tiles.begin,         tiles.size(),           x_.dilation, 0,
-                                     out.width / merged_, out.channels * merged_, sum_step,    sums_step_};
+    finish_tiles(call, lines, tiles, sums);
+  }
+
+  void finish_tiles(const LayerCall& call, Range lines, Range tiles, const std::byte* sums) const {
+    const auto transform = table_.line_winograd->transform_output[pieces_.points - kernels::kFewestLinePoints];
+    const Index sum_step = 4 * columns_, whole = out.width / merged_, left = out.width % merged_;
+    const kernels::LineTiles all{tiles.begin, tiles.size(),           x_.dilation, 0,
+                                 whole,       merged_ * out.channels, sum_step,    sums_step_};
+    // Where merging leaves some pixels over, the last tile is finished again, with only as many in each of its own.
+    const kernels::LineTiles last{across_ - 1, 1, 1, 0, whole + 1, left * out.channels, sum_step, sums_step_};
     kernels::Epilogue epilogue = finishing_.epilogue(output.format);
     epilogue.residual_columns *= merged_;
     const kernels::Walk residual = finishing_.residual(call, out);
     for (Index y = lines.begin; y < lines.end; ++y) {
-      kernels.transform_output[variant](outputs, sums + (y - lines.begin) * tiles.size() * sum_step, initial_.data(),
-                                        epilogue, {residual.first + y * residual.line_step, merged_ * residual.step},
-                                        {call.out + y * output.line_step, merged_ * output.step});
+      const kernels::Walk to = {call.out + y * output.line_step, merged_ * output.step};
+      transform(all, sums, initial_.data(), epilogue,
+                {residual.first + y * residual.line_step, merged_ * residual.step}, to);
+      sums += tiles.size() * sum_step;
+      if (left > 0 && tiles.end == across_) transform(last, sums - sum_step, initial_.data(), epilogue, {}, to);
     }
   }
 
@@ -237,15 +247,17 @@ class LineWinogradLayer : public Layer {
 };
 
 // How many pixels to merge, or 0 if no number leaves enough taps and outputs.
-Index best_merging(const Builder& builder, const Convolution& conv, bool may_merge) {
+Index best_merging(const Builder& builder, const Convolution& conv, const Finishing& finishing) {
   constexpr double kCopying = 1.1;  // Wide pixels mostly need a margin.
   const Index in_panel = std::max<Index>(1, builder.kernels.gemm->panel_columns / conv.out.channels);
-  const Index most = may_merge && conv.x.dilation == 1 ? in_panel : 1;
+  const Index most = finishing.has_dense_residual() && conv.x.dilation == 1 ? in_panel : 1;
   Index best = 0;
   double least = 0;
   for (Index merged = 1; merged <= most; ++merged) {
     const Convolution wide = with_merged_outputs(conv, merged);
-    if (conv.out.width % merged != 0 || wide_taps(wide) < 3 || 2 * wide.out.channels < builder.kernels.lanes) continue;
+    if (wide_taps(wide) < 3 || 2 * wide.out.channels < builder.kernels.lanes) continue;
+    // A residual may lie where the result goes, and would be added twice to a tile that is finished again.
+    if (conv.out.width % merged != 0 && finishing.has_residual()) continue;
     const bool waits_for_loads = builder.kernels.lanes == 8 && wide.out.channels <= 8;  // One for each product.
     const double cycles =
         line_winograd_cycles(builder, wide) * (merged > 1 ? kCopying : 1) * (waits_for_loads ? 1.2 : 1);
@@ -269,13 +281,13 @@ double line_winograd_cycles(const Builder& builder, const Convolution& conv) {
   return static_cast<double>(conv.out.height * tiles_per_line(conv)) * pieces.points * per_point;
 }
 
-bool suits_line_winograd(const Builder& builder, const Convolution& conv, bool may_merge) {
+bool suits_line_winograd(const Builder& builder, const Convolution& conv, const Finishing& finishing) {
   const Index lanes = builder.kernels.lanes;
   if (conv.numerics != Numerics::real || conv.groups != 1 || conv.transposed ||
       (conv.x.stride > 1 && conv.x.dilation > 1) || conv.y.dilation != 1 || (conv.turned && conv.y.size > 1)) {
     return false;
   }
-  const Index merged = best_merging(builder, conv, may_merge);
+  const Index merged = best_merging(builder, conv, finishing);
   if (merged == 0) return false;
   const Convolution wide = with_merged_outputs(conv, merged);
   // The weights grow about twofold, and are kept as float32. The more they are, the more often they must be used:
@@ -293,7 +305,7 @@ bool suits_line_winograd(const Builder& builder, const Convolution& conv, bool m
 }
 
 LayerPtr make_line_winograd_layer(const Builder& builder, const Convolution& conv, Finishing finishing) {
-  const Convolution wide = with_merged_outputs(conv, best_merging(builder, conv, finishing.has_dense_residual()));
+  const Convolution wide = with_merged_outputs(conv, best_merging(builder, conv, finishing));
   return std::make_unique<LineWinogradLayer>(builder, conv, wide, std::move(finishing));
 }
 

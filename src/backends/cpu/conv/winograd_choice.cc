@@ -114,7 +114,7 @@ Index winograd_cycles(const Builder& builder, const Convolution& conv) {
   return conv.groups * static_cast<Index>(estimate(builder, conv).winograd);
 }
 
-bool suits_winograd(const Builder& builder, const Convolution& conv) {
+bool suits_winograd(const Builder& builder, const Convolution& conv, const Finishing& finishing) {
   if (!can_be_tiled(conv)) return false;
   // With few channels, the other methods merge pixels, which the estimate does not know.
   const bool is_plain = conv.y.size == 3 && conv.x.size == 3 && phase_count(conv) == 1 && !conv.transposed;
@@ -129,7 +129,7 @@ bool suits_winograd(const Builder& builder, const Convolution& conv) {
   if (costs.direct < kLeastCycles || costs.winograd > margin * costs.direct) return false;
   // A few tiles do not pay for transforming the weights at each call, least of all beside two full 512-bit multipliers.
   const double lines_margin = builder.kernels.lanes == 16 && !halves_wide_vectors() ? 1.15 : 0.9;
-  if (!transforms_once(conv) && suits_line_winograd(builder, conv, /*may_merge=*/false) &&
+  if (!transforms_once(conv) && suits_line_winograd(builder, conv, finishing) &&
       line_winograd_cycles(builder, conv) < lines_margin * costs.winograd) {
     return false;
   }

@@ -68,7 +68,8 @@ TEST(Convolution, WinogradAlongLinesMergesFewOutputs) {
     const bool is_image = seed % 3 == 0;
     const Index stride = seed % 4 == 0 ? 2 : 1, taps = stride * net.pick(36, 44);
     const ops::Window window{.stride = {1, stride, 1}, .padding = net.one_of({Padding::same, Padding::valid})};
-    const Index width = 48 * stride * (is_image ? net.pick(2, 3) : net.pick(20, 24));
+    const Index width =
+        stride * (48 * (is_image ? net.pick(2, 3) : net.pick(20, 24)) + (seed % 10 == 0 ? 0 : net.pick(0, 20)));
     const Index reach = window.padding == Padding::valid ? taps - stride : 0;
     const TensorId x = net.image({net.pick(1, 2), is_image ? net.pick(9, 12) : 1, width + reach, net.pick(7, 9)});
     const TensorId y = net.convolve(x, ops::Conv2D{window, net.activation()},
