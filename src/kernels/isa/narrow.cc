@@ -25,20 +25,26 @@ SLIPSTREAM_INLINE F32 sum_each(F32 (&sums)[kLanes]) {
   }
 }
 
-// One vector of channels of some taps, for pixels that are `step` apart as the taps are. Each load serves all taps.
-template <int kTaps>
-SLIPSTREAM_INLINE void add_taps(F32 (&sums)[kLanes], const std::byte* x, Index step, const float*& weights,
-                                auto... rest) {
-  F32 w[kTaps];
-  SLIPSTREAM_UNROLL for (int tap = 0; tap < kTaps; ++tap) w[tap] = load(weights + tap * kLanes);
-  weights += kTaps * kLanes;
-  SLIPSTREAM_UNROLL for (int column = 0; column < kLanes + kTaps - 1; ++column) {
+// One vector of a run, for pixels that are `step` apart.
+SLIPSTREAM_INLINE void add_tap(F32 (&sums)[kLanes], const std::byte* x, Index step, const float*& weights,
+                               auto... rest) {
+  const F32 weight = load(weights);
+  weights += kLanes;
+  SLIPSTREAM_UNROLL for (int pixel = 0; pixel < kLanes; ++pixel) sums[pixel] =
+      fma(load(reinterpret_cast<const float*>(x + pixel * step), rest...), weight, sums[pixel]);
+}
+
+// The same for three runs that are as far apart as the pixels, so that each load serves them all.
+SLIPSTREAM_INLINE void add_three_taps(F32 (&sums)[kLanes], const std::byte* x, Index step, const float*& weights,
+                                      auto... rest) {
+  const F32 w[] = {load(weights), load(weights + kLanes), load(weights + 2 * kLanes)};
+  weights += 3 * kLanes;
+  SLIPSTREAM_UNROLL for (int column = 0; column < kLanes + 2; ++column) {
     // One pointer that advances now and then, not one per column.
     if (column % 3 == 0 && column > 0) x += 3 * step;
     if (column % 3 == 0) asm("" : "+r"(x));
-    F32 value = load(reinterpret_cast<const float*>(x + column % 3 * step), rest...);
-    if constexpr (kTaps > 1) value = in_register(value);
-    SLIPSTREAM_UNROLL for (int tap = 0; tap < kTaps; ++tap) {
+    const F32 value = in_register(load(reinterpret_cast<const float*>(x + column % 3 * step), rest...));
+    SLIPSTREAM_UNROLL for (int tap = 0; tap < 3; ++tap) {
       if (column >= tap && column - tap < kLanes) sums[column - tap] = fma(value, w[tap], sums[column - tap]);
     }
   }
@@ -52,12 +58,13 @@ SLIPSTREAM_INLINE F32 dot_windows(const WindowDots& dots, const std::byte* x, In
   const float* weights = dots.weights;
   const Index taps_in_threes = step != 0 ? dots.taps - dots.taps % 3 : 0;
   for (Index segment = 0; segment < dots.segment_count; ++segment) {
+    const std::byte* const first = x + dots.segments[segment];
     for_each_vector(dots.length, [&](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
-      const std::byte* run = x + dots.segments[segment] + 4 * i;
-      if constexpr (!kSlides) return add_taps<1>(sums, run, step, weights, rest...);
+      const std::byte* run = first + 4 * i;
+      if constexpr (!kSlides) return add_tap(sums, run, step, weights, rest...);
       Index tap = 0;
-      for (; tap < taps_in_threes; tap += 3, run += 3 * dots.step) add_taps<3>(sums, run, step, weights, rest...);
-      for (; tap < dots.taps; ++tap, run += dots.step) add_taps<1>(sums, run, step, weights, rest...);
+      for (; tap < taps_in_threes; tap += 3, run += 3 * step) add_three_taps(sums, run, step, weights, rest...);
+      for (; tap < dots.taps; ++tap, run += dots.step) add_tap(sums, run, step, weights, rest...);
     });
   }
   return sum_each(sums) + dots.initial;

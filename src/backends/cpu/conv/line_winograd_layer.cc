@@ -206,7 +206,6 @@ class LineWinogradLayer : public Layer {
       product.out = {sums + point * sums_step_, sum_step, tiles.size() * sum_step};
       table_.gemm->multiply[kernels::WeightKind::f32](product);
     }
-
     finish_tiles(call, lines, tiles, sums);
   }
 
@@ -250,7 +249,8 @@ class LineWinogradLayer : public Layer {
 Index best_merging(const Builder& builder, const Convolution& conv, const Finishing& finishing) {
   constexpr double kCopying = 1.1;  // Wide pixels mostly need a margin.
   const Index in_panel = std::max<Index>(1, builder.kernels.gemm->panel_columns / conv.out.channels);
-  const Index most = finishing.has_dense_residual() && conv.x.dilation == 1 ? in_panel : 1;
+  // A filter over one channel often keeps a small part of a signal, in which Winograd's error would show.
+  const Index most = finishing.has_dense_residual() && conv.x.dilation == 1 && conv.in.channels > 1 ? in_panel : 1;
   Index best = 0;
   double least = 0;
   for (Index merged = 1; merged <= most; ++merged) {

@@ -22,10 +22,11 @@ struct Reading {
 
 Reading reading_for(const Builder& builder, const Convolution& conv) {
   const kernels::Table& table = builder.kernels_for(conv.in.channels);
-  const Index padded = round_up(conv.in.channels, builder.narrower_kernels().lanes);
   const bool can_slide = conv.x.size >= 3 && conv.x.stride == 1 && conv.x.dilation == 1;
-  if (can_slide && 4 * conv.in.channels >= 3 * padded && !has_short_lines(conv, table.lanes))
-    return {table, 1, conv.x.size};
+  // Only AVX-512 loads part of a vector at little cost, and four sums would wait for each other.
+  const bool gains =
+      table.lanes == 16 || (table.lanes == 8 && 5 * conv.in.channels >= 4 * round_up(conv.in.channels, 8));
+  if (can_slide && gains && !has_short_lines(conv, table.lanes)) return {table, 1, conv.x.size};
   // Windows start anywhere, so each load of 512 bits would span two cache lines, for a single product.
   return {builder.narrower_kernels(), joined_taps(conv.x), 1};
 }
@@ -56,7 +57,7 @@ class NarrowLayer : public Layer {
     // So many windows stay in the first-level cache from one channel to the next.
     const Index in_cache = cache_sizes().level1 / 2 / (4 * y_.size * x_.stride * in.channels);
     most_pixels_ = out.channels > 1 ? std::clamp(in_cache / lanes_ * lanes_, lanes_, kMostPixels) : kMostPixels;
-    scratch_bytes = 4 * most_pixels_ * out.channels;
+    scratch_bytes = 4 * (most_pixels_ + lanes_) * out.channels;
   }
 
   Range input_lines(Range lines) const override { return y_.covered_by(lines); }
@@ -76,7 +77,8 @@ class NarrowLayer : public Layer {
     auto* const sums = reinterpret_cast<float*>(call.scratch);
     for (Index first = all.begin, count = 0; first < all.end; first += count) {
       const Index y = call.lines.begin + first / out.width, x = first % out.width;
-      count = std::min({most_pixels_, line_length_ - x, all.end - first});
+      count = std::min(line_length_ - x, all.end - first);
+      if (count >= most_pixels_ + lanes_) count = most_pixels_;  // Fewer than a vector of pixels would go one by one.
       const std::byte* window =
           call.in + (y * y_.stride - y_.before) * input.line_step + (x * x_.stride - x_.before) * input.step;
       for (Index channel = 0; channel < out.channels; ++channel) {
