@@ -188,7 +188,9 @@ TEST(Resize, TakesTheNodeAfterIt) {
 // Scores whose classes mostly lie far apart, so that few can win, but sometimes tie or are one step from it.
 TensorId scores_with_few_contenders(TestGraph& t, DType type, const Dims& shape) {
   const TensorId noise = t.input(f32, shape, {}, {-1.5, 1.5});
-  const TensorId levels = t.constant(f32, {shape[1], 1, shape[3]}, {}, {-12, 12});
+  // A rounded mixture of both signs may break a tie either way. Floats are not rounded.
+  const Spread spread = type == f32 ? Spread{-12, 12} : t.one_of<Spread>({{2, 26}, {-26, -2}});
+  const TensorId levels = t.constant(f32, {shape[1], 1, shape[3]}, {}, spread);
   const TensorId steps = t.add(ops::Convert{}, {t.add(ops::Binary{ops::Binary::add}, {noise, levels})}, i8, {1, 0});
   return type == i8 ? steps : t.add(ops::Convert{}, {steps}, f32);
 }

@@ -19,7 +19,7 @@ void stretch(const float* x, const Blend* blends, Index pixels, Index channels, 
   }
 }
 
-// Growing by two units in the last place moves ties away from zero.
+// Growing by two units in the last place moves ties away from zero, unless large parts of both signs cancel.
 constexpr float kTieBreaker = 1 + 0x1p-22F;
 
 template <class T>
