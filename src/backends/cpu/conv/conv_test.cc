@@ -33,9 +33,10 @@ TEST(Convolution, OneOrTwoOutputsSlideOverWholeVectorsOfChannels) {
     SCOPED_TRACE(seed);
     Net net(seed, kAllTypes[seed % 2]);
     const Index inputs = net.one_of<Index>({8, 12, 16, 31, 33, 200});
+    const Index outputs = tested_tables().back()->lanes > 4 ? net.pick(1, 2) : 1;  // Two fill half of four lanes.
     const ops::Window window{.stride = {net.pick(1, 2), 1, 1}, .padding = net.one_of({Padding::same, Padding::valid})};
     net.convolve(net.image({net.pick(1, 2), net.pick(3, 5), net.pick(40, 90), inputs}),
-                 ops::Conv2D{window, net.activation()}, {net.pick(1, 2), net.pick(1, 3), net.pick(3, 8), inputs});
+                 ops::Conv2D{window, net.activation()}, {outputs, net.pick(1, 3), net.pick(3, 8), inputs});
     EXPECT_TRUE(mentions(expect_matches_reference(net, net.tolerance()), "narrow"));
   }
 }
