@@ -263,7 +263,14 @@ void run(const Compare& op, const Operands& o) {
     for (size_t i = 0; i < a.size(); ++i) o.out().as<bool>()[i] = apply(op.kind, a[i], b[i]);
   };
   if (o.in().is_exact()) return compare(integers(o, 0), integers(o, 1));
-  compare(reals(o, 0), reals(o, 1));
+  // Quantised numbers that DEQUANTIZE makes the same float are equal, though their scales' last bits may differ.
+  const auto operand = [&](size_t input) {
+    Reals values = reals(o, input);
+    if (!o.in(input).quantization) return values;
+    for (double& value : values) value = static_cast<float>(value);
+    return values;
+  };
+  compare(operand(0), operand(1));
 }
 
 void run(const ops::Select& op, const Operands& o) {

@@ -141,6 +141,16 @@ TEST(Elementwise, MasksOfHalvesAndComparisonsOfShorts) {
   EXPECT_EQ(expect_matches_reference(test, {}), "elementwise\n");
 }
 
+// 37 steps of one are 29 of the other, but for the rounding of the scales.
+TEST(Elementwise, ComparesQuantizedNumbersAsTheFloatsThatTheyStandFor) {
+  TestGraph test(1);
+  const TensorId a = test.input(DType::i8, {400, 1}, {1.8125F / 255, 0}, {30, 40});
+  const TensorId b = test.input(DType::i8, {400}, {2.3125F / 255, 0}, {25, 35});
+  for (const auto kind : {ops::Compare::equal, ops::Compare::less_equal, ops::Compare::less})
+    test.add(ops::Compare{kind}, {a, b}, DType::boolean);
+  expect_matches_reference(test, {});
+}
+
 Dims with_some_axes_of_one(TestGraph& test, Dims shape) {
   for (Index& extent : shape) extent = test.pick(0, 2) == 0 ? 1 : extent;
   while (!shape.empty() && shape[0] == 1) shape.erase(0);
