@@ -23,7 +23,7 @@ SLIPSTREAM_INLINE bool are_hidden(const float* mask) {
   } else {
     I32 hidden = splat(-1);
     SLIPSTREAM_UNROLL for (int i = 0; i < kCount; i += kLanes) hidden &= load(mask + i) < kHiddenMask;
-    return sum_lanes(hidden) == -kLanes;
+    return all_lanes(hidden);
   }
 }
 

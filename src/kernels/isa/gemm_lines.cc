@@ -13,9 +13,8 @@ SLIPSTREAM_INLINE bool slides(const GemmCall& call) {
 template <int kRows, int kVectors>
 SLIPSTREAM_INLINE void sum_sliding(I32 (&sums)[kRows][kVectors], const GemmCall& call, const SpacedRows& rows) {
   constexpr int kTaps = 3, kPixels = kRows + kTaps - 1, kHeld = 6;
-  const auto* initial = static_cast<const int32_t*>(call.initial);
   SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
-    const I32 start = initial != nullptr ? load_raw<I32>(initial + v * kLanes) : I32{};
+    const I32 start = first_sums<I32>(call, v * kLanes);
     SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = start;
   }
   const Index pixel_bytes = call.activations.step, tap_bytes = pixel_bytes / 4 * kVectors * kVectorBytes;

@@ -287,6 +287,11 @@ SLIPSTREAM_INLINE void apply_row_scales(F32 (&tile)[kRows][kVectors], const Gemm
   SLIPSTREAM_EACH_IN_TILE tile[r][v] *= scale_of(r)->scale;
 }
 
+template <class Sum>
+SLIPSTREAM_INLINE Sum first_sums(const GemmCall& call, Index column) {
+  return call.initial != nullptr ? load_raw<Sum>(static_cast<const int32_t*>(call.initial) + column) : Sum{};
+}
+
 template <class Weights, int kRows, int kVectors>
 consteval bool sums_in_assembly() {
 #ifdef SLIPSTREAM_HAS_GEMM_ASSEMBLY
@@ -313,9 +318,8 @@ SLIPSTREAM_INLINE void sum_tile(typename Weights::Sum (&sums)[kRows][kVectors], 
   &&!kIsGuarded<Weights>;
   if constexpr (kRows > 2 && !kFetchesAsItGoes) fetcher.fetch_at_once();  // With fewer, memory is busy already.
   using Sum = typename Weights::Sum;
-  const auto* initial = static_cast<const int32_t*>(call.initial);
   SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
-    const Sum first = initial != nullptr ? load_raw<Sum>(initial + column + v * kLanes) : Sum{};
+    const Sum first = first_sums<Sum>(call, column + v * kLanes);
     SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = first;
   }
   const TileWeights<kVectors> weights = {call.weights + column * call.column_bytes, kPanelColumns * call.column_bytes};

@@ -98,11 +98,6 @@ SLIPSTREAM_INLINE void add_left_steps(typename Weights::Sum (&sums)[kRows][1], c
   }
 }
 
-template <class Sum>
-SLIPSTREAM_INLINE Sum first_sums(const GemmCall& call, Index column) {
-  return call.initial != nullptr ? load_raw<Sum>(static_cast<const int32_t*>(call.initial) + column) : Sum{};
-}
-
 // So many steps of a row, again and again.
 template <class Step, int kSteps>
 SLIPSTREAM_INLINE Step repeat_steps(const std::byte* from) {

@@ -139,7 +139,7 @@ bool unpool(const float* x, const float* positions, const WindowTap* taps, Index
       }
     });
   }
-  return sum_lanes(valid) == -kLanes;
+  return all_lanes(valid);
 }
 
 }  // namespace
