@@ -50,6 +50,9 @@ struct ConvertKernels {
   // Adds `offset` to bytes, and makes a row of pairs of shorts from each two rows. An odd last one is paired with 0.
   void (*pair_rows)(const void* from, Index from_step, Storage from_storage, int32_t offset, Index rows, Index columns,
                     void* to, Index to_step);
+  // The same for quads of bytes from each four rows, where `offset` wraps around. Missing last rows are `filler`.
+  void (*quad_rows)(const void* from, Index from_step, int32_t offset, int32_t filler, Index rows, Index columns,
+                    void* to, Index to_step);
   // Requantises whole numbers, densely packed, with LiteRT's two roundings.
   void (*rescale)(const float* from, const Rescaling& how, Index rows, Index columns, void* to, Index to_step);
   // As a cast. To an integer it rounds towards 0 and saturates, with NaN as 0; to f16 it rounds to nearest.

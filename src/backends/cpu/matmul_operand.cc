@@ -19,18 +19,25 @@ Patch patch_of(const MatMulOperand& operand, Range lines) {
   return operand.depth_is_last ? Patch{lines, steps} : Patch{steps, lines};
 }
 
+// A last step that the depth does not fill is completed with zero points.
 void stage_as_stored(const kernels::ConvertKernels& convert, const MatMulOperand& operand, const std::byte* matrix,
                      Patch patch, std::byte* to, Index to_step) {
-  const auto [storage, zero] = operand.format;
+  const Storage storage = operand.format.storage;
+  const Format& staged = operand.staged;
+  const int32_t offset = staged.zero - operand.format.zero;
+  const Index per_step = operand.depth_of_step();
   Range& depths = operand.depth_is_last ? patch.inner : patch.outer;
-  if (operand.in_pairs) depths = {2 * depths.begin, std::min(2 * depths.end, operand.depth)};
+  depths = {per_step * depths.begin, std::min(per_step * depths.end, operand.depth)};
   const Index step = (operand.depth_is_last ? operand.depth : operand.lines) * size_of(storage);
   const std::byte* from = matrix + patch.outer.begin * step + patch.inner.begin * size_of(storage);
   const Index rows = patch.outer.size(), columns = patch.inner.size();
-  if (!operand.in_pairs) return convert.restore(from, step, storage, -zero, rows, columns, Storage::f32, to, to_step);
-  if (!operand.depth_is_last) return convert.pair_rows(from, step, storage, -zero, rows, columns, to, to_step);
-  convert.restore(from, step, storage, -zero, rows, columns, Storage::i16, to, to_step);
-  for (Index row = 0; row < rows && columns % 2 != 0; ++row) std::memset(to + row * to_step + 2 * columns, 0, 2);
+  if (!operand.depth_is_last && per_step == 2)
+    return convert.pair_rows(from, step, storage, offset, rows, columns, to, to_step);
+  if (!operand.depth_is_last && per_step == 4)
+    return convert.quad_rows(from, step, offset, staged.zero, rows, columns, to, to_step);
+  for (Index row = 0; row < rows && columns % per_step != 0; ++row)
+    std::memset(to + row * to_step + 4 * (columns / per_step), staged.zero, 4);
+  convert.restore(from, step, storage, offset, rows, columns, staged.storage, to, to_step);
 }
 
 void stage_turned(const kernels::Table& kernels, const MatMulOperand& operand, const std::byte* matrix, Patch patch,
@@ -40,8 +47,8 @@ void stage_turned(const kernels::Table& kernels, const MatMulOperand& operand, c
         {part.inner.size(), part.outer.size(), 4, 4, step, to_step, 4}, from,
         to + (part.inner.begin - patch.inner.begin) * to_step + 4 * (part.outer.begin - patch.outer.begin));
   };
-  if (operand.format.storage == Storage::f32) {
-    const Index step = 4 * (operand.depth_is_last ? operand.depth : operand.lines);
+  if (operand.is_stored_in_steps()) {
+    const Index step = 4 * (operand.depth_is_last ? operand.steps() : operand.lines);
     return turn(matrix + patch.outer.begin * step + 4 * patch.inner.begin, step, patch);
   }
   constexpr Index kOuter = 16, kInner = 128;

@@ -8,17 +8,19 @@
 namespace slipstream::cpu {
 
 // A batch of matrices. A line is a row of the left side or a column of the right one. The kernels take it in steps of
-// four bytes: a centred float, or with `in_pairs` two centred shorts.
+// four bytes: a centred float, two centred shorts, or four bytes.
 struct MatMulOperand {
   Format format;
+  Format staged;
   Index lines, depth;
   bool depth_is_last;
-  bool in_pairs;
   Dims batch_steps = {};  // In bytes, per axis of the result's batch.
 
-  Index steps() const { return in_pairs ? ceil_div(depth, 2) : depth; }
+  Index depth_of_step() const { return 4 / size_of(staged.storage); }
+  Index steps() const { return ceil_div(depth, depth_of_step()); }
   Index matrix_bytes() const { return lines * depth * size_of(format.storage); }
-  bool has_float_lines() const { return format.storage == Storage::f32 && depth_is_last; }
+  bool is_stored_in_steps() const { return format == staged && (depth_of_step() == 1 || has_ready_lines()); }
+  bool has_ready_lines() const { return format == staged && depth_is_last && depth % depth_of_step() == 0; }
 };
 
 // Writes [line][step].

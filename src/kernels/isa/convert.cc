@@ -247,6 +247,24 @@ void pair_rows(const void* from, Index from_step, Storage from_storage, int32_t 
   pair_rows_of(static_cast<const uint8_t*>(from), from_step, offset, rows, columns, out, to_step);
 }
 
+void quad_rows(const void* from, Index from_step, int32_t offset, int32_t filler, Index rows, Index columns, void* to,
+               Index to_step) {
+  for (Index row = 0; row < rows; row += 4) {
+    const uint8_t* lines[4];
+    SLIPSTREAM_UNROLL for (int r = 0; r < 4; ++r) lines[r] =
+        static_cast<const uint8_t*>(from) + least(row + r, rows - 1) * from_step;
+    const uint32_t kept = ~0U >> 8 * (4 - least<Index>(rows - row, 4));
+    const uint32_t others = static_cast<uint8_t>(filler) * 0x01010101U & ~kept;
+    auto* out = reinterpret_cast<int32_t*>(static_cast<std::byte*>(to) + row / 4 * to_step);
+    for_each_vector(columns, [&](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
+      U32 quads = {};
+      SLIPSTREAM_UNROLL for (int r = 0; r < 4; ++r) quads |= as<U32>(load_ints(lines[r] + i, rest...)) << 8 * r;
+      quads = as<U32>(as<U8>(quads) + static_cast<uint8_t>(offset));
+      store_ints(out + i, as<I32>((quads & kept) | others), rest...);
+    });
+  }
+}
+
 template <class T>
 SLIPSTREAM_INLINE void rescale_run(const float* in, const Rescaling& how, Index count, T* out) {
   const auto steps = [&](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
@@ -378,6 +396,7 @@ extern const ConvertKernels convert_kernels = {
     .round_by_length = round_by_length,
     .restore = restore,
     .pair_rows = pair_rows,
+    .quad_rows = quad_rows,
     .rescale = rescale,
     .narrow = narrow,
     .multiply_ints = multiply_ints,
