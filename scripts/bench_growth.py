@@ -51,14 +51,19 @@ def blocks(batch: int, height: int, dtype: str) -> bytes:
     return model.build()
 
 
-def attention(length: int) -> bytes:
+def attention(length: int, dtype: str) -> bytes:
     model = ModelBuilder()
     g, states, pairs = model.main, [1, 2, length, 32], [1, 2, length, length]
-    x = g.input(states)
-    query, key, value = (g.op("BATCH_MATMUL", [x, weights(g, 32, 32)], g.tensor(states)) for _ in range(3))
-    scores = g.op("BATCH_MATMUL", [query, key], g.tensor(pairs), adj_y=True)
-    shares = g.op("SOFTMAX", [g.op("MUL", [scores, g.constant(0.2)], g.tensor(pairs))], g.tensor(pairs), beta=1.0)
-    g.output(g.op("BATCH_MATMUL", [shares, value], g.tensor(states)))
+
+    def quant(scale: float = 0.05, zero_point: int = 0) -> Quant | None:
+        return Quant(scale, zero_point) if dtype == "int8" else None
+
+    query, key, value = (g.input(states, dtype, quant()) for _ in range(3))
+    factor = g.constant(np.int8([100]), Quant(0.002)) if quant() else g.constant(0.2)
+    scores = g.op("BATCH_MATMUL", [query, key], g.tensor(pairs, dtype, quant(0.25)), adj_y=True)
+    scores = g.op("MUL", [scores, factor], g.tensor(pairs, dtype, quant()))
+    shares = g.op("SOFTMAX", [scores], g.tensor(pairs, dtype, quant(1 / 256, -128)), beta=1.0)
+    g.output(g.op("BATCH_MATMUL", [shares, value], g.tensor(states, dtype, quant())))
     return model.build()
 
 
@@ -82,7 +87,8 @@ NETWORKS: dict[str, Callable[[int], bytes]] = {
     "batch, int8": lambda times: blocks(times, 96, "int8"),
     "area, float": lambda times: blocks(1, 96 * times, "float32"),
     "area, int8": lambda times: blocks(1, 96 * times, "int8"),
-    "sequence, attention": lambda times: attention(128 * times),
+    "attention, float": lambda times: attention(128 * times, "float32"),
+    "attention, int8": lambda times: attention(128 * times, "int8"),
     "sequence, recurrent": lambda times: recurrence(100 * times),
 }
 

@@ -1,7 +1,7 @@
 // Functions of whole dense rows of floats. The result may replace the input.
 #pragma once
 
-#include "kernels/storage.h"
+#include "kernels/byte_arithmetic.h"
 
 namespace slipstream::kernels {
 
@@ -24,10 +24,20 @@ struct LocalResponse {
 // range.
 constexpr float kMostByteSpan = 140;
 
+// From bytes to bytes. Each step of the input adds `gain` to the exponent, and the multiplier makes steps of a share.
+struct ByteSoftmax {
+  Storage storage;
+  float gain, multiplier;
+  ByteResult result;
+  Index columns;
+  Index rows_at_once;  // Up to a vector's lanes. The scratch has as many rows of whole vectors, and four vectors more.
+};
+
 struct NormalizeKernels {
   void (*softmax)(const float* x, Index rows, Index columns, float beta, bool log, float* y);
   // Each step of the bytes adds `gain` to the exponent.
   void (*softmax_of_bytes)(const void* x, Storage storage, Index rows, Index columns, float gain, float* y);
+  void (*softmax_to_bytes)(const ByteSoftmax& how, const void* x, Index rows, void* y, float* scratch);
   void (*normalize)(const RowNorm& norm, const float* x, Index rows, Index columns, float* y);
   // Not in place.
   void (*local_response)(const LocalResponse& norm, const float* x, Index rows, Index columns, float* y);

@@ -11,6 +11,7 @@ namespace {
 // Earlier families choose first, so those that absorb their neighbours come before the ones that they absorb.
 constexpr const cpu::Family* kFamilies[] = {
     &cpu::kAttentionFamily,
+    &cpu::kBandedAttentionFamily,
     &cpu::kNormalizeFamily,
     &cpu::kConvolutionFamily,
     &cpu::kVolumeFamily,

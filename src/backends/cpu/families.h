@@ -9,6 +9,7 @@ extern const Family kVolumeFamily;
 extern const Family kMatMulFamily;
 extern const Family kElementwiseFamily;
 extern const Family kAttentionFamily;
+extern const Family kBandedAttentionFamily;
 extern const Family kNormalizeFamily;
 extern const Family kResizeFamily;
 extern const Family kUnpoolFamily;

@@ -32,8 +32,9 @@ void run_in_tiles(const Builder& builder, MatMulProduct product, Step& step) {
       const Range part = part_of(units, task, tasks);
       for (Index unit = part.begin; unit < part.end; ++unit) {
         const Index block = unit / row_parts, matrix = block / blocks, column = block % blocks * width;
-        const Panels panels = stage_right_side(product, frame.in(1), product.has_bias ? frame.in<float>(2) : nullptr,
-                                               matrix, {column, std::min(columns, column + width)}, frame.scratch(thread));
+        const Panels panels =
+            stage_right_side(product, frame.in(1), product.has_bias ? frame.in<float>(2) : nullptr, matrix,
+                             {column, std::min(columns, column + width)}, frame.scratch(thread));
         const std::byte* left = frame.in(0) + offset_in(product, product.left, matrix);
         const Range own = part_of(rows, unit % row_parts, row_parts, 6);
         for (Index row = own.begin; row < own.end; row += kRowsAtOnce) {

@@ -30,8 +30,8 @@ Tensor as_multiplied(const Builder& builder, const Tensor& left, const Tensor& r
   return {DType::f32, right.shape, {}, *builder.weights.get<ConstantPtr>(right.constant, key, widen)};
 }
 
-// Shallow products would not earn back their staging, and Arm multiplies shorts no faster than floats. The sums of quads
-// have terms for both zero points, and so reach further on their way.
+// Shallow products would not earn back their staging, and Arm multiplies shorts no faster than floats. The sums of
+// quads have terms for both zero points, and so reach further on their way.
 WeightKind kind_for_bytes(const kernels::GemmKernels& gemm, Index depth) {
   if (depth < 16 || depth > INT32_MAX / kMostByteProduct) return WeightKind::f32;
   if (gemm.multiply[WeightKind::i8_quads] != nullptr && 2 * depth <= INT32_MAX / kMostByteProduct)
@@ -79,7 +79,8 @@ MatMulProduct describe(const Builder& builder, const Node& node, const Tensor& r
   if (is_affine(output)) {
     const double scale = double{left.quantization.scale} * right.quantization.scale / output.quantization.scale;
     product.scale.assign(columns + kernels::kColumnSlack, static_cast<float>(scale));
-    product.epilogue.saturates = kind != WeightKind::f32 && byte_size(output.type) == 1 && bounds.max - bounds.min == 255 &&
+    product.epilogue.saturates = kind != WeightKind::f32 && byte_size(output.type) == 1 &&
+                                 bounds.max - bounds.min == 255 &&
                                  scale * static_cast<double>(depth * kMostByteProduct) < 0x1p30;
   } else if (right.type != DType::f32) {
     product.scale.resize(columns + kernels::kColumnSlack);
@@ -91,8 +92,9 @@ MatMulProduct describe(const Builder& builder, const Node& node, const Tensor& r
 void pack_constant(const Builder& builder, const Tensor& right, MatMulProduct& product) {
   const MatMulOperand& operand = product.right;
   const Index count = operand.depth * operand.lines, matrices = right.count() / count;
-  const std::string layout = text("batch ", product.kernels->isa, ' ', operand.depth, 'x', operand.lines, ' ',
-                                  operand.depth_is_last, ' ', operand.depth_of_step(), ' ', right.type, ' ', operand.format.zero);
+  const std::string layout =
+      text("batch ", product.kernels->isa, ' ', operand.depth, 'x', operand.lines, ' ', operand.depth_is_last, ' ',
+           operand.depth_of_step(), ' ', right.type, ' ', operand.format.zero);
   product.packed = builder.weights.get<Buffer>(right.constant, layout, [&] {
     Buffer packed = Buffer::zeroed(matrices * product.packed_bytes());
     const Constant::Stored& stored = right.constant->stored();

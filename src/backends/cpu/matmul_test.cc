@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "backends/reference/reference_backend.h"
+#include "base/error.h"
 #include "testing/case_stride.h"
 #include "testing/test_graph.h"
 
@@ -36,6 +37,22 @@ TEST(MatMul, DeepProductsOfBytesAreExact) {
     };
     test.add(op, {side(rows, !op.transpose_a), side(columns, op.transpose_b)}, type, test.quantization(type, 16));
     EXPECT_TRUE(expect_matches_reference(test, {}).starts_with("matmul"));
+  }
+}
+
+TEST(MatMul, ExtremeBytesAndZeroPointsFitTheSums) {
+  for (const Index depth : {16, 17, 16512, 16513}) {
+    for (int corner = 0; corner < 16; corner += case_stride()) {
+      SCOPED_TRACE(text(depth, ' ', corner));
+      TestGraph test(1);
+      const auto side = [&](const Dims& shape, int bits) {
+        const double first = (bits & 1) != 0 ? 126 : -128;
+        return test.input(DType::i8, shape, {1, (bits & 2) != 0 ? 127 : -128}, {first, first + 1});
+      };
+      const TensorId a = side({2, depth}, corner), b = side({depth, 3}, corner >> 2);
+      test.add(ops::MatMul{}, {a, b}, DType::i8, {600 * static_cast<float>(depth), 0});
+      expect_matches_reference(test, {});
+    }
   }
 }
 

@@ -171,6 +171,21 @@ TEST(Rows, SoftmaxOfBytesHoldsAtBothEndsOfAWideRange) {
   }
 }
 
+TEST(Rows, SoftmaxOfBytesFindsEachRowsGreatest) {
+  for (const DType type : {i8, u8}) {
+    for (const float span : {30.0F, 139.0F, 141.0F, 900.0F, 1e30F}) {
+      TestGraph t(1);
+      const int lowest = type == i8 ? -128 : 0;
+      for (const Index columns : {41, 48, 63, 64, 65, 81, 130, 300}) {
+        const auto top = static_cast<double>(lowest + t.pick(100, 255));
+        t.add(ops::Softmax{}, {t.input(type, {37, columns}, {span / 255, 3}, {top - 100, top})}, type,
+              {0x1p-8F, lowest});
+      }
+      expect_matches_reference(t, {.steps = 1});
+    }
+  }
+}
+
 TEST(Rows, LocalResponse) {
   for (unsigned seed = 0; seed < 40; ++seed) {
     SCOPED_TRACE(seed);

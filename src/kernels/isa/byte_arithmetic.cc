@@ -1,52 +1,16 @@
 #include "kernels/byte_arithmetic.h"
 
+#include "kernels/isa/byte_writer.h"
 #include "kernels/simd/math.h"
 #include "kernels/simd/stored.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 namespace {
 
-constexpr Index kFour = 4 * kLanes;
-
-// Turns steps into a result's bytes.
-class Writer {
- public:
-  SLIPSTREAM_INLINE explicit Writer(const ByteResult& result)
-      : min_(splat(result.bounds.min)), max_(splat(result.bounds.max)), zero_(result.zero) {
-#ifdef SLIPSTREAM_PACKS_BYTES
-    const uint8_t flip = result.storage == Storage::i8 ? 128 : 0;
-    flip_ = U8{} + flip;
-    unsigned_zero_ = I16{} + static_cast<int16_t>(result.zero + flip);
-    lowest_ = U8{} + static_cast<uint8_t>(round_to_int(min_)[0] + result.zero + flip);
-#endif
-  }
-
-  SLIPSTREAM_INLINE I32 stored(F32 steps) const { return (round_to_int(clamp(steps, min_, max_)) + zero_) & 255; }
-
-  SLIPSTREAM_INLINE void store_four(uint8_t* to, const F32 (&steps)[4]) const {
-#ifdef SLIPSTREAM_PACKS_BYTES
-    I32 four[4];  // What is too low for them becomes the lowest integer.
-    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) four[v] = round_to_int(at_most(steps[v], max_));
-    store_raw(to, greatest(pack_bytes<uint8_t>(four, unsigned_zero_), lowest_) ^ flip_);
-#else
-    store_narrowed(to, stored(steps[0]), stored(steps[1]));
-    store_narrowed(to + 2 * kLanes, stored(steps[2]), stored(steps[3]));
-#endif
-  }
-
- private:
-  F32 min_, max_;
-  int32_t zero_;
-#ifdef SLIPSTREAM_PACKS_BYTES
-  U8 flip_, lowest_;
-  I16 unsigned_zero_;
-#endif
-};
-
 // Stores `steps(position, rest...)` for all positions.
 SLIPSTREAM_INLINE void store_steps(const ByteResult& result, Index count, void* out, auto steps) {
   auto* const to = static_cast<uint8_t*>(out);
-  const Writer writer(result);
+  const ByteWriter writer(result);
   Index i = 0;
   for (; i + kFour <= count; i += kFour)
     writer.store_four(to + i, {steps(i), steps(i + kLanes), steps(i + 2 * kLanes), steps(i + 3 * kLanes)});
@@ -104,7 +68,7 @@ SLIPSTREAM_INLINE void apply(const Stage& stage, Index position, F32 (&values)[k
 template <class Byte>
 void pass_through_as(const Pipeline& how, const Byte* x, Index count, uint8_t* to) {
   leave_trail();
-  const Writer writer(how.result);
+  const ByteWriter writer(how.result);
   const F32 zero = splat(static_cast<float>(how.zero));
   const Stage *const first = how.stages, *const last = first + how.count - 1;
   const auto pass = [&]<int kVectors>(const Byte* from, Index position, uint8_t* out) SLIPSTREAM_INLINE_LAMBDA {

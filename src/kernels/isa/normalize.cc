@@ -5,6 +5,10 @@
 #include "kernels/simd/math.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
+
+// In byte_softmax.cc.
+void softmax_to_bytes(const ByteSoftmax& how, const void* x, Index rows, void* y, float* scratch);
+
 namespace {
 
 // Folds `term(position, rest...)` over a row down to one vector, in four chains so that none waits for another.
@@ -313,6 +317,7 @@ void local_response(const LocalResponse& given, const float* x, Index rows, Inde
 
 }  // namespace
 
-extern const NormalizeKernels normalize_kernels = {softmax, softmax_of_bytes, normalize, local_response};
+extern const NormalizeKernels normalize_kernels = {softmax, softmax_of_bytes, softmax_to_bytes, normalize,
+                                                   local_response};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA
