@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/external_backend.h"
+
 namespace slipstream {
 
 size_t first_accepting(const Backends& backends, size_t first, const Graph& graph, const Node& node,
@@ -14,6 +16,11 @@ size_t first_accepting(const Backends& backends, size_t first, const Graph& grap
     if (refusals != nullptr) refusals->push_back({std::string(backend.name()), std::move(*refusal)});
   }
   return backends.listed.size();
+}
+
+bool has_external(const Backends& backends) {
+  return std::any_of(backends.listed.begin(), backends.listed.end(),
+                     [](const Backend* backend) { return dynamic_cast<const ExternalBackend*>(backend) != nullptr; });
 }
 
 std::vector<std::vector<NodeId>> group_into_shares(const Graph& graph, const Uses& uses,

@@ -18,6 +18,9 @@ struct BackendRefusal {
 size_t first_accepting(const Backends& backends, size_t first, const Graph& graph, const Node& node,
                        std::vector<BackendRefusal>* refusals = nullptr);
 
+// Whether any in the list is an ExternalBackend.
+bool has_external(const Backends& backends);
+
 // Orders the nodes into few runs that each have one back end, given each node's.
 std::vector<std::vector<NodeId>> group_into_shares(const Graph& graph, const Uses& uses,
                                                    const std::vector<NodeId>& nodes,

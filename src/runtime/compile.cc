@@ -4,10 +4,12 @@
 #include <new>
 #include <utility>
 
+#include "graph/batch.h"
 #include "runtime/excerpt.h"
 #include "runtime/external_backend.h"
 #include "runtime/folding.h"
 #include "runtime/node_error.h"
+#include "runtime/turns.h"
 
 namespace slipstream {
 namespace {
@@ -25,14 +27,14 @@ class ShareCompiler {
         broken_(broken),
         is_whole_(is_whole) {}
 
-  Compiled run() {
+  Compiled run(Index turns) {
     std::vector<NodeId> nodes;
     for (NodeId node = 0; node < std::ssize(graph_.nodes); ++node) {
       nodes.push_back(node);
       backend_of_node_.push_back(next_backend(node, 0));
     }
     compile_all(nodes);
-    return {std::make_unique<Plan>(graph_, std::move(shares_), engine_.pool.threads()), std::move(fallbacks_)};
+    return {std::make_unique<Plan>(graph_, std::move(shares_), engine_.pool.threads(), turns), std::move(fallbacks_)};
   }
 
  private:
@@ -120,7 +122,10 @@ Compiled compile(const Graph& imported, std::span<const Tensor> inputs, Engine& 
   std::vector<bool> folded;
   for (Node& node : graph.nodes) folded.push_back(specialize_and_fold(graph, node, *engine.backends.evaluator));
   std::vector<NodeId> kept = remove_needless_nodes(graph, folded);
-  return ShareCompiler(imported, graph, std::move(kept), engine, broken, is_whole).run();
+  // A device is better off with the whole batch.
+  const Index turns = has_external(engine.backends) ? 1 : choose_turns(graph);
+  if (turns > 1) shrink_to_part(graph, turns);
+  return ShareCompiler(imported, graph, std::move(kept), engine, broken, is_whole).run(turns);
 }
 
 }  // namespace slipstream

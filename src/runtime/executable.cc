@@ -46,9 +46,7 @@ void append_bytes(std::string& key, const void* data, size_t bytes) {
 
 Executable::Executable(Graph graph, Engine& engine, bool is_whole) : engine_(engine), is_whole_(is_whole) {
   recognize_item_updates(graph);
-  for (const Backend* backend : engine.backends.listed) {
-    if (dynamic_cast<const ExternalBackend*>(backend) != nullptr) may_fail_in_run_ = true;
-  }
+  may_fail_in_run_ = has_external(engine.backends);
   fold_constants(graph, *engine.backends.evaluator);
   const Staging staging = split_into_stages(graph);
   const Uses uses(graph);

@@ -16,10 +16,15 @@ class Plan::Linker {
  public:
   Linker(Plan& plan, const Graph& graph, int threads) : plan_(plan), threads_(threads), outer_(graph.tensors.size()) {
     size_t operand = 0;
-    for (const TensorId id : graph.inputs) outer_[id] = {Place::operand, operand++};
+    for (const TensorId id : graph.inputs) {
+      outer_[id] = {Place::operand, operand++};
+      operand_bytes_.push_back(graph[id].bytes());
+    }
     for (const TensorId id : graph.outputs) {
       const Tensor& output = graph[id];
-      plan.output_shapes_.push_back(output.shape);
+      Dims& shape = plan.output_shapes_.emplace_back(output.shape);
+      if (plan.turns_ > 1 && !output.constant) shape[0] *= plan.turns_;
+      operand_bytes_.push_back(output.bytes());
       if (output.constant && output.bytes() > 0) {
         plan.constant_outputs_.push_back({operand, output.constant->data(), output.bytes()});
         plan.constants_.push_back(output.constant);
@@ -104,7 +109,7 @@ class Plan::Linker {
     const Binding binding{plan_.addresses_.size(), place.index, place.offset};
     plan_.addresses_.push_back(nullptr);
     if (place.kind == Place::operand) {
-      plan_.operand_bindings_.push_back(binding);
+      plan_.operand_bindings_.emplace_back(binding).turn_step = operand_bytes_[place.index];
     } else if (place.kind == Place::block) {
       plan_.arena_bindings_.push_back(binding);
       Block& block = blocks_[place.index];
@@ -158,6 +163,8 @@ class Plan::Linker {
     }
     bind(step.shared_scratch_bytes > 0 ? new_block(step.shared_scratch_bytes) : Place{});
     bind(thread_scratch(step.thread_scratch_bytes));
+    planned.bytes *= plan_.turns_;
+    step.macs *= plan_.turns_;
     planned.step = std::move(step);
     plan_.steps_.push_back(std::move(planned));
   }
@@ -168,11 +175,12 @@ class Plan::Linker {
   std::vector<Place> outer_;  // By the whole graph's tensors.
   std::vector<Place> inner_;  // By the current share's.
   std::vector<const Alias*> alias_of_;
+  std::vector<Index> operand_bytes_;
   std::vector<Block> blocks_;
   std::vector<std::vector<Write>> block_writers_, operand_writers_;
 };
 
-Plan::Plan(const Graph& graph, std::vector<Share> shares, int threads) {
+Plan::Plan(const Graph& graph, std::vector<Share> shares, int threads, Index turns) : turns_(turns) {
   Linker linker(*this, graph, threads);
   size_t steps = 0;
   for (const Share& share : shares) steps += share.program.steps.size();
@@ -220,7 +228,7 @@ void Plan::move_to(std::byte* arena, ThreadPool& pool) {
   arena_ = arena;
 }
 
-void Plan::run_observed(size_t index, const StepObserver& observer) {
+void Plan::run_observed(size_t index, bool counts, const StepObserver& observer) {
   PlannedStep& planned = steps_[index];
   const Clock::time_point start = Clock::now();
   Clock::time_point end;
@@ -230,24 +238,21 @@ void Plan::run_observed(size_t index, const StepObserver& observer) {
     planned.step.run(frames_[index]);
     end = Clock::now();
   }
-  ++planned.calls;
+  planned.calls += counts ? 1 : 0;
   planned.seconds += std::chrono::duration<double>(end - start).count();
   observer(planned, frames_[index], start, end);
 }
 
-void Plan::run(void* const* operands, Arena& arena, ThreadPool& pool, const StepObserver* observer) {
-  if (std::byte* memory = arena.reserve(arena_bytes_); memory != arena_) move_to(memory, pool);
+inline void Plan::run_turn(Index turn, void* const* operands, const StepObserver* observer) {
   for (const Binding& binding : operand_bindings_) {
-    addresses_[binding.address] = static_cast<std::byte*>(operands[binding.base]) + binding.offset;
-  }
-  for (const ConstantOutput& output : constant_outputs_) {
-    std::memcpy(operands[output.operand], output.data, output.bytes);
+    addresses_[binding.address] =
+        static_cast<std::byte*>(operands[binding.base]) + binding.offset + turn * binding.turn_step;
   }
   size_t index = 0;
   try {
     for (const size_t count = frames_.size(); index < count; ++index) {
       if (observer != nullptr) [[unlikely]] {
-        run_observed(index, *observer);
+        run_observed(index, turn == 0, *observer);
       } else {
         steps_[index].step.run(frames_[index]);
       }
@@ -255,6 +260,14 @@ void Plan::run(void* const* operands, Arena& arena, ThreadPool& pool, const Step
   } catch (const Error& error) {
     throw NodeError(error, steps_[index].step.origins);
   }
+}
+
+void Plan::run(void* const* operands, Arena& arena, ThreadPool& pool, const StepObserver* observer) {
+  if (std::byte* memory = arena.reserve(arena_bytes_); memory != arena_) move_to(memory, pool);
+  for (const ConstantOutput& output : constant_outputs_) {
+    std::memcpy(operands[output.operand], output.data, output.bytes);
+  }
+  for (Index turn = 0; turn < turns_; ++turn) run_turn(turn, operands, observer);
 }
 
 }  // namespace slipstream

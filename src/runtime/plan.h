@@ -31,7 +31,7 @@ struct PlannedStep {
   std::string_view backend;
   std::vector<Result> results = {};
   std::vector<int> sources = {};  // The earlier steps whose results it reads.
-  Index bytes = 0;                // Read and written by one call.
+  Index bytes = 0;                // Read and written by one call. This and the step's `macs` cover all its turns.
   Index calls = 0;                // These two count only observed runs.
   double seconds = 0;
 };
@@ -42,8 +42,9 @@ using StepObserver = std::function<void(const PlannedStep&, const Frame&, Clock:
 // It holds offsets, not memory.
 class Plan {
  public:
-  // The shares compute the outputs of `graph`, except those that are constant.
-  Plan(const Graph& graph, std::vector<Share> shares, int threads);
+  // The shares compute the outputs of `graph`, except those that are constant. With several `turns`, the graph is that
+  // of one part of the batch, and the operands hold all parts.
+  Plan(const Graph& graph, std::vector<Share> shares, int threads, Index turns = 1);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
@@ -66,6 +67,7 @@ class Plan {
     size_t address;
     size_t base;
     Index offset;
+    Index turn_step = 0;
   };
   struct ConstantOutput {
     size_t operand;
@@ -75,7 +77,8 @@ class Plan {
 
   void gather_tables();
   void move_to(std::byte* arena, ThreadPool& pool);
-  void run_observed(size_t index, const StepObserver& observer);
+  void run_turn(Index turn, void* const* operands, const StepObserver* observer);
+  void run_observed(size_t index, bool counts, const StepObserver& observer);
 
   std::vector<PlannedStep> steps_;
   std::vector<Frame> frames_;
@@ -86,6 +89,7 @@ class Plan {
   std::vector<ConstantPtr> constants_;
   std::vector<ByteSpan> tables_;
   std::vector<Dims> output_shapes_;
+  Index turns_;
   Index arena_bytes_ = 0;
   Index thread_scratch_stride_ = 0;
   Index constant_bytes_ = 0;

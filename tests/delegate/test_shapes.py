@@ -235,3 +235,27 @@ def test_later_nodes_hear_of_a_shape_that_a_failed_run_gave_to_a_result():
             run(after, 5)
         np.testing.assert_array_equal(run(after, 0), -values[:after])
     assert on_host(delegate.report()) == ["RESHAPE"] * 2
+
+
+def test_a_large_batch_runs_in_turns(rng):
+    """The wide image has 64 MiB, which makes two turns or more on any machine."""
+    model, filters = ModelBuilder(), floats(rng, 16, 1, 1, 1)
+    g = model.main
+    x, gains = g.input([64, 128, 128, 1]), g.input([64, 1])
+    wide = g.op("CONV_2D", [x, g.constant(filters), g.constant(np.zeros(16, np.float32))], g.tensor([64, 128, 128, 16]))
+    g.output(g.op("MUL", [g.op("REDUCE_MAX", [wide, g.constant([1, 2])], g.tensor([64, 16])), gains]))
+    g.output(g.op("REDUCE_MIN", [wide, g.constant([3])], g.tensor([64, 128, 128])))
+    g.output(g.op("SHAPE", [wide], g.tensor([4], "int32")))
+    interpreter, delegate = load(model, slipstream.load(profile=True))
+    image, factors = floats(rng, 64, 128, 128, 1), floats(rng, 64, 1)
+    greatest, least, shape = invoke(interpreter, [image, factors], allocate=False)
+
+    expected = image * filters.ravel()
+    np.testing.assert_array_equal(greatest, expected.max(axis=(1, 2)) * factors)
+    np.testing.assert_array_equal(least, expected.min(axis=3))
+    assert shape.tolist() == [64, 128, 128, 16]
+    report = delegate.report()
+    assert on_host(report) == []
+    assert partitions(report)[0]["arena_bytes"] < 0.6 * expected.nbytes
+    assert {step["calls"] for step in all_steps(report)} == {1}
+    assert sum(step["macs"] for step in all_steps(report)) == expected.size
