@@ -7,6 +7,7 @@ void simplify(Graph& graph) {
   join_groups(graph);
   lower_splits_and_packs(graph);
   align_conditions(graph);
+  delay_broadcasts(graph);
   remove_identities(graph);
   fuse_upsampling(graph);
   merge_movement(graph);

@@ -25,7 +25,11 @@ void lower_splits_and_packs(Graph& graph);
 // A Select whose condition picks rows gets one that broadcasts as any operand does.
 void align_conditions(Graph& graph);
 
-// Drops what changes nothing: an empty Pad, a whole Slice, x * 1, a Broadcast that its reader would do anyway...
+// Elementwise operators read what a Broadcast enlarges, and one value in place of a constant that only repeats it.
+// Their result is broadcast instead, if it is then too small. So a padding mask stays one row.
+void delay_broadcasts(Graph& graph);
+
+// Drops what changes nothing: an empty Pad, a whole Slice, x * 1...
 void remove_identities(Graph& graph);
 
 // Two Reshapes, Transposes, Slices, Pads or Concats in a row become one, and a Slice reads past a Concat.

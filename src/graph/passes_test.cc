@@ -98,6 +98,19 @@ TEST_F(Passes, IdentitiesVanish) {
   EXPECT_EQ(steps(simplified(t)), "unary binary");
 }
 
+TEST_F(Passes, BroadcastsWaitUntilTheirSizeIsNeeded) {
+  const TensorId truths = t.constant(DType::boolean, {3, 6, 1}, {}, {1, 1});
+  const TensorId mask = binary(Binary::bitwise_and, truths, t.input(DType::boolean, {1, 1, 5}));
+  const TensorId offsets = t.add(ops::Select{}, {mask, number(0), number(-9)}, f32);
+  binary(Binary::add, t.input(f32, {3, 6, 5}), offsets);
+  unary(Unary::exp, t.add(ops::Broadcast{}, {t.input(f32, {5}), t.integers({4, 5})}));
+  binary(Binary::mul, t.input(f32, {1, 5}), t.constant(f32, {2, 5}, {}, {1, 1}));
+  binary(Binary::mul, t.input(f32, {1, 5}), t.constant(f32, {7, 5}));
+  const Graph graph = simplified(t);
+  EXPECT_EQ(steps(graph), "binary select binary unary broadcast broadcast binary");
+  for (const int position : {0, 1, 3}) EXPECT_EQ(graph.output(graph.nodes[position]).count(), 5);
+}
+
 TEST_F(Passes, DeadNodesVanishAndOutputsKeepTheirIds) {
   const TensorId x = t.input(f32, {3});
   unary(Unary::abs, x);

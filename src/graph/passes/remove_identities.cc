@@ -42,26 +42,6 @@ TensorId copied_input(const Rewriter& graph, const Node& node) {
   return copies ? input : kNoTensor;
 }
 
-bool broadcasts_its_operands(const Node& node) {
-  return node.is<ops::Binary>() || node.is<ops::Compare>() || node.is<ops::Select>();
-}
-
-bool skip_broadcasts(Rewriter& graph, const Node& node) {
-  std::vector<TensorId> inputs = node.inputs;
-  for (TensorId& input : inputs) {
-    const Node* producer = graph.made_by<ops::Broadcast>(input);
-    if (producer == nullptr || !graph.same_encoding(producer->inputs[0], input)) continue;
-    const TensorId expanded = input;
-    input = producer->inputs[0];
-    Dims shape;
-    for (const TensorId operand : inputs) shape = broadcast(shape, graph.shape(operand));
-    if (shape != graph.shape(node.outputs[0])) input = expanded;
-  }
-  if (inputs == node.inputs) return false;
-  graph.emit({node.op, std::move(inputs), node.outputs});
-  return true;
-}
-
 bool drop_empty_parts(Rewriter& graph, const Node& node) {
   std::vector<TensorId> parts = node.inputs;
   std::erase_if(parts, [&](TensorId part) { return graph.count(part) == 0; });
@@ -79,8 +59,7 @@ void remove_identities(Graph& graph) {
       rewriter.replace(node.outputs[0], input);
       return true;
     }
-    if (node.is<ops::Concat>()) return drop_empty_parts(rewriter, node);
-    return broadcasts_its_operands(node) && skip_broadcasts(rewriter, node);
+    return node.is<ops::Concat>() && drop_empty_parts(rewriter, node);
   });
 }
 
