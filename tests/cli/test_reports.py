@@ -57,6 +57,13 @@ def test_output_keeps_to_the_terminals_width_and_no_color(command, awkward, monk
     assert "\x1b" not in text and max(map(len, text.splitlines())) <= 60
 
 
+def test_a_long_name_keeps_its_end(command, monkeypatch, tmp_path):
+    (tmp_path / "deep.tflite").write_bytes(networks.vision("network/" * 40 + "特徴/pool"))
+    monkeypatch.setenv("COLUMNS", "120")
+    text = command("profile", tmp_path / "deep.tflite", "--seconds", 0).out
+    assert "/特徴/pool" in text and max(map(len, text.splitlines())) <= 120
+
+
 def test_graphviz_shows_names_as_text(command, awkward):
     command("explain", awkward, "--dot", "graph.dot")
     if not shutil.which("dot"):

@@ -33,7 +33,7 @@ def _print_blocks(blocks: list[BlockResult]) -> None:
         ]
         for block in blocks
     ]
-    terminal.table(["nodes", "operators", "verdict", ">error", ">allowed", "?name"], rows)
+    terminal.table(["nodes", "operators", "verdict", ">error", ">allowed", "?<name"], rows)
     terminal.say()
 
 

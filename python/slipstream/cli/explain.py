@@ -28,7 +28,7 @@ def _print_nodes(subgraph: Subgraph, with_folded: bool) -> None:
         backend = terminal.styled(node["backend"] or HOST, "yellow" if node["refusals"] or not node["backend"] else "")
         fusion = ranges(fused) if len(fused) > 1 else ""
         rows.append([str(node["index"]), node["operator"], backend, kernels, fusion, node["name"]])
-    terminal.table([">node", "operator", "back end", "kernel", "fused", "?name"], rows)
+    terminal.table([">node", "operator", "back end", "kernel", "fused", "?<name"], rows)
 
 
 def _print_refusals(report: Report) -> None:

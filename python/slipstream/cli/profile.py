@@ -29,7 +29,7 @@ def _print_steps(result: Profile, top: int | None) -> None:
         ]
         for step in steps
     ]
-    terminal.table(["nodes", ">ms", ">time", ">of peak", "kernel", "name", "?operators", "?shapes"], rows)
+    terminal.table(["nodes", ">ms", ">time", ">of peak", "kernel", "<name", "?operators", "?shapes"], rows)
 
 
 def _print_summary(result: Profile) -> None:

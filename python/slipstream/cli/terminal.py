@@ -54,16 +54,29 @@ def _fit(widths: dict[int, int], headings: Sequence[str], room: int) -> None:
             return
 
 
+def _keep_end(cell: Text, width: int, mark: str) -> Text:
+    if cell_len(cell.plain) <= width:
+        return cell
+    start = max(0, len(cell) - width)
+    while cell_len(mark + cell.plain[start:]) > width:
+        start += 1
+    return Text(mark) + cell[start:]
+
+
 def table(headings: Sequence[str], rows: Sequence[Sequence[Cell]]) -> None:
-    """In a heading, ">" marks a column of numbers, and "?" one that may be left out on a narrow terminal."""
+    """In a heading, ">" marks a column of numbers, and "?" one that may be left out on a narrow terminal. With "<",
+    cells are cut at the front: the names in a model are paths that all begin alike."""
     console = _console()
-    lines = [[styled(heading.strip("?>"), "bold") for heading in headings]]
+    lines = [[styled(heading.strip("?><"), "bold") for heading in headings]]
     lines += [[styled(cell) if isinstance(cell, str) else cell.copy() for cell in row] for row in rows]
     widths = {column: max(cell_len(line[column].plain) for line in lines) for column in range(len(headings))}
     _fit(widths, headings, console.width)
+    has_ellipsis = console.encoding.startswith("utf")
     for line in lines:
         for column, width in widths.items():
-            line[column].truncate(width, overflow="ellipsis" if console.encoding.startswith("utf") else "crop")
+            if "<" in headings[column]:
+                line[column] = _keep_end(line[column], width, "…" if has_ellipsis else "")
+            line[column].truncate(width, overflow="ellipsis" if has_ellipsis else "crop")
             line[column].align("right" if ">" in headings[column] else "left", width)
         joined = Text(_GAP).join(line[column] for column in widths)
         joined.rstrip()
