@@ -97,8 +97,9 @@ kernels::AttentionHead bind(const Problem& problem, const Frame& frame, Index nu
 
 // Staging the keys and values pays for several panels of queries, and scaling the sums for enough terms.
 bool crosses_products(const Builder& builder, const kernels::AttentionHead& head) {
-  return builder.options.crosses_products && builder.kernels.gemm->crossing != nullptr && head.queries >= 256 &&
-         head.keys >= 48 && std::min(head.key.depth, head.value.depth) >= 32;
+  const Index depth = std::min(head.key.depth, head.value.depth);
+  return builder.options.crosses_products && builder.kernels.gemm->crossing != nullptr && head.keys >= 48 &&
+         depth >= 32 && head.queries >= (depth >= 64 ? 128 : 256);
 }
 
 void plan_panels(const Builder& builder, const Problem& problem, Step& step) {
