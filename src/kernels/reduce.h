@@ -10,7 +10,6 @@ enum class Fold { sum, product, min, max };
 // Each stored x counts as min(round(((x - zero_point) x scale - centre)^2 x gain), most): a squared deviation from the
 // column's centre, quantised.
 struct QuantizedSquares {
-  const float* centres;
   float scale, zero_point;
   float gain, most;
 };
@@ -21,9 +20,10 @@ struct ReduceKernels {
   // y[c] = the fold of column c, and of the old y[c] if `resume`. Rows are `stride` elements apart.
   void (*columns)(Fold fold, Storage type, const void* x, Index rows, Index columns, Index stride, bool resume,
                   float* y);
-  // The same for a sum of 8-bit squares.
-  void (*column_squares)(const QuantizedSquares& squares, Storage type, const void* x, Index rows, Index columns,
-                         Index stride, bool resume, float* y);
+  // The same two for sums of squared deviations, from a centre for each result. Only bytes need the `squares`.
+  void (*row_squares)(const float* x, const float* centres, Index rows, Index columns, float* y);
+  void (*column_squares)(const QuantizedSquares& squares, Storage type, const void* x, const float* centres, Index rows,
+                         Index columns, Index stride, bool resume, float* y);
   // y = the sum of the table's picked rows, over `divisor`. Each pick must be within the table.
   void (*picked_rows)(const float* table, Index columns, const int32_t* picks, Index count, float divisor, float* y);
   // The first place of the least or greatest value of each row or column. A NaN wins only in the first place.

@@ -7,6 +7,7 @@
 #include <limits>
 #include <numeric>
 
+#include "backends/cpu/deviations.h"
 #include "backends/cpu/families.h"
 #include "backends/cpu/format.h"
 #include "backends/cpu/tasks.h"
@@ -81,7 +82,8 @@ std::vector<Stage> with_long_stages_cut(const std::vector<Stage>& stages, Index 
   return result;
 }
 
-// Runs a task's share of a stage by `columns(x, rows, first column, columns, resume, y)`.
+// Runs a task's share of a stage by `columns(x, rows, place, columns, resume, y)`, with the first column's place in
+// [outer, width].
 template <class Columns>
 void fold_columns(const Stage& stage, const std::byte* x, Index bytes, Index task, float* y, const Columns& columns) {
   constexpr Index kColumnStep = 64;
@@ -92,8 +94,8 @@ void fold_columns(const Stage& stage, const std::byte* x, Index bytes, Index tas
     const Range part = part_of(rows, chunk, stage.chunks);
     const std::byte* slab = x + (outer * stage.extent * stage.inner + column) * bytes;
     count = std::min(width - column, range.end - first);
-    columns(slab + part.begin * width * bytes, part.size(), column, count, false, y + first);
-    if (rest > 0 && chunk == 0) columns(slab + rows * width * bytes, 1, 0, rest, true, y + first);
+    columns(slab + part.begin * width * bytes, part.size(), outer * width + column, count, false, y + first);
+    if (rest > 0 && chunk == 0) columns(slab + rows * width * bytes, 1, outer * width, rest, true, y + first);
   }
 }
 
@@ -101,51 +103,6 @@ Fold fold_of(ops::Reduce::Kind kind) {
   if (kind == ops::Reduce::sum || kind == ops::Reduce::mean) return Fold::sum;
   if (kind == ops::Reduce::product) return Fold::product;
   return kind == ops::Reduce::min || kind == ops::Reduce::all ? Fold::min : Fold::max;
-}
-
-// The variance of a quantised instance normalisation: Quantize(SquaredDifference(Dequantize(x), centres)).
-struct Deviations {
-  std::vector<NodeId> nodes;
-  TensorId x, centres;
-  kernels::QuantizedSquares squares;
-};
-
-std::optional<Deviations> find_deviations(const Builder& builder, NodeId id, const std::vector<Stage>& stages) {
-  const Graph& graph = builder.graph;
-  Deviations found{{id}, builder.node(id).inputs[0], kNoTensor, {}};
-  const auto step_back = [&]() -> const Node* {
-    const NodeId producer = builder.uses.producer[found.x];
-    if (producer == kNoNode || builder.is_taken(producer) || builder.uses.only_reader(found.x) == kNoNode)
-      return nullptr;
-    found.nodes.push_back(producer);
-    found.x = builder.node(producer).inputs.empty() ? kNoTensor : builder.node(producer).inputs[0];
-    return &builder.node(producer);
-  };
-  const auto is_bytes = [](const Tensor& tensor) { return is_float_or_affine(tensor) && byte_size(tensor.type) == 1; };
-  const Tensor& squares = graph[found.x];
-  const Node* quantize = step_back();
-  if (!is_bytes(squares) || quantize == nullptr || !quantize->is<ops::Convert>()) return std::nullopt;
-  const Node* difference = step_back();
-  const auto* binary = difference != nullptr ? difference->as<ops::Binary>() : nullptr;
-  if (binary == nullptr || binary->kind != ops::Binary::squared_difference || binary->activation != ops::Clamp{} ||
-      graph[found.x].type != DType::f32) {
-    return std::nullopt;
-  }
-  found.centres = difference->inputs[1];
-  const Node* dequantize = step_back();
-  if (dequantize == nullptr || !dequantize->is<ops::Convert>() || !is_bytes(graph[found.x])) return std::nullopt;
-
-  // One centre for each channel, and all other axes reduced.
-  const Tensor &x = graph[found.x], &centres = graph[found.centres];
-  if (stages.size() != 1 || stages[0].outer != 1 || stages[0].inner == 1 || x.shape != squares.shape ||
-      x.shape.back() != stages[0].inner || centres.count() != stages[0].inner ||
-      centres.shape.back() != centres.count()) {
-    return std::nullopt;
-  }
-  const kernels::Encoding from = encoding_of(x), to = encoding_of(squares);
-  const float most = static_cast<float>(integer_range(squares.type).max - to.zero);
-  found.squares = {nullptr, from.scale, static_cast<float>(from.zero), 1 / to.scale, most};
-  return found;
 }
 
 // In the output's steps, a result is (fold of the stored values - offset) / divisor.
@@ -163,8 +120,9 @@ FloatReduction reduction_of_reduce(const Builder& builder, NodeId id) {
   const ops::Reduce& op = *node.as<ops::Reduce>();
   const Tensor &input = builder.graph.input(node), &output = builder.graph.output(node);
   const Fold fold = fold_of(op.kind);
-  const std::vector<Stage> stages = stages_of(input.shape, op.axes);
-  const auto deviations = fold == Fold::sum ? find_deviations(builder, id, stages) : std::nullopt;
+  const std::vector<Stage> stages = with_short_rows_last(stages_of(input.shape, op.axes));
+  const auto deviations =
+      fold == Fold::sum ? find_deviations(builder, id, stages[0].extent, stages[0].inner) : std::nullopt;
   const double terms = static_cast<double>(input.count()) / static_cast<double>(output.count());
   const kernels::Encoding from = encoding_of(input), to = encoding_of(output);
   return {.fold = fold,
@@ -189,8 +147,11 @@ void build_with_floats(Builder& builder, NodeId id, const FloatReduction& reduct
   const Tensor &input = builder.graph.input(node), &output = builder.graph.output(node);
   const Fold fold = reduction.fold;
   const std::optional<Deviations> deviations = reduction.deviations;
-  std::vector<Stage> stages = with_long_stages_cut(with_short_rows_last(reduction.stages), 4 * builder.kernels.lanes);
-  Index floats = deviations ? stages[0].width() : 0;
+  std::vector<Stage> stages = with_long_stages_cut(reduction.stages, 4 * builder.kernels.lanes);
+  std::optional<StridedCopy> spread;
+  if (deviations) spread = spread_centres(builder, *deviations, stages[0].extent, stages[0].inner, stages[0].group);
+  const Index centre_count = deviations ? stages[0].outer * stages[0].width() : 0;
+  Index floats = centre_count;
   for (Stage& stage : stages) {
     const Index count = stage.outer * stage.extent * stage.inner;
     const bool reads_shares = &stage == stages.data() && stage.outer * stage.chunks > 1;
@@ -206,29 +167,31 @@ void build_with_floats(Builder& builder, NodeId id, const FloatReduction& reduct
             .outputs = node.outputs,
             .shared_scratch_bytes = byte_size(DType::f32, floats)};
   step.run = [=, kernels = builder.kernels.reduce, movement = builder.kernels.movement](const Frame& frame) {
-    auto* y = reinterpret_cast<float*>(frame.shared_scratch);
-    const float* const centres = y;
-    for (Index copy = 0; deviations && copy < stages[0].group; ++copy) {
-      y = std::copy_n(frame.in<float>(1), stages[0].inner, y);
+    static constexpr float kNoCentre = 0;
+    const float* const centres = reinterpret_cast<float*>(frame.shared_scratch);
+    float* y = reinterpret_cast<float*>(frame.shared_scratch) + centre_count;
+    if (spread) {
+      const std::byte* given = frame.in(1) != nullptr ? frame.in(1) : reinterpret_cast<const std::byte*>(&kNoCentre);
+      spread->run(given, frame.shared_scratch, 0, 1);
     }
     const std::byte* x = frame.in();
     for (const Stage& stage : stages) {
-      const bool is_first = &stage == stages.data();
+      const bool is_first = &stage == stages.data(), squares = is_first && deviations;
       const Storage type = is_first ? from : Storage::f32;
       const Index bytes = size_of(type), stride = stage.width();
       frame.pool->parallel_for(stage.tasks, [&](Index task, int /*thread*/) {
         if (stride == 1) {
           const Range rows = part_of(stage.outer, task, stage.tasks);
-          return kernels->rows(fold, type, x + rows.begin * stage.extent * bytes, rows.size(), stage.extent,
-                               y + rows.begin);
+          const std::byte* at = x + rows.begin * stage.extent * bytes;
+          if (!squares) return kernels->rows(fold, type, at, rows.size(), stage.extent, y + rows.begin);
+          return kernels->row_squares(reinterpret_cast<const float*>(at), centres + rows.begin, rows.size(),
+                                      stage.extent, y + rows.begin);
         }
         fold_columns(stage, x, bytes, task, y,
-                     [&](const void* at, Index rows, Index first, Index count, bool resume, float* out) {
-                       if (!is_first || !deviations)
-                         return kernels->columns(fold, type, at, rows, count, stride, resume, out);
-                       kernels::QuantizedSquares squares = deviations->squares;
-                       squares.centres = centres + first;
-                       kernels->column_squares(squares, type, at, rows, count, stride, resume, out);
+                     [&](const void* at, Index rows, Index place, Index count, bool resume, float* out) {
+                       if (!squares) return kernels->columns(fold, type, at, rows, count, stride, resume, out);
+                       kernels->column_squares(deviations->squares, type, at, centres + place, rows, count, stride,
+                                               resume, out);
                      });
       });
       x = reinterpret_cast<const std::byte*>(y);

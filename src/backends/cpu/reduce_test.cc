@@ -110,6 +110,56 @@ TEST(Reduce, QuantizedVarianceIsOnePass) {
   }
 }
 
+TEST(Reduce, AVarianceStoresNoSquares) {
+  using ops::Binary;
+  for (unsigned seed = 0; seed < 120; ++seed) {
+    SCOPED_TRACE(seed);
+    TestGraph t(seed);
+    const Dims shape = random_shape(t, static_cast<int>(t.pick(2, 5)), seed % 6 == 0 ? 60'000 : 2000);
+    std::vector<int32_t> axes;
+    Dims kept = shape;
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      const bool is_reduced = t.pick(0, 1) == 0 || (axes.empty() && axis == shape.size() - 1);
+      if (is_reduced) axes.push_back(axis);
+      if (is_reduced || t.pick(0, 4) == 0) kept[axis] = 1;
+    }
+    TensorId x = t.input(f32, shape);
+    const Index form = seed % 4;
+    if (form != 0) {
+      const TensorId centres = t.input(f32, kept);
+      const Binary difference{form == 1 ? Binary::squared_difference : Binary::sub};
+      x = t.add(difference, t.pick(0, 1) == 0 ? std::vector{x, centres} : std::vector{centres, x});
+    }
+    if (form != 1) x = form == 2 ? t.add(Binary{Binary::mul}, {x, x}) : t.add(ops::Unary{ops::Unary::square}, {x});
+    t.add(Reduce{t.one_of({Reduce::mean, Reduce::sum}), true}, {x, t.integers(axes)});
+    const std::string kernels = expect_matches_reference(t, {.absolute = 1e-7, .relative = 2e-6});
+    if (elements(shape) > t.graph.output(t.graph.nodes.back()).count()) {
+      EXPECT_TRUE(kernels.ends_with("reduce squared deviations\n")) << kernels;
+    }
+  }
+}
+
+TEST(Reduce, AVarianceReadsPastAReshape) {
+  const auto kernels_for = [](const Dims& reshaped) {
+    TestGraph t(1);
+    TensorId x = t.add(ops::Binary{ops::Binary::sub}, {t.input(f32, {6, 10, 20}), t.input(f32, {6, 1, 1})});
+    x = t.add(ops::Reshape{reshaped}, {t.add(ops::Unary{ops::Unary::square}, {x})});
+    t.add(Reduce{Reduce::sum}, {x, t.integers({1})});
+    return expect_matches_reference(t, {.relative = 2e-6});
+  };
+  EXPECT_EQ(kernels_for({6, 200}), "reduce squared deviations\n");
+  EXPECT_TRUE(kernels_for({4, 300}).starts_with("elementwise\n"));
+  EXPECT_TRUE(kernels_for({6, 25, 8}).starts_with("elementwise\n"));
+}
+
+TEST(Reduce, CentresThatVaryAlongTheSumAreSubtractedFirst) {
+  TestGraph t(1);
+  const TensorId x = t.input(f32, {9, 200});
+  const TensorId deviations = t.add(ops::Binary{ops::Binary::sub}, {x, t.input(f32, {200})});
+  t.add(Reduce{Reduce::sum}, {t.add(ops::Unary{ops::Unary::square}, {deviations}), t.integers({1})});
+  EXPECT_EQ(expect_matches_reference(t, {.relative = 2e-6}), "elementwise\nreduce squared deviations\n");
+}
+
 TEST(ArgReduce, FindsTheFirstExtreme) {
   for (unsigned seed = 0; seed < 100; ++seed) {
     SCOPED_TRACE(seed);

@@ -35,10 +35,38 @@ void columns(Fold fold, Storage type, const void* x, Index rows, Index columns, 
   });
 }
 
-void column_squares(const QuantizedSquares& squares, Storage type, const void* x, Index rows, Index columns,
-                    Index stride, bool resume, float* y) {
-  const auto term = [squares](F32 values, Index column, auto... rest) {
-    const F32 deviation = (values - squares.zero_point) * squares.scale - load(squares.centres + column, rest...);
+void row_squares(const float* x, const float* centres, Index rows, Index columns, float* y) {
+  for (Index first = 0; first < rows; first += kLanes) {
+    const auto sum_by_lane = [=](Index row) SLIPSTREAM_INLINE_LAMBDA {
+      const float* values = x + (first + row) * columns;
+      const auto square = [=, centre = splat(centres[first + row])](Index i, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
+        F32 deviation = load(values + i, rest...) - centre;
+        ((deviation = lane_numbers() < static_cast<int32_t>(rest) ? deviation : F32{}), ...);
+        return deviation * deviation;
+      };
+      F32 sum = {};
+      Index done = 0;
+      for (; done + kStrip * kLanes <= columns; done += kStrip * kLanes)
+        sum += square(done) + square(done + kLanes) + (square(done + 2 * kLanes) + square(done + 3 * kLanes));
+      for_each_vector(columns - done, [&](Index i, auto... rest) { sum += square(done + i, rest...); });
+      return sum;
+    };
+    const Index count = least<Index>(kLanes, rows - first);
+    store(y + first, fold_each(count, sum_by_lane, [](F32 a, F32 b) { return a + b; }), count);
+  }
+}
+
+void column_squares(const QuantizedSquares& squares, Storage type, const void* x, const float* centres, Index rows,
+                    Index columns, Index stride, bool resume, float* y) {
+  if (type == Storage::f32) {
+    return fold_columns<Fold::sum>(static_cast<const float*>(x), rows, columns, stride, resume, y,
+                                   [centres](F32 values, Index column, auto... rest) {
+                                     const F32 deviation = values - load(centres + column, rest...);
+                                     return deviation * deviation;
+                                   });
+  }
+  const auto term = [squares, centres](F32 values, Index column, auto... rest) {
+    const F32 deviation = (values - squares.zero_point) * squares.scale - load(centres + column, rest...);
     return round_even(at_most(deviation * deviation * squares.gain, splat(squares.most)));
   };
   if (type == Storage::i8) {
@@ -165,7 +193,7 @@ void running_sums(const float* x, Index rows, Index columns, Index stride, bool 
 
 }  // namespace
 
-extern const ReduceKernels reduce_kernels = {rows,          columns,          column_squares, picked_rows,
-                                             place_in_rows, place_in_columns, running_sums};
+extern const ReduceKernels reduce_kernels = {rows,        columns,       row_squares,      column_squares,
+                                             picked_rows, place_in_rows, place_in_columns, running_sums};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA
