@@ -59,7 +59,7 @@ def attention(length: int, dtype: str) -> bytes:
         return Quant(scale, zero_point) if dtype == "int8" else None
 
     query, key, value = (g.input(states, dtype, quant()) for _ in range(3))
-    factor = g.constant(np.int8([100]), Quant(0.002)) if quant() else g.constant(0.2)
+    factor = g.constant(np.array([100], np.int8), Quant(0.002)) if quant() else g.constant(0.2)
     scores = g.op("BATCH_MATMUL", [query, key], g.tensor(pairs, dtype, quant(0.25)), adj_y=True)
     scores = g.op("MUL", [scores, factor], g.tensor(pairs, dtype, quant()))
     shares = g.op("SOFTMAX", [scores], g.tensor(pairs, dtype, quant(1 / 256, -128)), beta=1.0)
