@@ -48,16 +48,18 @@ void combine(const Combination& how, const void* first, const void* second, Inde
 
 template <int kVectors>
 SLIPSTREAM_INLINE void apply(const Stage& stage, Index position, F32 (&values)[kVectors]) {
-  const float* operands = stage.operands + position;
+  SLIPSTREAM_UNROLL for (F32& value : values) value *= stage.scale;
+  const auto combine_by = [&](auto function) SLIPSTREAM_INLINE_LAMBDA {
+    const float* operands = stage.operands + position;
+    asm volatile("" : "+r"(operands));  // Or all kinds would share their loads, which takes twice the registers.
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) values[v] = function(values[v], load(operands + v * kLanes));
+  };
   if (stage.kind == Combination::product) {
-    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) values[v] =
-        values[v] * stage.scale * load(operands + v * kLanes);
+    combine_by([](F32 a, F32 b) SLIPSTREAM_INLINE_LAMBDA { return a * b; });
   } else if (stage.kind == Combination::prelu) {
-    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) values[v] =
-        prelu(values[v] * stage.scale, load(operands + v * kLanes));
+    combine_by([](F32 a, F32 b) SLIPSTREAM_INLINE_LAMBDA { return prelu(a, b); });
   } else {
-    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) values[v] =
-        values[v] * stage.scale + load(operands + v * kLanes);
+    combine_by([](F32 a, F32 b) SLIPSTREAM_INLINE_LAMBDA { return a + b; });
   }
   if (stage.kind == Combination::squared_sum) {
     SLIPSTREAM_UNROLL for (F32& value : values) value *= value;
@@ -85,6 +87,9 @@ void pass_through_as(const Pipeline& how, const Byte* x, Index count, uint8_t* t
   };
   Index i = 0;
   // Each vector is one long chain, so it takes many to keep the core busy.
+  if constexpr (kLanes == 16) {
+    for (; i + 4 * kFour <= count; i += 4 * kFour) pass.template operator()<16>(x + i, i, to + i);
+  }
   for (; i + 2 * kFour <= count; i += 2 * kFour) pass.template operator()<8>(x + i, i, to + i);
   uint8_t rest[kFour] = {};
   for (; i < count; i += kFour) {
