@@ -1,6 +1,8 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
+#include <cmath>
 
 #include "base/error.h"
 #include "testing/case_stride.h"
@@ -38,7 +40,7 @@ std::vector<TensorId> add_spelled_attention(TestGraph& t, DType type, const Atte
   const TensorId query = quantized_input(
       t, type, scoring.transpose_a ? Dims{batch * heads, depth, queries} : Dims{batch * heads, queries, depth});
   const TensorId key = side(keys, depth, !scoring.transpose_b);
-  const TensorId scores = t.add(scoring, {query, key}, type, t.quantization(type, 8));
+  const TensorId scores = t.add(scoring, {query, key}, type, t.quantization(type, 2 + std::sqrt(depth)));
   TensorId x = reshaped_to(t, scores, {batch, heads, queries, keys});
   if (t.pick(0, 1) == 0) {
     const TensorId factor = t.constant(type, {1}, t.quantization(type, 2));
@@ -70,9 +72,10 @@ TEST(BandedAttention, GivesTheBytesOfItsSeparateSteps) {
   for (unsigned seed = 0; seed < 60; seed += case_stride()) {
     SCOPED_TRACE(seed);
     TestGraph t(seed);
-    const DType type = t.one_of({DType::i8, DType::i8, DType::u8, DType::i16});
-    const AttentionSizes sizes{t.pick(1, 2), t.pick(1, 3), t.pick(24, seed % 4 == 0 ? 210 : 50), t.pick(1, 150),
-                               t.pick(1, 70)};
+    const DType type = std::array{DType::i8, DType::u8, DType::i8, DType::i16, DType::i8}[seed % 5];
+    AttentionSizes sizes{t.pick(1, 2), t.pick(1, 3), t.pick(24, seed % 4 == 0 ? 210 : 50), t.pick(1, 150),
+                         t.pick(1, 70)};
+    if (seed == 0) sizes = {1, 1, 24, 270, 4200};  // These keys exceed any cache's block.
     const std::vector<TensorId> inner = add_spelled_attention(t, type, sizes);
     const Graph graph = t.finished();
     Graph apart = graph;
