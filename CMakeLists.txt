@@ -31,6 +31,10 @@ if(SLIPSTREAM_SANITIZE)
     APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link)
 endif()
 
+include(CheckLinkerFlag)
+set(cold_last LINKER:-T,${PROJECT_SOURCE_DIR}/cmake/cold_last.ld)
+check_linker_flag(CXX ${cold_last} SLIPSTREAM_LINKS_COLD_LAST)
+
 # One file that loads anywhere: it imports no host symbol, brings its C++ runtime and exports only C entry points.
 # The runtime leaks at each unloading, hence nodelete.
 function(slipstream_library name export_list)
@@ -47,7 +51,10 @@ function(slipstream_library name export_list)
   target_link_libraries(${name} PRIVATE ${others} Threads::Threads ${CMAKE_DL_LIBS})
   target_link_options(${name} PRIVATE -static-libstdc++ -static-libgcc
     LINKER:-z,nodelete LINKER:-z,defs LINKER:--gc-sections LINKER:--version-script=${exports})
-  set_target_properties(${name} PROPERTIES LINK_DEPENDS ${exports})
+  if(SLIPSTREAM_LINKS_COLD_LAST)
+    target_link_options(${name} PRIVATE ${cold_last})
+  endif()
+  set_target_properties(${name} PROPERTIES LINK_DEPENDS "${exports};${PROJECT_SOURCE_DIR}/cmake/cold_last.ld")
 endfunction()
 
 slipstream_library(slipstream exports.map ${slipstream_kernels})

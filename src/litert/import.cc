@@ -84,6 +84,13 @@ class Importer {
     }
   }
 
+  // These are not worth an exception: there may be very many, and the first one reads in the unwinder's tables.
+  Refusal common_refusal(const HostNode& node) const {
+    if (std::ssize(plan_) > kMaxNodes) return text("its subgraph is past the limit of ", kMaxNodes, " nodes");
+    if (is_control_flow(node)) return "the host keeps control flow, and the subgraphs that it calls are delegated";
+    return std::nullopt;
+  }
+
   bool try_to_claim(int index, const HostNode& node) {
     NodeReport& report = result_.reports.emplace_back();
     report.index = index;
@@ -93,12 +100,11 @@ class Importer {
     report.outputs.assign(node.outputs.begin(), node.outputs.end());
 
     ImportedNode imported{result_.claimed.size(), report.outputs};
-    if (std::ssize(plan_) > kMaxNodes) {  // Too many to throw for each.
-      report.refusals.push_back({kImporter, text("its subgraph is past the limit of ", kMaxNodes, " nodes")});
+    if (Refusal reason = common_refusal(node)) {
+      report.refusals.push_back({kImporter, std::move(*reason)});
       return false;
     }
     try {
-      require(!is_control_flow(node), "the host keeps control flow, and the subgraphs that it calls are delegated");
       require(!is_read_by_host_, "the host reads this subgraph as the body of an operator that it keeps");
       require(host_.shows_all_of(node), "this host's opaque interface hides sparse weights and intermediate scales");
       if (!resolve_variable(node, imported) && !resolve_weights(node)) imported.nodes = translate_and_fold(index, node);
