@@ -23,6 +23,9 @@ struct LocalResponse {
 // Bytes whose exponents span at most this need not be searched for their largest: no power or sum leaves a float's
 // range.
 constexpr float kMostByteSpan = 140;
+// Their exponent is then 0 this far below the highest byte. So it lies between -80 and 61, which leaves room for the
+// sum of any row.
+constexpr int32_t kByteOriginDepth = 110;
 
 // From bytes to bytes. Each step of the input adds `gain` to the exponent, and the multiplier makes steps of a share.
 struct ByteSoftmax {

@@ -47,6 +47,11 @@ NodeId Builder::free_reader(TensorId id) const {
   return reader != kNoNode && !taken_[reader] ? reader : kNoNode;
 }
 
+NodeId Builder::free_producer(TensorId id) const {
+  const NodeId producer = uses.producer[id];
+  return producer != kNoNode && !taken_[producer] && uses.only_reader(id) != kNoNode ? producer : kNoNode;
+}
+
 void Builder::take(const std::vector<NodeId>& nodes) {
   for (const NodeId id : nodes) taken_[id] = true;
 }

@@ -53,6 +53,8 @@ class Builder {
   bool is_taken(NodeId id) const { return taken_[id]; }
   // The untaken node that alone reads the tensor, if it is no graph output; else kNoNode.
   NodeId free_reader(TensorId id) const;
+  // The untaken node that makes the tensor, if that has one reader and is no graph output; else kNoNode.
+  NodeId free_producer(TensorId id) const;
 
   // Takes the nodes, and runs the step where the last of them stood, after steps that were put there earlier. So only
   // that node's results may be read by nodes before it. Sets the step's origins.

@@ -5,13 +5,6 @@
 namespace slipstream::cpu {
 namespace {
 
-// Null unless the tensor has one reader, and its producer is free to join that.
-const Node* private_producer(const Builder& builder, TensorId id) {
-  const NodeId producer = builder.uses.producer[id];
-  const bool is_free = producer != kNoNode && !builder.is_taken(producer) && builder.uses.only_reader(id) != kNoNode;
-  return is_free ? &builder.node(producer) : nullptr;
-}
-
 bool is_plain(const Node* node, ops::Binary::Kind kind) {
   const auto* binary = node != nullptr ? node->as<ops::Binary>() : nullptr;
   return binary != nullptr && binary->kind == kind && binary->activation == ops::Clamp{};
@@ -40,7 +33,10 @@ std::optional<Deviations> find_deviations(const Builder& builder, NodeId sum, In
   const Graph& graph = builder.graph;
   const Tensor& terms = graph.input(builder.node(sum));
   Deviations found{{sum}, builder.node(sum).inputs[0]};
-  const auto producer = [&] { return private_producer(builder, found.x); };
+  const auto producer = [&] {
+    const NodeId id = builder.free_producer(found.x);
+    return id != kNoNode ? &builder.node(id) : nullptr;
+  };
   const auto step_back = [&](size_t operand) {
     found.nodes.push_back(builder.uses.producer[found.x]);
     found.x = builder.node(found.nodes.back()).inputs[operand];

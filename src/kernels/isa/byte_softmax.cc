@@ -86,9 +86,8 @@ template <class T>
 void softmax_rows(const ByteSoftmax how, const T* x, Index rows, uint8_t* y, float* scratch) {
   leave_trail();
   const Index columns = how.columns, step = round_up(columns, kLanes);
-  // Without a search, the exponents lie between -80 and 61, which leaves room for the sum of any row.
   const bool searches = 255 * how.gain > kMostByteSpan;
-  const PowersByDistance table(how.gain, searches ? 0 : 110);
+  const PowersByDistance table(how.gain, searches ? 0 : kByteOriginDepth);
   const ByteWriter writer(how.result);
   for (Index first = 0; first < rows; first += how.rows_at_once) {
     const Index count = least(how.rows_at_once, rows - first);

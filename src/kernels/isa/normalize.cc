@@ -228,11 +228,10 @@ void softmax(const float* x, Index rows, Index columns, float beta, bool takes_l
   divide_by_sums(y, rows, columns);
 }
 
-// The exponents lie between -80 and 61, which leaves room for the sum of any row.
 template <class T>
 void exponentiate_bytes(const T* x, Index count, float gain, float* y) {
   leave_trail();
-  constexpr int32_t kOrigin = (std::is_signed_v<T> ? 127 : 255) - 110;
+  constexpr int32_t kOrigin = (std::is_signed_v<T> ? 127 : 255) - kByteOriginDepth;
   const F32 factor = splat(gain * 1.44269504F);
   const auto steps = [=](Index i, auto... rest) { return to_float(load_ints(x + i, rest...) - kOrigin); };
   Index done = 0;

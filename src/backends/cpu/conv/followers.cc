@@ -166,9 +166,8 @@ class Absorber {
   void add_residual(TensorId residual) {
     finishing_.residual_tensor = residual;
     finishing_.residual_channels = finishing_.channels;
-    const NodeId producer = builder_.uses.producer[residual];
-    if (producer != kNoNode && !builder_.is_taken(producer) && builder_.uses.only_reader(residual) != kNoNode &&
-        only_appends_channels(builder_.node(producer))) {
+    const NodeId producer = builder_.free_producer(residual);
+    if (producer != kNoNode && only_appends_channels(builder_.node(producer))) {
       members_.nodes.push_back(producer);
       residual = builder_.node(producer).inputs[0];
       finishing_.residual_channels = graph_[residual].shape.back();
