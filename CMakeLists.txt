@@ -20,7 +20,8 @@ include(cmake/opencl.cmake)
 # These walk all of a model's weights at start-up, or its integers, in loops that the compiler should vectorise.
 set_source_files_properties(src/backends/cpu/matrix_packing.cc src/backends/cpu/conv/winograd_layer.cc
   src/backends/cpu/conv/gemm_layer.cc src/backends/cpu/integer_arithmetic.cc src/backends/cpu/cast.cc
-  src/backends/cpu/outliers.cc PROPERTIES COMPILE_OPTIONS ${SLIPSTREAM_HOT_OPTIMIZATION})
+  src/backends/cpu/outliers.cc src/backends/opencl/weights.cc src/backends/opencl/numbers.cc
+  PROPERTIES COMPILE_OPTIONS ${SLIPSTREAM_HOT_OPTIMIZATION})
 # CpuRef's inner loops, which run whole models in tests.
 set_source_files_properties(src/backends/reference/array.cc src/backends/reference/products.cc
   PROPERTIES COMPILE_OPTIONS ${SLIPSTREAM_HOT_OPTIMIZATION})

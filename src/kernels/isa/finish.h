@@ -62,12 +62,11 @@ SLIPSTREAM_INLINE void clamp_bytes(U8 (&bytes)[kCount], const ByteBounds& bounds
 template <int kVectors, class... Count>
 constexpr bool kPacksBytes = kVectors <= kRegisters / 8 && (sizeof...(Count) == 0 || kLanes == 16);
 
-template <class T, int kRows, int kVectors>
-SLIPSTREAM_INLINE void store_packed(F32 (&tile)[kRows][kVectors], const auto& addresses, const Epilogue& epilogue,
-                                    auto... last) {
-  constexpr int kGroup = 4 / kVectors, kGroups = (kRows - 1) / kGroup + 1;
+// Each vector of bytes takes as many rows as fit.
+template <class T, int kRows, int kVectors, int kGroups>
+SLIPSTREAM_INLINE void pack_tile(F32 (&tile)[kRows][kVectors], const Epilogue& epilogue, U8 (&groups)[kGroups]) {
+  constexpr int kGroup = 4 / kVectors;
   const I16 offsets = I16{} + static_cast<int16_t>(epilogue.offset);
-  U8 groups[kGroups];
   SLIPSTREAM_UNROLL for (int first = (kGroups - 1) * kGroup; first >= 0; first -= kGroup) {
     const int count = least(kGroup, kRows - first);
     I32 four[4];
@@ -77,6 +76,18 @@ SLIPSTREAM_INLINE void store_packed(F32 (&tile)[kRows][kVectors], const auto& ad
   }
   if (epilogue.byte_bounds.apply) [[unlikely]]
     clamp_bytes<T>(groups, epilogue.byte_bounds);
+}
+
+template <int kRows, int kVectors>
+SLIPSTREAM_INLINE void store_packed(F32 (&tile)[kRows][kVectors], const auto& addresses, const Epilogue& epilogue,
+                                    auto... last) {
+  constexpr int kGroup = 4 / kVectors, kGroups = (kRows - 1) / kGroup + 1;
+  U8 groups[kGroups];
+  if (epilogue.storage == Storage::i8) {
+    pack_tile<int8_t>(tile, epilogue, groups);
+  } else {
+    pack_tile<uint8_t>(tile, epilogue, groups);
+  }
   SLIPSTREAM_UNROLL for (int first = (kGroups - 1) * kGroup; first >= 0; first -= kGroup) {
     const int count = least(kGroup, kRows - first);
     const U8 bytes = groups[first / kGroup];
@@ -107,10 +118,6 @@ SLIPSTREAM_INLINE void store_tile(F32 (&tile)[kRows][kVectors], const Epilogue& 
   const int32_t offset = epilogue.offset;
   const auto whole = [&](F32 x) { return sizeof(T) == 1 ? round_to_int(x) + offset : round_to_int(x); };
   const auto addresses = offset_by(rows.out, column * Index{sizeof(T)});
-#ifdef SLIPSTREAM_PACKS_BYTES
-  if constexpr (sizeof(T) == 1 && kPacksBytes<kVectors, Count...>)
-    return store_packed<T>(tile, addresses, epilogue, count...);
-#endif
   SLIPSTREAM_UNROLL for (int r = kRows - 1; r >= 0; --r) {
     T* out = reinterpret_cast<T*>(addresses[r]);
     const auto store_one = [&](int v, auto... some) SLIPSTREAM_INLINE_LAMBDA {
@@ -130,10 +137,16 @@ SLIPSTREAM_INLINE void store_tile(F32 (&tile)[kRows][kVectors], const Epilogue& 
   }
 }
 
-SLIPSTREAM_INLINE void store_bytes_of(auto& tile, const Epilogue& epilogue, const auto& rows, Index column,
-                                      auto... count) {
-  if (epilogue.storage == Storage::i8) return store_tile<int8_t>(tile, epilogue, rows, column, count...);
-  store_tile<uint8_t>(tile, epilogue, rows, column, count...);
+template <int kRows, int kVectors, class... Count>
+SLIPSTREAM_INLINE void store_bytes_of(F32 (&tile)[kRows][kVectors], const Epilogue& epilogue, const auto& rows,
+                                      Index column, Count... count) {
+  if constexpr (kPacksBytes<kVectors, Count...>) {
+    store_packed(tile, offset_by(rows.out, column), epilogue, count...);
+  } else if (epilogue.storage == Storage::i8) {
+    store_tile<int8_t>(tile, epilogue, rows, column, count...);
+  } else {
+    store_tile<uint8_t>(tile, epilogue, rows, column, count...);
+  }
 }
 
 template <Form kForm, int kRows, int kVectors>
@@ -163,20 +176,13 @@ SLIPSTREAM_INLINE void add_residual(F32 (&tile)[kRows][kVectors], const Epilogue
   }
 }
 
-// A tile may be given the `count` of the columns that exist in its last vector.
-template <Form kForm = kAnyForm, int kRows, int kVectors, class... Count>
-SLIPSTREAM_INLINE void finish(F32 (&tile)[kRows][kVectors], const Epilogue& epilogue, const auto& rows, Index column,
-                              Count... count) {
-  if (const float* scale = epilogue.scale; does(kForm, kScales, scale != nullptr)) {
-    SLIPSTREAM_EACH_IN_TILE tile[r][v] *= load(scale + column + v * kLanes);
-  }
-  if constexpr (kPacksBytes<kVectors, Count...>) {
-    if (does(kForm, kSaturates, epilogue.saturates)) return store_bytes_of(tile, epilogue, rows, column, count...);
-  }
+// All that comes between scaling a tile and storing it, but a last residual.
+template <Form kForm, int kRows, int kVectors>
+SLIPSTREAM_INLINE void activate(F32 (&tile)[kRows][kVectors], const Epilogue& epilogue, const auto& rows, Index column,
+                                Index residuals) {
   if (const float* bias = epilogue.bias; does(kForm, kBiases, bias != nullptr)) {
     SLIPSTREAM_EACH_IN_TILE tile[r][v] += load(bias + column + v * kLanes);
   }
-  const Index residuals = kForm == kAnyForm ? epilogue.residual_columns - column : kVectors * kLanes;
   if (does(kForm, kAddsFirst, residuals > 0 && !epilogue.residual_is_last))
     add_residual<kForm>(tile, epilogue, rows, column, residuals);
   if (const float* slope = epilogue.slope; does(kForm, kSlopes, slope != nullptr)) {
@@ -191,18 +197,30 @@ SLIPSTREAM_INLINE void finish(F32 (&tile)[kRows][kVectors], const Epilogue& epil
   if (does(kForm, kLowers, epilogue.max < kInfinity)) {
     SLIPSTREAM_EACH_IN_TILE tile[r][v] = at_most(tile[r][v], splat(epilogue.max));
   }
-  if (does(kForm, kToFloats, epilogue.storage == Storage::f32)) {
-    if (does(kForm, kAddsLast, epilogue.residual_is_last && residuals > 0))
-      add_residual<kForm>(tile, epilogue, rows, column, residuals);
-    if (does(kForm, kRounds, epilogue.rounds)) {
-      SLIPSTREAM_EACH_IN_TILE tile[r][v] = round_even(tile[r][v]);
-    }
-    store_tile<float>(tile, epilogue, rows, column, count...);
-  } else if (does(kForm, kToShorts, epilogue.storage == Storage::i16)) {
-    store_tile<int16_t>(tile, epilogue, rows, column, count...);
-  } else {
-    store_bytes_of(tile, epilogue, rows, column, count...);
+}
+
+// A tile may be given the `count` of the columns that exist in its last vector.
+template <Form kForm = kAnyForm, int kRows, int kVectors, class... Count>
+SLIPSTREAM_INLINE void finish(F32 (&tile)[kRows][kVectors], const Epilogue& epilogue, const auto& rows, Index column,
+                              Count... count) {
+  if (const float* scale = epilogue.scale; does(kForm, kScales, scale != nullptr)) {
+    SLIPSTREAM_EACH_IN_TILE tile[r][v] *= load(scale + column + v * kLanes);
   }
+  if (!kPacksBytes<kVectors, Count...> || !does(kForm, kSaturates, epilogue.saturates)) {
+    const Index residuals = kForm == kAnyForm ? epilogue.residual_columns - column : kVectors * kLanes;
+    activate<kForm>(tile, epilogue, rows, column, residuals);
+    if (does(kForm, kToFloats, epilogue.storage == Storage::f32)) {
+      if (does(kForm, kAddsLast, epilogue.residual_is_last && residuals > 0))
+        add_residual<kForm>(tile, epilogue, rows, column, residuals);
+      if (does(kForm, kRounds, epilogue.rounds)) {
+        SLIPSTREAM_EACH_IN_TILE tile[r][v] = round_even(tile[r][v]);
+      }
+      return store_tile<float>(tile, epilogue, rows, column, count...);
+    }
+    if (does(kForm, kToShorts, epilogue.storage == Storage::i16))
+      return store_tile<int16_t>(tile, epilogue, rows, column, count...);
+  }
+  store_bytes_of(tile, epilogue, rows, column, count...);
 }
 
 // The same out of line, for tiles that are too rare to deserve their own copy: one vector of each row, `stride` apart.

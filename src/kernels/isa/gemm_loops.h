@@ -84,7 +84,7 @@ constexpr auto common_forms() {
   } else if constexpr (std::is_base_of_v<PairWeights<int16_t>, Weights>) {
     return Forms<kRawSums, kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates, kDequantizes,
                  kDequantizes | kClamps, kDequantizes | kHardSwish>{};
-  } else if constexpr (requires { Weights::kSteps; }) {  // Packed weights are those of deep products.
+  } else if constexpr (requires { Weights::kIsDeep; }) {
     return Forms<>{};
   } else if constexpr (std::is_base_of_v<QuadWeights, Weights> && kLanes == 16) {
     return Forms<kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates, kDequantizes, kDequantizes | kClamps,

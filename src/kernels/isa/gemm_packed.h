@@ -7,7 +7,7 @@ namespace slipstream::kernels::SLIPSTREAM_ISA {
 
 template <int kBits>
 struct PackedQuads : QuadWeights {
-  static constexpr bool kSumsItself = true;
+  static constexpr bool kSumsItself = true, kIsDeep = true;
   static constexpr int kSteps = 8 / kBits;  // In a vector of bytes.
 
   // A weight at the top of its byte has its sign in the right place, and is only too large by a power of two.

@@ -347,6 +347,47 @@ SLIPSTREAM_INLINE void add_outliers(I32 (&sums)[kRows][kVectors], const GemmCall
   }
 }
 
+// The epilogue of any form is most of a tile's code. Only the kinds of weights that short products have get their own.
+template <class Weights>
+consteval bool has_own_epilogue() {
+  if (std::is_base_of_v<HalfWeights, Weights> || std::is_base_of_v<ByteFloatWeights, Weights>) return false;
+  if (requires { Weights::kIsDeep; }) return false;
+  if (kLanes == 4 && !std::is_base_of_v<NibbleWeights, Weights>) return true;  // There, 8-bit layers run in pairs.
+  return std::is_base_of_v<FloatWeights, Weights> || std::is_base_of_v<QuadWeights, Weights> || kIsGuarded<Weights>;
+}
+
+template <int kRows, int kVectors, class Rows>
+SLIPSTREAM_INLINE void finish_by_columns(const F32 (&tile)[kRows][kVectors], const Epilogue& epilogue, const Rows& rows,
+                                         Index column, Index end) {
+  for (int v = 0; v < kVectors; ++v, column += kLanes)
+    finish_column<kRows>(&tile[0][v], kVectors, epilogue, rows, column, end - column);
+}
+
+// Does nothing if the tile has a partial vector that it cannot take in its stride.
+template <int kRows, int kVectors>
+SLIPSTREAM_INLINE bool finish_at_once(F32 (&tile)[kRows][kVectors], const Epilogue& epilogue, const auto& rows,
+                                      Index column, Index end) {
+  // At 512 bits many layers end with a partial vector, and masks cost nothing.
+  if constexpr (kLanes == 16 && kRows > 1) {
+    finish(tile, epilogue, rows, column, least<Index>(end - column - (kVectors - 1) * kLanes, kLanes));
+  } else if (column + kVectors * kLanes <= end) {
+    finish(tile, epilogue, rows, column);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+// What the other kinds share.
+template <int kRows, int kVectors, class Rows>
+[[gnu::noinline]] void finish_spilled(const F32 (&spilled)[kRows][kVectors], const Epilogue& epilogue, const Rows& rows,
+                                      Index column, Index end) {
+  leave_trail();
+  F32 tile[kRows][kVectors];
+  SLIPSTREAM_EACH_IN_TILE tile[r][v] = spilled[r][v];
+  if (!finish_at_once(tile, epilogue, rows, column, end)) finish_by_columns(spilled, epilogue, rows, column, end);
+}
+
 // Of the columns up to `end`, only the last vector may be partial. A tile that is compiled for one form is whole.
 template <class Weights, Form kForm = kAnyForm, int kRows, int kVectors, class Rows>
 SLIPSTREAM_INLINE void finish_sums(typename Weights::Sum (&sums)[kRows][kVectors], const GemmCall& call,
@@ -370,19 +411,18 @@ SLIPSTREAM_INLINE void finish_sums(typename Weights::Sum (&sums)[kRows][kVectors
   }
   if constexpr (kForm != kAnyForm) return finish<kForm>(tile, call.epilogue, rows, column);
   constexpr bool kListed = std::is_same_v<Rows, ListedRows>;
-  if constexpr (!kListed || kRows == 1 || std::is_base_of_v<QuadWeights, Weights>) {
-    // At 512 bits many layers end with a partial vector, and masks cost nothing.
-    if constexpr (kLanes == 16 && kRows > 1)
-      return finish(tile, call.epilogue, rows, column, least<Index>(end - column - (kVectors - 1) * kLanes, kLanes));
-    if (column + kVectors * kLanes <= end) return finish(tile, call.epilogue, rows, column);
+  constexpr bool kIsCommon = !kListed || kRows == 1;
+  if constexpr (has_own_epilogue<Weights>() && (kIsCommon || std::is_base_of_v<QuadWeights, Weights>)) {
+    if (finish_at_once(tile, call.epilogue, rows, column, end)) return;
   }
   F32 spilled[kRows][kVectors];
   SLIPSTREAM_EACH_IN_TILE spilled[r][v] = tile[r][v];
   using Unlisted = std::conditional_t<std::is_same_v<Rows, SpacedRows>, EvenRows, Rows>;
   const std::conditional_t<kListed, const TileRows&, Unlisted> addresses = rows;
-  for (int v = 0; v < kVectors; ++v) {
-    const Index first = column + v * kLanes;
-    finish_column<kRows>(&spilled[0][v], kVectors, call.epilogue, addresses, first, end - first);
+  if constexpr (!has_own_epilogue<Weights>() && kIsCommon) {
+    finish_spilled(spilled, call.epilogue, addresses, column, end);
+  } else {
+    finish_by_columns(spilled, call.epilogue, addresses, column, end);
   }
 }
 
