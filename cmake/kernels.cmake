@@ -58,6 +58,8 @@ function(slipstream_kernel_targets result)
       endif()
       add_library(kernels_${isa} OBJECT ${sources_${isa}})
       target_compile_options(kernels_${isa} PRIVATE ${SLIPSTREAM_KERNEL_OPTIMIZATION} -fno-exceptions ${flags_${isa}})
+      # Aligned branches and a clone of each shared function in every file would only make the library larger.
+      target_compile_options(kernels_${isa} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps -fno-ipa-sra>)
       target_compile_definitions(kernels_${isa} PRIVATE SLIPSTREAM_ISA=${isa} SLIPSTREAM_ISA_${upper})
       set(vectors ${upper})
       if(DEFINED base_${isa})

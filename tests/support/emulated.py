@@ -54,6 +54,7 @@ def run_in(python, import_paths, models, library=None):
     arguments = {"resolver": RESOLVER, "options": OPTIONS, "library": library and str(library)}
     requests = b"".join(pickle.dumps((model.content, [model.inputs], arguments), PICKLE_PROTOCOL) for model in models)
     environment = {key: value for key, value in os.environ.items() if not key.startswith("SLIPSTREAM_")}
+    environment.pop("OPENBLAS_CORETYPE", None)  # NumPy would use instructions that the emulated processor lacks.
     environment |= {"PYTHONPATH": os.pathsep.join(map(str, import_paths)), "OPENBLAS_NUM_THREADS": "1"}
     program = "import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')"
     command = [*python, "-X", "faulthandler", "-c", program, worker_module.__file__]

@@ -236,6 +236,39 @@ template <int kRows, class Rows>
   }
 }
 
+// The next three take a tile that may reach beyond the column at `end`, by less than a vector.
+template <int kRows, int kVectors, class Rows>
+SLIPSTREAM_INLINE void finish_by_columns(const F32 (&tile)[kRows][kVectors], const Epilogue& epilogue, const Rows& rows,
+                                         Index column, Index end) {
+  for (int v = 0; v < kVectors; ++v, column += kLanes)
+    finish_column<kRows>(&tile[0][v], kVectors, epilogue, rows, column, end - column);
+}
+
+// Does nothing, and returns false, where a partial vector would be slow.
+template <int kRows, int kVectors>
+SLIPSTREAM_INLINE bool finish_at_once(F32 (&tile)[kRows][kVectors], const Epilogue& epilogue, const auto& rows,
+                                      Index column, Index end) {
+  // At 512 bits many layers end with a partial vector, and masks cost nothing.
+  if constexpr (kLanes == 16 && kRows > 1) {
+    finish(tile, epilogue, rows, column, least<Index>(end - column - (kVectors - 1) * kLanes, kLanes));
+  } else if (column + kVectors * kLanes <= end) {
+    finish(tile, epilogue, rows, column);
+  } else {
+    return false;
+  }
+  return true;
+}
+
+// For tiles whose sums take so long that they can share this code.
+template <int kRows, int kVectors, class Rows>
+[[gnu::noinline]] void finish_spilled(const F32 (&spilled)[kRows][kVectors], const Epilogue& epilogue, const Rows& rows,
+                                      Index column, Index end) {
+  leave_trail();
+  F32 tile[kRows][kVectors];
+  SLIPSTREAM_EACH_IN_TILE tile[r][v] = spilled[r][v];
+  if (!finish_at_once(tile, epilogue, rows, column, end)) finish_by_columns(spilled, epilogue, rows, column, end);
+}
+
 // A tile of one row, which may reach beyond the column at `end`.
 template <int kVectors>
 SLIPSTREAM_INLINE void finish_row(F32 (&tile)[1][kVectors], const Epilogue& epilogue, const EvenRows& row, Index column,

@@ -71,8 +71,7 @@ constexpr bool kCompilesForms = true;
 // their own.
 template <class Weights>
 constexpr auto common_forms() {
-  if constexpr (!kCompilesForms || std::is_base_of_v<NibbleWeights, Weights> ||
-                std::is_base_of_v<ByteFloatWeights, Weights> ||
+  if constexpr (!kCompilesForms || kIsDeep<Weights> ||
                 (kSumsItself<Weights> && std::is_base_of_v<HalfWeights, Weights>)) {
     return Forms<>{};
   } else if constexpr (std::is_base_of_v<FloatWeights, Weights>) {
@@ -84,8 +83,6 @@ constexpr auto common_forms() {
   } else if constexpr (std::is_base_of_v<PairWeights<int16_t>, Weights>) {
     return Forms<kRawSums, kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates, kDequantizes,
                  kDequantizes | kClamps, kDequantizes | kHardSwish>{};
-  } else if constexpr (requires { Weights::kIsDeep; }) {
-    return Forms<>{};
   } else if constexpr (std::is_base_of_v<QuadWeights, Weights> && kLanes == 16) {
     return Forms<kRequantizes | kToFloats | kRounds, kRequantizes | kSaturates, kDequantizes, kDequantizes | kClamps,
                  kDequantizes | kAddsFirst, kDequantizes | kScalesRows,

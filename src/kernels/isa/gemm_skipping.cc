@@ -23,6 +23,10 @@ struct Blocks {
         steps(round_up(ceil_div(segment_steps, per_segment), kLanes)) {}
 };
 
+struct RowAddresses {
+  std::byte *activations, *out, *residual;
+};
+
 // A scratch starts with this, and goes on with a bit for each activation that is not zero: [block][row].
 struct Workspace {
   F32 weights[kMostBlockSteps * kMostVectors];
@@ -109,7 +113,8 @@ template <int kVectors>
       SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] = fma(activation, weights[v], sums[0][v]);
     }
     if (is_last) {
-      finish_row(sums, call, space.rows[row], block.column);
+      const RowAddresses& to = space.rows[row];
+      finish_row(sums, call.epilogue, {{to.out, 0}, {to.residual, 0}}, block.column, call.columns);
     } else {
       SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) kept[v] = sums[0][v];
     }

@@ -7,10 +7,6 @@ namespace slipstream::kernels::SLIPSTREAM_ISA {
 
 constexpr Index kMostBlockSteps = least<Index>(64, 2048 / kVectorBytes);
 
-struct RowAddresses {
-  std::byte *activations, *out, *residual;
-};
-
 // A bit for each of up to kMostBlockSteps activations.
 SLIPSTREAM_INLINE uint64_t find_nonzeros(const std::byte* activations, Index count) {
   const auto* words = reinterpret_cast<const int32_t*>(activations);
@@ -21,12 +17,6 @@ SLIPSTREAM_INLINE uint64_t find_nonzeros(const std::byte* activations, Index cou
     for_each_vector(count, [&](Index i, auto... rest) { zeros |= zero_lanes(load_ints(words + i, rest...)) << i; });
   }
   return ~zeros & ~uint64_t{0} >> (64 - count);
-}
-
-template <int kVectors>
-SLIPSTREAM_INLINE void finish_row(F32 (&sums)[1][kVectors], const GemmCall& call, const RowAddresses& row,
-                                  Index column) {
-  finish_row(sums, call.epilogue, {{row.out, 0}, {row.residual, 0}}, column, call.columns);
 }
 
 // For one segment. Does nothing if too few activations are zero.

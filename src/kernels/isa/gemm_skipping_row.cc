@@ -30,7 +30,7 @@ SLIPSTREAM_INLINE Steps list_steps(const std::byte* activations, Index count, in
 
 // Takes tiles of this width while they have whole panels or are the last one, and narrower tiles for the rest.
 template <class Weights, int kVectors>
-SLIPSTREAM_INLINE void multiply_steps(const GemmCall& call, Steps steps, Index column) {
+SLIPSTREAM_INLINE void multiply_steps(const GemmCall& call, Steps steps, const TileRows& row, Index column) {
   const auto* activations = reinterpret_cast<const float*>(call.activations.first + call.segments[0]);
   for (; column + (kVectors - 1) * kLanes < call.columns; column += kVectors * kLanes) {
     const TileWeights<kVectors> weights = {call.weights + column * call.column_bytes,
@@ -45,10 +45,12 @@ SLIPSTREAM_INLINE void multiply_steps(const GemmCall& call, Steps steps, Index c
       SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] =
           fma(activation, Weights::load_step(weights.vector(v, Weights::kBytes) + offset, I16{}), sums[0][v]);
     }
-    finish_row(sums, call, {nullptr, call.out.first, call.residual.first}, column);
+    F32 spilled[1][kVectors];  // A copy, or the sums would be stored at every step.
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) spilled[0][v] = sums[0][v];
+    finish_spilled(spilled, call.epilogue, row, column, call.columns);
   }
   constexpr int kNarrower = kVectors > kPanelVectors ? kVectors / 2 : kVectors - 1;
-  if constexpr (kNarrower > 0) multiply_steps<Weights, kNarrower>(call, steps, column);
+  if constexpr (kNarrower > 0) multiply_steps<Weights, kNarrower>(call, steps, row, column);
 }
 
 }  // namespace
@@ -62,8 +64,11 @@ bool multiply_one_row(const GemmCall& call, std::byte* scratch) {
         find_nonzeros(activations + 4 * first, least(kMostBlockSteps, call.segment_steps - first)));
   // A narrow panel's step is a single cache line, whose neighbours arrive with it.
   if (8 * count > (kLanes == 16 ? 6 : 5) * call.segment_steps) return false;
+  TileRows row;
+  row.out[0] = call.out.first;
+  row.residual[0] = call.residual.first;
   multiply_steps<Weights, kWidestTile>(
-      call, list_steps(activations, call.segment_steps, reinterpret_cast<int32_t*>(scratch)), 0);
+      call, list_steps(activations, call.segment_steps, reinterpret_cast<int32_t*>(scratch)), row, 0);
   return true;
 }
 

@@ -40,6 +40,7 @@ struct HalfWeights : FloatWeights {
 
 struct ByteFloatWeights : FloatWeights {
   static constexpr WeightKind kKind = WeightKind::i8_floats;
+  static constexpr bool kIsDeep = true;
   static constexpr int kBytes = kLanes;
   SLIPSTREAM_INLINE static F32 load_step(const std::byte* from, I16) {
     return load(reinterpret_cast<const int8_t*>(from));
@@ -77,6 +78,7 @@ struct QuadWeights {
 
 struct NibbleWeights {
   using Sum = F32;
+  static constexpr bool kIsDeep = true;
 };
 
 template <class Weights, class Sum, class Step, int kVectors>
@@ -249,6 +251,12 @@ constexpr bool kSumsItself = requires {
   Weights::kSumsItself;
 };
 
+// Weights that are widened or unpacked at every step are those of deep products, whose epilogue takes little time.
+template <class Weights>
+constexpr bool kIsDeep = requires {
+  Weights::kIsDeep;
+};
+
 // The rows of one tile, with what their activations need. `activations`, `out` and `residual` are indexed by row.
 // Where activations are bytes, `notes` start with what `weight_zero` takes from each sum of each row.
 struct ListedRows : TileRows {
@@ -350,42 +358,9 @@ SLIPSTREAM_INLINE void add_outliers(I32 (&sums)[kRows][kVectors], const GemmCall
 // The epilogue of any form is most of a tile's code. Only the kinds of weights that short products have get their own.
 template <class Weights>
 consteval bool has_own_epilogue() {
-  if (std::is_base_of_v<HalfWeights, Weights> || std::is_base_of_v<ByteFloatWeights, Weights>) return false;
-  if (requires { Weights::kIsDeep; }) return false;
-  if (kLanes == 4 && !std::is_base_of_v<NibbleWeights, Weights>) return true;  // There, 8-bit layers run in pairs.
-  return std::is_base_of_v<FloatWeights, Weights> || std::is_base_of_v<QuadWeights, Weights> || kIsGuarded<Weights>;
-}
-
-template <int kRows, int kVectors, class Rows>
-SLIPSTREAM_INLINE void finish_by_columns(const F32 (&tile)[kRows][kVectors], const Epilogue& epilogue, const Rows& rows,
-                                         Index column, Index end) {
-  for (int v = 0; v < kVectors; ++v, column += kLanes)
-    finish_column<kRows>(&tile[0][v], kVectors, epilogue, rows, column, end - column);
-}
-
-// Does nothing if the tile has a partial vector that it cannot take in its stride.
-template <int kRows, int kVectors>
-SLIPSTREAM_INLINE bool finish_at_once(F32 (&tile)[kRows][kVectors], const Epilogue& epilogue, const auto& rows,
-                                      Index column, Index end) {
-  // At 512 bits many layers end with a partial vector, and masks cost nothing.
-  if constexpr (kLanes == 16 && kRows > 1) {
-    finish(tile, epilogue, rows, column, least<Index>(end - column - (kVectors - 1) * kLanes, kLanes));
-  } else if (column + kVectors * kLanes <= end) {
-    finish(tile, epilogue, rows, column);
-  } else {
-    return false;
-  }
-  return true;
-}
-
-// What the other kinds share.
-template <int kRows, int kVectors, class Rows>
-[[gnu::noinline]] void finish_spilled(const F32 (&spilled)[kRows][kVectors], const Epilogue& epilogue, const Rows& rows,
-                                      Index column, Index end) {
-  leave_trail();
-  F32 tile[kRows][kVectors];
-  SLIPSTREAM_EACH_IN_TILE tile[r][v] = spilled[r][v];
-  if (!finish_at_once(tile, epilogue, rows, column, end)) finish_by_columns(spilled, epilogue, rows, column, end);
+  if (kIsDeep<Weights> || std::is_base_of_v<HalfWeights, Weights>) return false;
+  return std::is_base_of_v<FloatWeights, Weights> || std::is_base_of_v<QuadWeights, Weights> || kIsGuarded<Weights> ||
+         kLanes == 4;  // There, 8-bit layers run in pairs.
 }
 
 // Of the columns up to `end`, only the last vector may be partial. A tile that is compiled for one form is whole.
