@@ -16,6 +16,9 @@ set(flags_avxvnni ${flags_avx2} -mavxvnni)
 set(flags_avx512bw ${flags_avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
 set(flags_avx512 ${flags_avx512bw} -mavx512vnni)
 set(flags_amx ${flags_avx512})
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 14)
+  list(APPEND flags_avx512 -fira-region=one)  # Or sums move between registers inside the loops.
+endif()
 # Without trapping math, GCC may move a float intrinsic out of a loop. Only cores that run in order need scheduling.
 set(flags_neon -fno-trapping-math -mtune=cortex-a53)
 set(flags_neondot ${flags_neon} -march=armv8.2-a+dotprod)

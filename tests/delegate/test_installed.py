@@ -38,6 +38,15 @@ def prefix(tmp_path_factory):
     return shutil.move(folder / "staged", folder / "prefix")
 
 
+def test_the_stripped_library_is_small(prefix, tmp_path):
+    """`make test-wheel` holds the release files to this size. A build by another GCC is within 4% of theirs."""
+    [library] = prefix.rglob("libslipstream.so")
+    if "clang" in run("readelf", "--string-dump=.comment", library).stdout:
+        pytest.skip("the release files are built by GCC")
+    run("strip", "-o", tmp_path / "stripped", library)
+    assert (tmp_path / "stripped").stat().st_size < 8_000_000
+
+
 def compile_with_pkg_config(prefix, program, *command):
     [description] = prefix.rglob("slipstream.pc")
     environment = os.environ | {"PKG_CONFIG_PATH": str(description.parent)}

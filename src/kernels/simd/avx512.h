@@ -159,7 +159,8 @@ SLIPSTREAM_INLINE I32 keep_lanes(I32 x, uint64_t bits) {
   return as<I32>(_mm512_maskz_compress_epi32(static_cast<__mmask16>(bits), as<__m512i>(x)));
 }
 
-SLIPSTREAM_INLINE uint64_t first_bits(Index count) { return count >= 64 ? ~uint64_t{0} : (uint64_t{1} << count) - 1; }
+// Without a choice, which GCC would leave inside a loop.
+SLIPSTREAM_INLINE uint64_t first_bits(Index count) { return (uint64_t{count < 64} << (count & 63)) - 1; }
 
 SLIPSTREAM_INLINE U8 load_bytes(const void* from, Index bytes) {
   return as<U8>(_mm512_maskz_loadu_epi8(first_bits(bytes), from));
