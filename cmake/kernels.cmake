@@ -29,7 +29,7 @@ file(GLOB kernel_sources CONFIGURE_DEPENDS src/kernels/isa/*.cc)
 set(sources_emulated512 ${kernel_sources})
 list(FILTER kernel_sources EXCLUDE REGEX "/(gemm_amx|gemm_lines|gemm_crossed_shorts|byte_depthwise|slabs|byte_window|byte_row).cc$")
 set(sources_avx512bw ${kernel_sources})
-list(FILTER kernel_sources EXCLUDE REGEX "crossed[^/]*$")
+list(FILTER kernel_sources EXCLUDE REGEX "(crossed|few_tiles)[^/]*$")
 # A set that adds only dot products to another one borrows all but the kernels that use them.
 set(base_avxvnni avx2)
 set(base_avx512 avx512bw)

@@ -26,7 +26,8 @@ struct WinogradOutput {
 
 struct WinogradTransforms {
   // Both are indexed by whether the numbers are integers. They write whole vectors, and integers are read so too.
-  void (*input[2])(const std::byte* const* pixels, Index channels, std::byte* to, Index position_step);
+  void (*input[2])(const std::byte* const* pixels, Index channels, std::byte* to, Index position_step,
+                   Index vector_step);
   void (*output[2])(const WinogradOutput& tile);
   // One row of six positions, from a GEMM panel that holds `vectors` for each tap, as f32 or i16_pairs panels.
   void (*weights)(WeightKind kind, int32_t zero, const std::byte* panel, Index vectors, int row, std::byte* to,
@@ -36,6 +37,25 @@ struct WinogradTransforms {
 // By the number of taps less two. A tile along one axis is a single row, of six positions.
 struct WinogradKernels {
   WinogradTransforms two_axes[2], one_axis[2];
+  const struct FewTilesKernels* few_tiles;  // Only with 16 lanes.
+};
+
+// All 36 products of a few tiles of F(4x4, 3x3), for one vector of columns and straight from its weights. The sums are
+// those that the transform of the weights and the GEMMs give.
+struct FewTilesCall {
+  const std::byte* weights;  // [tap][step], in a panel of one vector.
+  Index steps;
+  const std::byte* inputs;  // [tile][vector of steps][position]
+  Index tile_step;
+  Index tiles;  // At least kLeastTilesAtOnce.
+  std::byte* sums;
+  Index sums_position_step, sums_tile_step;
+};
+constexpr Index kLeastTilesAtOnce = 3, kMostTilesAtOnce = 4;
+
+struct FewTilesKernels {
+  ByKind<void (*)(const FewTilesCall& call)>
+      multiply;  // For f32 and f16. Shorts would be no faster than byte products.
 };
 
 }  // namespace slipstream::kernels

@@ -60,6 +60,7 @@ struct MatrixSource {
   const kernels::Table* kernels = nullptr;  // That will read it, if they are not the builder's.
   bool may_cross = false;                   // See crossed_matrix.h.
   Index segment_steps = 0;                  // Of its products. If they are given, it may have outliers.
+  bool has_narrow_panels = false;           // Of one vector, which no GEMM reads.
 };
 
 struct PackedMatrix {

@@ -266,7 +266,7 @@ Index bytes_per_column(const kernels::GemmKernels& gemm, WeightKind kind, Index 
 PackedMatrix pack(const Builder& builder, const kernels::Table& table, const MatrixSource& source, WeightKind kind,
                   bool centres) {
   const kernels::GemmKernels& gemm = *table.gemm;
-  const Index lanes = table.lanes, panel_columns = gemm.panel_columns;
+  const Index lanes = table.lanes, panel_columns = source.has_narrow_panels ? lanes : gemm.panel_columns;
   const Index column_bytes = bytes_per_column(gemm, kind, source.depth);
   PackedMatrix matrix{kind, source.columns, source.depth, column_bytes,
                       builder.weights.allocate(checked_multiply(round_up(source.columns, lanes), column_bytes))};
@@ -332,7 +332,7 @@ std::shared_ptr<const PackedMatrix> pack_matrix(const Builder& builder, const Ma
       text("matrix ", name_of(kind), ' ', table.isa, ' ', source.tensor.type, ' ', source.columns, 'x', source.depth,
            ' ', fingerprint(source.tensor.quantization), source.dequantizes ? " real " : " ",
            source.meets_zeros ? "finite? " : "", source.may_cross ? "crossed? " : "",
-           centres ? source.segment_steps : 0, ' ', source.layout);
+           source.has_narrow_panels ? "narrow " : "", centres ? source.segment_steps : 0, ' ', source.layout);
   return builder.weights.get<PackedMatrix>(source.tensor.constant, layout,
                                            [&] { return pack(builder, table, source, kind, centres); });
 }

@@ -1,23 +1,11 @@
 #include "kernels/winograd.h"
 
-#include "kernels/isa/gemm_tile.h"
+#include "kernels/isa/winograd_points.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 namespace {
 
 constexpr int kSide = kWinogradSide;
-
-// k x a + b. Integer vectors are unsigned, since they are meant to wrap around.
-template <int k, class V>
-SLIPSTREAM_INLINE V times_plus(V a, V b) {
-  if constexpr (std::is_same_v<V, F32>) {
-    return fma(a, splat(static_cast<float>(k)), b);
-  } else if constexpr (k < 0) {
-    return b - a * -k;
-  } else {
-    return b + a * k;
-  }
-}
 
 template <class V>
 SLIPSTREAM_INLINE void input_line(const V (&d)[kSide], V (&t)[kSide]) {
@@ -55,30 +43,22 @@ SLIPSTREAM_INLINE void input_vector(Load load_pixel, std::byte* to, Index positi
 }
 
 template <int kAxes>
-void transform_floats(const std::byte* const* pixels, Index channels, std::byte* to, Index position_step) {
+void transform_floats(const std::byte* const* pixels, Index channels, std::byte* to, Index position_step,
+                      Index vector_step) {
   for_each_vector(channels, [&](Index channel, auto... rest) {
     input_vector<kAxes, F32>(
-        [&](int pixel) { return load(reinterpret_cast<const float*>(pixels[pixel]) + channel, rest...); },
-        to + 4 * channel, position_step);
+        [&](int pixel) { return load(reinterpret_cast<const float*>(pixels[pixel]) + channel, rest...); }, to,
+        position_step);
+    to += vector_step;
   });
 }
 
 template <int kAxes>
-void transform_shorts(const std::byte* const* pixels, Index channels, std::byte* to, Index position_step) {
-  for (Index offset = 0; offset < 2 * channels; offset += kVectorBytes) {
-    input_vector<kAxes, U16>([&](int pixel) { return load_raw<U16>(pixels[pixel] + offset); }, to + offset,
-                             position_step);
+void transform_shorts(const std::byte* const* pixels, Index channels, std::byte* to, Index position_step,
+                      Index vector_step) {
+  for (Index offset = 0; offset < 2 * channels; offset += kVectorBytes, to += vector_step) {
+    input_vector<kAxes, U16>([&](int pixel) { return load_raw<U16>(pixels[pixel] + offset); }, to, position_step);
   }
-}
-
-// The polynomial with these coefficients, from the constant term up, at point number kPoint.
-template <int kPoint, class V, int kTaps>
-SLIPSTREAM_INLINE V at_point(const V (&taps)[kTaps]) {
-  if constexpr (kPoint == 0 || kPoint == 5) return taps[kPoint == 0 ? 0 : kTaps - 1];
-  V even = taps[0];
-  if constexpr (kTaps == 3) even = kPoint <= 2 ? even + taps[2] : times_plus<4>(taps[2], even);
-  if constexpr (kPoint <= 2) return kPoint == 1 ? even + taps[1] : even - taps[1];
-  return times_plus<(kPoint == 3 ? 2 : -2)>(taps[1], even);
 }
 
 // The row of a filter that has only one.
@@ -86,22 +66,12 @@ constexpr int kOnlyRow = kSide;
 
 template <int kTaps, class Weights, int kRow>
 void weights_row(int32_t zero, const std::byte* panel, Index vectors, std::byte* to, Index position_step) {
-  using V = std::conditional_t<std::is_same_v<typename Weights::Sum, F32>, F32, U16>;
   const Index tap_step = vectors * Weights::kBytes;
   const I16 zeros = I16{} + static_cast<int16_t>(zero);
   for (Index i = 0; i < vectors; ++i, panel += Weights::kBytes, to += kVectorBytes) {
-    V row[kTaps], column[kTaps];
-    SLIPSTREAM_UNROLL for (int x = 0; x < kTaps; ++x) {
-      SLIPSTREAM_UNROLL for (int y = 0; y < (kRow == kOnlyRow ? 1 : kTaps); ++y) column[y] =
-          as<V>(Weights::load_step(panel + (kTaps * y + x) * tap_step, zeros));
-      row[x] = at_point<kRow % kSide>(column);
-    }
-    store_raw(to, at_point<0>(row));
-    store_raw(to + position_step, at_point<1>(row));
-    store_raw(to + 2 * position_step, at_point<2>(row));
-    store_raw(to + 3 * position_step, at_point<3>(row));
-    store_raw(to + 4 * position_step, at_point<4>(row));
-    store_raw(to + 5 * position_step, at_point<5>(row));
+    for_each_in_row<Weights, kRow == kOnlyRow ? 1 : kTaps, kTaps, kRow % kSide>(
+        [=](int y, int x) { return panel + (kTaps * y + x) * tap_step; }, zeros,
+        [=](int x, auto weights) SLIPSTREAM_INLINE_LAMBDA { store_raw(to + x * position_step, weights); });
   }
 }
 
@@ -205,7 +175,10 @@ constexpr WinogradTransforms kTransforms = {{transform_floats<kAxes>, transform_
 
 }  // namespace
 
+extern const FewTilesKernels few_tiles_kernels;  // In winograd_few_tiles.cc.
+
 extern const WinogradKernels winograd_kernels = {{kTransforms<2, 2>, kTransforms<2, 3>},
-                                                 {kTransforms<1, 2>, kTransforms<1, 3>}};
+                                                 {kTransforms<1, 2>, kTransforms<1, 3>},
+                                                 kLanes == 16 ? &few_tiles_kernels : nullptr};
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

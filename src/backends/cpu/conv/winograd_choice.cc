@@ -84,12 +84,16 @@ Costs estimate(const Builder& builder, const Convolution& conv) {
   const Index products = conv.macs() / conv.out.channels;
   // Guarded products, and those of 8 lanes, are slower merged than Winograd's.
   const double share = table.lanes == 16 && !guarded ? share_after_merging(conv, table.lanes) : 1;
-  const double input_cycles = is_crossed ? 240 : (is_full_width ? 160 : 100);
-  return {
-      share * out_vectors * (static_cast<double>(products) / direct_rate + 3 * static_cast<double>(conv.out.pixels())),
-      weights + tiles * input_cycles / factor * phases * in_vectors +
-          std::max(tiles, is_full_width ? 6.0 : 4.0) * out_vectors *
-              (positions * (inputs / winograd_rate + 2 * passes) + passes * transform_cycles / factor)};
+  const double direct =
+      share * out_vectors * (static_cast<double>(products) / direct_rate + 3 * static_cast<double>(conv.out.pixels()));
+  const double of_inputs = tiles * (is_crossed ? 240 : (is_full_width ? 160 : 100)) / factor * phases * in_vectors;
+  if (has_few_tiles(builder, conv)) {  // Loads set the pace: one for each product, and 42 of each filter's taps.
+    const double loads = positions * tiles + 42 * std::ceil(tiles / kernels::kMostTilesAtOnce);
+    return {direct, of_inputs + out_vectors * (0.68 * loads * inputs + tiles * transform_cycles)};
+  }
+  return {direct, weights + of_inputs +
+                      std::max(tiles, is_full_width ? 6.0 : 4.0) * out_vectors *
+                          (positions * (inputs / winograd_rate + 2 * passes) + passes * transform_cycles / factor)};
 }
 
 }  // namespace
@@ -102,6 +106,15 @@ Index transformed_bytes(const Convolution& conv) {
 }
 
 bool transforms_once(const Convolution& conv) { return transformed_bytes(conv) <= kMostTransformedBytes; }
+
+bool has_few_tiles(const Builder& builder, const Convolution& conv) {
+  constexpr Index kMostTiles = 12;
+  if (!builder.options.crosses_products) return false;  // The transform needs spare adders, as crossing does.
+  const Index tiles = tile_count(conv);
+  return builder.kernels.winograd->few_tiles != nullptr && conv.numerics == Numerics::real && conv.y.size == 3 &&
+         conv.x.size == 3 && phase_count(conv) == 1 && !transforms_once(conv) && tiles >= kernels::kLeastTilesAtOnce &&
+         tiles <= kMostTiles;
+}
 
 bool crosses_tiles(const Builder& builder, const Convolution& conv) {
   if (conv.group_inputs() % 2 != 0) return false;  // Whatever fills the last pair could overflow.
@@ -128,7 +141,8 @@ bool suits_winograd(const Builder& builder, const Convolution& conv, const Finis
   const double margin = phase_count(conv) > 1 && conv.numerics == Numerics::real ? 0.8 : 0.9;
   if (costs.direct < kLeastCycles || costs.winograd > margin * costs.direct) return false;
   // A few tiles do not pay for transforming the weights at each call, least of all beside two full 512-bit multipliers.
-  const double lines_margin = builder.kernels.lanes == 16 && !halves_wide_vectors() ? 1.15 : 0.9;
+  const bool is_slow = builder.kernels.lanes == 16 && !halves_wide_vectors() && !has_few_tiles(builder, conv);
+  const double lines_margin = is_slow ? 1.15 : 0.9;
   if (!transforms_once(conv) && suits_line_winograd(builder, conv, finishing) &&
       line_winograd_cycles(builder, conv) < lines_margin * costs.winograd) {
     return false;

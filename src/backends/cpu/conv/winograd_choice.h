@@ -14,6 +14,8 @@ Index tile_factor(const Convolution& conv);
 
 Index transformed_bytes(const Convolution& conv);
 bool transforms_once(const Convolution& conv);
+// Whether its weights are transformed in registers, by FewTilesKernels.
+bool has_few_tiles(const Builder& builder, const Convolution& conv);
 // Whether the products of its tiles are crossed (kernels/crossing.h).
 bool crosses_tiles(const Builder& builder, const Convolution& conv);
 Index winograd_cycles(const Builder& builder, const Convolution& conv);

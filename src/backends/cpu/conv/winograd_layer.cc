@@ -1,7 +1,8 @@
 // Convolutions by Winograd's algorithm (kernels/winograd.h), in float or exactly on 8-bit numbers.
 //
 // Transformed weights are several times as many and often twice as wide. Few are transformed once; many are transformed
-// as they are used, a panel at a time, which costs less than fetching them from memory and keeps start-up short.
+// as they are used, a panel at a time, which costs less than fetching them from memory and keeps start-up short. For a
+// few tiles they are transformed in registers.
 #include <algorithm>
 #include <span>
 
@@ -50,6 +51,7 @@ class WinogradLayer : public Layer {
       : gemm_(*builder.kernels.gemm),
         transforms_(transforms_for(builder, conv)),
         crossing_(crosses_tiles(builder, conv) ? gemm_.short_crossing : nullptr),
+        few_tiles_(has_few_tiles(builder, conv) ? builder.kernels.winograd->few_tiles : nullptr),
         lanes_(builder.kernels.lanes),
         integers_(conv.numerics != Numerics::real),
         y_(conv.y, conv.transposed, conv.out.height),
@@ -99,15 +101,26 @@ class WinogradLayer : public Layer {
     if (inputs_ * outputs_ <= 256 && steps_ == phase_steps_) block_tiles_ = 48;
     block_tiles_ *= tile_factor(conv);
     const Index tiles = std::min(block_tiles_, y_.tiles * x_.tiles);
-    tile_step_ = round_up(4 * (steps_ - phase_steps_) + round_up(4 * phase_steps_, 4 * lanes_), 4 * lanes_);
-    inputs_step_ = spread(tiles * tile_step_);
+    if (few_tiles_ != nullptr) {
+      inputs_step_ = 4 * lanes_;
+      vector_step_ = positions_ * inputs_step_;
+      tile_step_ = spread(ceil_div(steps_, lanes_) * vector_step_);
+      sums_offset_ = tiles * tile_step_;
+    } else {
+      vector_step_ = 4 * lanes_;
+      tile_step_ = round_up(4 * (steps_ - phase_steps_) + round_up(4 * phase_steps_, vector_step_), vector_step_);
+      inputs_step_ = spread(tiles * tile_step_);
+      sums_offset_ = positions_ * inputs_step_;
+    }
     sums_step_ = spread(tiles * 4 * block_columns_);
-    crosses_offset_ = positions_ * (inputs_step_ + sums_step_) + (once ? 0 : kSide * weights_step_);
+    crosses_offset_ =
+        sums_offset_ + positions_ * sums_step_ + (once || few_tiles_ != nullptr ? 0 : kSide * weights_step_);
     scratch_bytes = crosses_offset_ + (crossing_ != nullptr ? 4 * positions_ * tiles : 0);
 
     const Pass& first = passes_.front();
     name = text(conv.transposed ? "transposed winograd " : "winograd ", conv.y.size, 'x', conv.x.size, ' ',
-                name_of(first.matrix->kind), crossing_ != nullptr ? " crossed" : "", finishing_.name);
+                name_of(first.matrix->kind), crossing_ != nullptr ? " crossed" : "",
+                few_tiles_ != nullptr ? " in registers" : "", finishing_.name);
     line_multiple = y_.tile * y_.dilation * y_.out_step;
     band_lines = line_multiple * ceil_div(once ? 2 * block_tiles_ : block_tiles_, x_.tiles * y_.dilation);
     splits_channels = !once;
@@ -145,7 +158,11 @@ class WinogradLayer : public Layer {
         transform_inputs(call, pass, these);
         for (Index column = columns.begin; column < columns.end; column += block_columns_) {
           const Range some = {column, std::min(columns.end, column + block_columns_)};
-          multiply_positions(call, pass, these.size(), some, column == columns.begin);
+          if (few_tiles_ != nullptr) {
+            multiply_few_tiles(call, pass, these.size(), some);
+          } else {
+            multiply_positions(call, pass, these.size(), some, column == columns.begin);
+          }
           transform_outputs(call, pass, these, some);
         }
       }
@@ -184,8 +201,9 @@ class WinogradLayer : public Layer {
     const std::string layout = text("taps of ", filter.shape, " from ", pass.phases[0].y.filter_first, ' ',
                                     pass.phases[0].x.filter_first, " by ", y_.filter_step, ' ', x_.filter_step,
                                     conv.turned ? " turned" : "", " of group ", pass.group, '/', conv.groups);
-    pass.matrix = pack_matrix(builder, {filter, outputs_, taps * std::ssize(pass.phases) * padded, runs, layout},
-                              stored_kind(builder, conv));
+    MatrixSource source{filter, outputs_, taps * std::ssize(pass.phases) * padded, runs, layout};
+    source.has_narrow_panels = few_tiles_ != nullptr;
+    pass.matrix = pack_matrix(builder, source, stored_kind(builder, conv));
     const std::string key = text("winograd ", builder.kernels.isa, ' ', name_of(pass.matrix->kind), ' ', layout, ' ',
                                  fingerprint(filter.quantization));
     if (crossing_ != nullptr) {
@@ -243,7 +261,7 @@ class WinogradLayer : public Layer {
       for (const Phase& phase : pass.phases) {
         const std::byte* pixels[kSide * kSide];
         (this->*list)(image, height, top + phase.y.in_first, left + phase.x.in_first, pixels);
-        transforms_.input[integers_](pixels, inputs_, to, inputs_step_);
+        transforms_.input[integers_](pixels, inputs_, to, inputs_step_, vector_step_);
         to += 4 * phase_steps_;
       }
     }
@@ -275,7 +293,21 @@ class WinogradLayer : public Layer {
     return &pass != &passes_.back() ? panel_at(*(&pass + 1), 0) : kernels::Upcoming{};
   }
 
-  std::byte* sums(const LayerCall& call) const { return call.scratch + positions_ * inputs_step_; }
+  std::byte* sums(const LayerCall& call) const { return call.scratch + sums_offset_; }
+
+  void multiply_few_tiles(const LayerCall& call, const Pass& pass, Index tiles, Range columns) const {
+    const PackedMatrix& matrix = *pass.matrix;
+    for (Index column = columns.begin; column < columns.end; column += lanes_) {
+      few_tiles_->multiply[matrix.kind]({.weights = matrix.data.get() + column * matrix.column_bytes,
+                                         .steps = steps_,
+                                         .inputs = call.scratch,
+                                         .tile_step = tile_step_,
+                                         .tiles = std::max(tiles, kernels::kLeastTilesAtOnce),  // There is room.
+                                         .sums = sums(call) + 4 * (column - columns.begin),
+                                         .sums_position_step = sums_step_,
+                                         .sums_tile_step = 4 * block_columns_});
+    }
+  }
 
   void multiply_positions(const LayerCall& call, const Pass& pass, Index tiles, Range columns, bool are_first) const {
     constexpr Index kSegment = 0;
@@ -341,6 +373,7 @@ class WinogradLayer : public Layer {
   const kernels::GemmKernels& gemm_;
   const kernels::WinogradTransforms& transforms_;
   const kernels::ShortCrossingKernels* crossing_;  // Null if the products are plain.
+  const kernels::FewTilesKernels* few_tiles_;      // Null if the weights are transformed into memory.
   Index lanes_;
   bool integers_;
   WinogradAxis y_, x_;
@@ -355,7 +388,8 @@ class WinogradLayer : public Layer {
   Index block_tiles_, block_columns_;
   Index tile_step_;                               // Between tiles' transformed inputs.
   Index inputs_step_, sums_step_, weights_step_;  // Between positions.
-  Index crosses_offset_;                          // In the scratch.
+  Index vector_step_;                             // Between vectors of transformed inputs.
+  Index sums_offset_, crosses_offset_;            // In the scratch.
 };
 
 }  // namespace

@@ -37,7 +37,8 @@ TEST(Convolution, WinogradAlongLinesOfSmallImages) {
     SCOPED_TRACE(seed);
     Net net(seed, kAllTypes[seed % 2]);
     net.conv(net.image({net.pick(1, 2), 7, net.pick(7, 8), net.pick(90, 100)}), net.pick(90, 100), seed < 4 ? 3 : 5);
-    const std::string kernels = expect_matches_reference(net, net.tolerance(kWinogradGrowth));
+    const std::string kernels =
+        expect_matches_reference(net, net.tolerance(kWinogradGrowth), {.crosses_products = false});
     EXPECT_TRUE(mentions(kernels, "by lines")) << kernels;
   }
 }
@@ -219,15 +220,31 @@ TEST(Convolution, WinogradAlongOneAxis) {
   EXPECT_GE(2 * taken, cases);
 }
 
-// Returns whether the layer is crossed, if any of the tested kernels can do that.
-bool expect_exact_when_crossed(const TestGraph& test, Tolerance tolerance) {
+// On a core with spare adders. Returns whether the layer runs in this way, if the tested kernels can multiply
+// crosswise.
+bool expect_right_with_spare_adders(const TestGraph& test, Tolerance tolerance, const std::string& way) {
   expect_matches_reference(test, tolerance, {.crosses_products = true});
   for (const kernels::Table* table : tested_tables()) {
     if (table->gemm->short_crossing == nullptr || table->tiles != nullptr) continue;
     const auto backend = make_cpu_backend({.isa_cap = table->isa, .crosses_products = true});
-    return mentions(run_guarded(*backend, test.finished(), test.input_values, 1).kernels.front(), "crossed");
+    return mentions(run_guarded(*backend, test.finished(), test.input_values, 1).kernels.front(), way);
   }
   return true;
+}
+
+TEST(Convolution, WinogradInRegistersForFewTiles) {
+  constexpr std::array<Index, 2> kTiles[] = {{1, 3}, {2, 2}, {5, 1}, {2, 3}, {1, 7}, {4, 2}, {3, 3}, {2, 5}, {3, 4}};
+  for (unsigned seed = 0; seed < 2 * std::size(kTiles); seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[seed % 2]);
+    const auto [down, across] = kTiles[seed / 2];
+    const Index groups = seed % 5 == 0 ? 2 : 1, inputs = net.pick(105, 130);
+    const TensorId y =
+        net.convolve(net.image({net.pick(1, 2), 4 * down, 4 * across, groups * inputs}),
+                     ops::Conv2D{Net::same(1), net.activation()}, {groups * net.pick(60, 100), 3, 3, inputs});
+    if (seed % 3 == 0) net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    EXPECT_TRUE(expect_right_with_spare_adders(net, net.tolerance(kWinogradGrowth), "in registers"));
+  }
 }
 
 TEST(Convolution, CrossedIntegerWinograd) {
@@ -235,7 +252,7 @@ TEST(Convolution, CrossedIntegerWinograd) {
     if (is_floating(net.types.weights) || net.types.activations == DType::i16) return;
     const Index size = net.one_of<Index>({3, 3, 6}), inputs = 2 * net.pick(24, size == 3 ? 70 : 32);
     net.conv(net.image({1, 4 * net.pick(4, 6), 4 * net.pick(5, 6), inputs}), net.pick(33, 150), size);
-    EXPECT_TRUE(expect_exact_when_crossed(net, net.tolerance()));
+    EXPECT_TRUE(expect_right_with_spare_adders(net, net.tolerance(), "crossed"));
   });
 }
 
@@ -252,7 +269,7 @@ TEST(Convolution, CrossedIntegerWinogradHasRoomForTheLargestNumbers) {
     const Spread furthest = zero == 0 ? Spread{254, 255} : Spread{0, 1};
     const TensorId filter = test.constant(DType::u8, {64, 3, 3, kInputs}, {0.001F, zero}, furthest);
     test.add(ops::Conv2D{Net::same(1)}, {x, filter, kNoTensor}, DType::u8, {0.7F, zero});
-    EXPECT_TRUE(expect_exact_when_crossed(test, {}));
+    EXPECT_TRUE(expect_right_with_spare_adders(test, {}, "crossed"));
   }
 }
 
