@@ -152,7 +152,11 @@ class DepthwiseLayer : public Layer {
     epilogue_ = finishing_.epilogue(output.format);
     if (sliding_) {
       for (Index phase = 0; phase < std::min(x_.dilation, out.width); ++phase) {
-        add_sweep(phase, ceil_div(out.width - phase, x_.dilation), x_.dilation, x_.dilation, 1);
+        const Index count = ceil_div(out.width - phase, x_.dilation), pieces = pieces_of_line(count);
+        for (Index piece = 0; piece < pieces; ++piece) {
+          const Range part = part_of(count, piece, pieces);
+          add_sweep(phase + part.begin * x_.dilation, part.size(), x_.dilation, x_.dilation, 1);
+        }
       }
       if (y_.size == 3 && x_.size == 3 &&
           std::all_of(sweeps_.begin(), sweeps_.end(), [&](const Sweep& sweep) { return has_middle_columns(sweep); })) {
@@ -283,6 +287,14 @@ class DepthwiseLayer : public Layer {
       return {image.first + y * image.line_step + first * image.step, out_step * image.step, apart * image.line_step};
     }
   };
+
+  // The 3x3 kernel stores a vector in each pixel of a sweep before it takes the next channels. Pixels that are half
+  // pages apart compete for two sets of the cache.
+  Index pieces_of_line(Index pixels) const {
+    constexpr Index kHalfPage = 2048, kLongLine = 48 << 10, kPiece = 8;
+    const bool crowds = output.step % kHalfPage == 0 && pixels * output.step >= kLongLine;
+    return y_.size == 3 && x_.size == 3 && x_.before <= x_.dilation && crowds ? ceil_div(pixels, kPiece) : 1;
+  }
 
   bool has_middle_columns(const Sweep& sweep) const {
     return sweep.runs.front().begin <= 1 && sweep.runs.front().end >= (sweep.count - 1) * x_.stride + 2;

@@ -42,6 +42,20 @@ TEST(Convolution, DepthwiseWithSeveralOutputsForEachInput) {
   });
 }
 
+TEST(Convolution, DepthwiseTakesLongLinesOfManyChannelsInPieces) {
+  for (unsigned seed = 0; seed < 12; seed += case_stride()) {
+    SCOPED_TRACE(seed);
+    Net net(seed, kAllTypes[0]);
+    const Index stride = seed % 3 == 1 ? 2 : 1, dilation = seed % 3 == 2 ? 2 : 1;
+    const ops::Window window{.stride = {stride, stride, 1},
+                             .dilation = {dilation, dilation, 1},
+                             .padding = seed % 2 == 0 ? Padding::same : Padding::valid};
+    net.convolve(net.image({1, net.pick(5, 8), stride * dilation * 26 + net.pick(0, 9), 512}),
+                 ops::DepthwiseConv2D{window, net.activation()}, {1, 3, 3, 512});
+    expect_matches_reference(net, net.tolerance());
+  }
+}
+
 TEST(Convolution, DepthwiseThreeByThree) {
   for_each_case(16, [](Net& net) {
     const Index channels = net.pick(16, 40), stride = net.pick(1, 2), dilation = stride == 1 ? net.pick(1, 3) : 1;
