@@ -43,8 +43,8 @@ class Importer {
 
   ImportedSubgraph run(bool is_first_subgraph) {
     for (const int index : plan_) count_uses(host_.node(index));
-    for (const int index : plan_) import_node(index, host_.node(index));
     find_kept_tensors(is_first_subgraph);
+    for (const int index : plan_) import_node(index, host_.node(index));
     find_private_tensors();
     return std::move(result_);
   }
@@ -53,6 +53,8 @@ class Importer {
   struct Facts {
     int readers = 0;
     int writers = 0;
+    int folded_readers = 0;
+    bool is_spent = false;  // It was folded, and has been dropped again.
     bool is_imported = false;
     bool is_written = false;  // By a node that has been seen.
     bool host_reads = false;
@@ -113,9 +115,31 @@ class Importer {
       report.refusals.push_back({kImporter, error.what()});
     }
     if (report.backend.empty()) return false;
+    if (imported.nodes.empty() && imported.variable == nullptr) drop_spent_operands(node);
     result_.claimed.push_back(index);
     result_.nodes.emplace(index, std::move(imported));
     return true;
+  }
+
+  // A long calculation on large constants, such as the resizing of a position embedding, would keep all its steps.
+  void drop_spent_operands(const HostNode& folded) {
+    constexpr Index kLargeBytes = 64 << 10;
+    for (const int id : folded.inputs) {
+      if (!exists(id) || ++facts_[id].folded_readers < facts_[id].readers || facts_[id].writers == 0) continue;
+      if (!graph_[id].constant || graph_[id].bytes() < kLargeBytes || result_.is_kept[id] || is_exposed(id)) continue;
+      graph_[id].constant = nullptr;
+      facts_[id].is_spent = true;
+    }
+  }
+
+  bool is_exposed(int id) {
+    if (is_exposed_.empty()) {  // Asking takes time, and most models never need it.
+      is_exposed_.resize(facts_.size());
+      for (const int index : host_.exposed_tensors()) {
+        if (exists(index)) is_exposed_[index] = true;
+      }
+    }
+    return is_exposed_[id];
   }
 
   const Tensor& tensor(int index) {
@@ -210,7 +234,7 @@ class Importer {
       recognize_empty_operands(node);
       if (has_only_constant_inputs(graph_, node)) {
         require_evaluator(node);
-        specialize_and_fold(graph_, node, *backends_.evaluator);
+        specialize_and_fold(graph_, node, backends_);
       } else {
         remaining.push_back(std::move(node));
       }
@@ -263,19 +287,12 @@ class Importer {
   // The host would have each of these written at every run, only to pass it to another of our partitions.
   void find_private_tensors() {
     result_.is_private.resize(facts_.size());
-    for (size_t index = 0; index < facts_.size(); ++index) {
+    const bool is_whole = result_.claimed.size() == plan_.size();  // Then what leaves is an output of the graph.
+    for (int index = 0; index < std::ssize(facts_); ++index) {
       const Facts& facts = facts_[index];
-      result_.is_private[index] = graph_.tensors[index].constant && !facts.host_reads && !result_.is_kept[index];
-    }
-    if (result_.claimed.size() == plan_.size()) {
-      result_.is_private.assign(facts_.size(), false);  // What leaves the one partition is an output of the graph.
-    } else {
-      for (const int index : host_.exposed_tensors()) {
-        if (exists(index)) result_.is_private[index] = false;
-      }
-    }
-    for (size_t index = 0; index < facts_.size(); ++index) {
-      if (facts_[index].variable != nullptr) result_.is_private[index] = true;
+      const bool is_only_ours =
+          !is_whole && graph_[index].constant && !facts.host_reads && !result_.is_kept[index] && !is_exposed(index);
+      result_.is_private[index] = is_only_ours || facts.is_spent || facts.variable != nullptr;
     }
   }
 
@@ -287,6 +304,7 @@ class Importer {
   Graph& graph_;
   const std::vector<int> plan_;
   std::vector<Facts> facts_;       // By the host's tensors.
+  std::vector<bool> is_exposed_;   // The same, once it is known.
   std::vector<bool> from_shapes_;  // By all tensors: planning will find its value.
 };
 

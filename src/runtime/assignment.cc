@@ -18,9 +18,11 @@ size_t first_accepting(const Backends& backends, size_t first, const Graph& grap
   return backends.listed.size();
 }
 
+bool is_external(const Backend& backend) { return dynamic_cast<const ExternalBackend*>(&backend) != nullptr; }
+
 bool has_external(const Backends& backends) {
   return std::any_of(backends.listed.begin(), backends.listed.end(),
-                     [](const Backend* backend) { return dynamic_cast<const ExternalBackend*>(backend) != nullptr; });
+                     [](const Backend* backend) { return is_external(*backend); });
 }
 
 std::vector<std::vector<NodeId>> group_into_shares(const Graph& graph, const Uses& uses,

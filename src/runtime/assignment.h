@@ -18,7 +18,8 @@ struct BackendRefusal {
 size_t first_accepting(const Backends& backends, size_t first, const Graph& graph, const Node& node,
                        std::vector<BackendRefusal>* refusals = nullptr);
 
-// Whether any in the list is an ExternalBackend.
+// Whether it, or any in the list, is an ExternalBackend.
+bool is_external(const Backend& backend);
 bool has_external(const Backends& backends);
 
 // Orders the nodes into few runs that each have one back end, given each node's.

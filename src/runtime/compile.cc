@@ -120,7 +120,7 @@ Compiled compile(const Graph& imported, std::span<const Tensor> inputs, Engine& 
   Graph graph = imported;
   for (size_t position = 0; position < inputs.size(); ++position) graph[graph.inputs[position]] = inputs[position];
   std::vector<bool> folded;
-  for (Node& node : graph.nodes) folded.push_back(specialize_and_fold(graph, node, *engine.backends.evaluator));
+  for (Node& node : graph.nodes) folded.push_back(specialize_and_fold(graph, node, engine.backends));
   std::vector<NodeId> kept = remove_needless_nodes(graph, folded);
   // A device is better off with the whole batch.
   const Index turns = has_external(engine.backends) ? 1 : choose_turns(graph);

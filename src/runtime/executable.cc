@@ -20,10 +20,10 @@ void* or_placeholder(void* data) {
 }
 
 // Done once, so that the results keep their identity, and with it their packed forms, from plan to plan.
-void fold_constants(Graph& graph, const Backend& evaluator) {
+void fold_constants(Graph& graph, const Backends& backends) {
   std::vector<bool> folded;
   for (Node& node : graph.nodes) {
-    folded.push_back(has_only_constant_inputs(graph, node) && specialize_and_fold(graph, node, evaluator));
+    folded.push_back(has_only_constant_inputs(graph, node) && specialize_and_fold(graph, node, backends));
   }
   remove_needless_nodes(graph, folded);
 }
@@ -47,7 +47,7 @@ void append_bytes(std::string& key, const void* data, size_t bytes) {
 Executable::Executable(Graph graph, Engine& engine, bool is_whole) : engine_(engine), is_whole_(is_whole) {
   recognize_item_updates(graph);
   may_fail_in_run_ = has_external(engine.backends);
-  fold_constants(graph, *engine.backends.evaluator);
+  fold_constants(graph, engine.backends);
   const Staging staging = split_into_stages(graph);
   const Uses uses(graph);
 
@@ -134,7 +134,7 @@ void Executable::predict_later_shapes() {
   for (size_t position = 0; position < graph.inputs.size(); ++position) {
     graph[graph.inputs[position]].shape = predictable_inputs_[position]->shape;
   }
-  const std::vector<Dims> shapes = predict_shapes(std::move(graph), *engine_.backends.evaluator);
+  const std::vector<Dims> shapes = predict_shapes(std::move(graph), engine_.backends);
   for (size_t position = 0; position < shapes.size(); ++position) {
     predictable_outputs_[position]->shape = shapes[position];
   }

@@ -5,6 +5,7 @@
 
 #include "base/float_mode.h"
 #include "graph/shapes.h"
+#include "runtime/assignment.h"
 #include "runtime/excerpt.h"
 #include "runtime/node_error.h"
 #include "runtime/plan.h"
@@ -12,15 +13,36 @@
 namespace slipstream {
 namespace {
 
-void evaluate(Graph& graph, const Node& node, const Backend& evaluator) {
-  const Excerpt part = cut_out(graph, {node}, node.outputs);
+// The evaluator is written to be plain, so the first listed back end on the CPU takes much plain arithmetic or copying.
+// To that, the operands must look like inputs.
+const Backend& choose_evaluator(Graph& part, const Backends& backends) {
+  constexpr Index kManyElements = 16 << 10;
+  const Node& node = part.nodes.front();
+  const bool is_plain =
+      node.is<ops::Binary>() || node.is<ops::Convert>() || node.is<ops::Transpose>() || node.is<ops::Broadcast>();
+  const auto found = std::find_if(backends.listed.begin(), backends.listed.end(),
+                                  [](const Backend* backend) { return !is_external(*backend); });
+  if (!is_plain || part.output(node).count() < kManyElements || found == backends.listed.end())
+    return *backends.evaluator;
+  for (TensorId id = 0; id < std::ssize(part.tensors); ++id) {
+    if (std::exchange(part[id].constant, nullptr)) part.inputs.push_back(id);
+  }
+  return (*found)->refusal(part, node) ? *backends.evaluator : **found;
+}
+
+void evaluate(Graph& graph, const Node& node, const Backends& backends) {
+  Excerpt part = cut_out(graph, {node}, node.outputs);
+  const std::vector<Tensor> operands = part.graph.tensors;
+  const Backend& evaluator = choose_evaluator(part.graph, backends);
   WeightCache weights;
   std::vector<Share> shares;
-  shares.push_back({evaluator.name(), evaluator.compile(part.graph, {weights, 1}), {}, part.graph.outputs});
+  shares.push_back(
+      {evaluator.name(), evaluator.compile(part.graph, {weights, 1}), part.graph.inputs, part.graph.outputs});
   Plan plan(part.graph, std::move(shares), 1);
 
   std::vector<Buffer> results;
   std::vector<void*> addresses;
+  for (const TensorId id : part.graph.inputs) addresses.push_back(const_cast<void*>(operands[id].constant->data()));
   for (const TensorId id : node.outputs) addresses.push_back(results.emplace_back(graph[id].bytes()).data());
   Arena arena;
   ThreadPool pool(1);
@@ -32,7 +54,7 @@ void evaluate(Graph& graph, const Node& node, const Backend& evaluator) {
   }
 }
 
-bool fold(Graph& graph, const Node& node, const Backend& evaluator) {
+bool fold(Graph& graph, const Node& node, const Backends& backends) {
   if (graph.output(node).constant) return true;
   if (std::all_of(node.outputs.begin(), node.outputs.end(), [&](TensorId id) { return graph[id].count() == 0; })) {
     for (const TensorId id : node.outputs) {
@@ -44,7 +66,7 @@ bool fold(Graph& graph, const Node& node, const Backend& evaluator) {
   if (node.is<ops::Reshape>()) {
     graph[node.outputs[0]].constant = graph.input(node).constant;
   } else {
-    evaluate(graph, node, evaluator);
+    evaluate(graph, node, backends);
   }
   return true;
 }
@@ -58,10 +80,10 @@ bool has_only_constant_inputs(const Graph& graph, const Node& node) {
 
 bool is_computed_by_planning(const Node& node) { return reads_only_shape(node) || first_shape_operand(node) == 0; }
 
-bool specialize_and_fold(Graph& graph, Node& node, const Backend& evaluator) {
+bool specialize_and_fold(Graph& graph, Node& node, const Backends& backends) {
   try {
     specialize(graph, node);
-    return fold(graph, node, evaluator);
+    return fold(graph, node, backends);
   } catch (const Error& error) {
     throw NodeError(error, node.origins);
   }

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "runtime/backend.h"
+#include "runtime/engine.h"
 
 namespace slipstream {
 
@@ -14,7 +14,7 @@ bool is_computed_by_planning(const Node& node);
 
 // Specialises the node. If that leaves nothing to do at run time, makes its outputs constant and returns true.
 // Throws a NodeError.
-bool specialize_and_fold(Graph& graph, Node& node, const Backend& evaluator);
+bool specialize_and_fold(Graph& graph, Node& node, const Backends& backends);
 
 // Removes the nodes that are marked, and those that neither an output nor any state depends on.
 // Returns the former position of each that remains.

@@ -92,7 +92,7 @@ std::vector<bool> inputs_that_decide_shapes(const Graph& stage) {
   return of_inputs;
 }
 
-std::vector<Dims> predict_shapes(Graph graph, const Backend& evaluator) {
+std::vector<Dims> predict_shapes(Graph graph, const Backends& backends) {
   for (Node& node : graph.nodes) {
     bool waits = false;
     for (size_t input = first_shape_operand(node); input < node.inputs.size(); ++input) {
@@ -108,7 +108,7 @@ std::vector<Dims> predict_shapes(Graph graph, const Backend& evaluator) {
       source.constant = nullptr;
       node.inputs[0] = graph.add(std::move(source));
     }
-    specialize_and_fold(graph, node, evaluator);
+    specialize_and_fold(graph, node, backends);
   }
   std::vector<Dims> shapes;
   for (const TensorId id : graph.outputs) shapes.push_back(graph[id].shape);

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "runtime/backend.h"
+#include "runtime/engine.h"
 
 namespace slipstream {
 
@@ -20,6 +20,6 @@ Staging split_into_stages(const Graph& graph);
 std::vector<bool> inputs_that_decide_shapes(const Graph& stage);
 
 // The shapes of the outputs of a graph in which none varies, without the data that its later stages wait for.
-std::vector<Dims> predict_shapes(Graph graph, const Backend& evaluator);
+std::vector<Dims> predict_shapes(Graph graph, const Backends& backends);
 
 }  // namespace slipstream

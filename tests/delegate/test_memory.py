@@ -106,6 +106,22 @@ def test_memory_grows_no_faster_than_the_batch_the_area_or_the_sequence():
         assert large <= 10 * small, (name, small, large)
 
 
+@pytest.mark.usefixtures("injected")
+@in_own_process
+def test_the_steps_of_a_long_calculation_on_constants_are_not_kept(rng):
+    host, library, model, size = open_host(), Slipstream(), ModelBuilder(), 1 << 18
+    system, g = injector.watch(library), model.main
+    table = g.constant(floats(rng, size))
+    for _ in range(20):
+        table = g.op("ADD", [table, g.constant(np.float32([1]))], g.tensor([size]))
+    g.output(g.op("MUL", [g.input([size]), table]))
+    held = system.peak_bytes = system.bytes
+    delegate = library.classic(backends="CpuAcc")
+    Interpreter(host, model.build(), delegate).run(floats(rng, size))
+    assert on_host(library.report(delegate)) == []
+    assert 4 * size <= system.peak_bytes - held < 4 * 4 * size
+
+
 def activity(workers):
     """Whether each is asleep, and how often it has been given a core."""
     lines = (line for worker in sorted(workers) for line in (worker / "status").read_text().splitlines())

@@ -47,6 +47,24 @@ def test_folded_weights_reach_later_partitions_and_the_hosts_nodes(target, rng):
     assert all(node["folded"] for node in report["subgraphs"][0]["nodes"] if node["operator"] == "TRANSPOSE")
 
 
+@pytest.mark.parametrize("split", [False, True])
+def test_large_folded_steps_outlast_their_folded_readers_only_if_they_are_needed(split, target, rng):
+    model, side = ModelBuilder(), 160
+    g = model.main
+    x = g.input([side, side])
+    row = g.op("BROADCAST_TO", [g.constant(floats(rng, side)), g.constant([side, side])], version=2)
+    turned = g.op("TRANSPOSE", [g.half_constant(floats(rng, side, side)), g.constant([1, 0])])
+    shown = g.op("MUL", [turned, row])
+    squared = g.op("MUL", [shown, shown])
+    if split:  # The rest is then folded in a later partition.
+        x = through_host(g, g.op("NEG", [x]), side)
+    read_later = g.op("SUB", [squared, row])
+    last = g.op("ADD", [read_later, g.constant(floats(rng, side, 1))])
+    g.output(shown, g.op("MAXIMUM", [g.op("ADD", [x, last]), read_later]))
+    report = agree(model, [[floats(rng, side, side)]] * 2, target, on_host=["RESHAPE"]).report
+    assert sum(node["folded"] for node in report["subgraphs"][0]["nodes"]) >= 7
+
+
 @pytest.mark.parametrize("block", [(), (1, 4), (2, 2)])
 @pytest.mark.parametrize("dtype", ["float32", "float16", "int8"])
 def test_sparse_weights_behind_densify(block, dtype, ref_target, rng):
