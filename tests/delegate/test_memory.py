@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import slipstream
+from slipstream.hosts import litert
 from support import ModelBuilder, injector, networks
 from support.c_host import INTERFACES, Interpreter, Slipstream, in_own_process, open_host
-from support.graphs import assign, floats, initialise, on_host, partitions, read, variable
+from support.graphs import assign, dense, floats, initialise, on_host, partitions, read, variable
 from support.process import threads, workers_for
 
 GROWTH_BENCHMARK = Path(__file__).resolve().parents[2] / "scripts/bench_growth.py"
@@ -120,6 +122,24 @@ def test_the_steps_of_a_long_calculation_on_constants_are_not_kept(rng):
     Interpreter(host, model.build(), delegate).run(floats(rng, size))
     assert on_host(library.report(delegate)) == []
     assert 4 * size <= system.peak_bytes - held < 4 * 4 * size
+
+
+def resident_bytes(field):
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(1024 * int(line.split()[1]) for line in lines if line.startswith(field))
+
+
+@in_own_process
+def test_one_large_matrix_is_not_resident_twice(tmp_path):
+    model, weights = ModelBuilder(), np.ones((16384, 1024), np.float32)
+    model.main.output(dense(model.main, model.main.input([1, 1024]), weights))
+    (tmp_path / "head.tflite").write_bytes(model.build())
+    host, delegate = litert(), slipstream.load(backends="CpuAcc")
+    Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+    before = resident_bytes("VmRSS")
+    host.Interpreter(str(tmp_path / "head.tflite"), experimental_delegates=[delegate]).allocate_tensors()
+    assert on_host(delegate.report()) == []
+    assert 0.9 * weights.nbytes < resident_bytes("VmHWM") - before < 1.5 * weights.nbytes
 
 
 def activity(workers):

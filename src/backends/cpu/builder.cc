@@ -62,10 +62,13 @@ void Builder::release_packed_weights(const std::vector<NodeId>& nodes, const Ste
     for (const TensorId input : node(id).inputs) {
       if (input == kNoTensor || !graph[input].constant || std::count(step.inputs.begin(), step.inputs.end(), input) > 0)
         continue;
-      const Constant::Stored& stored = graph[input].constant->stored();
-      model_pages_.release(stored.data, byte_size(stored.type, elements(stored.shape)));
+      release_pages(*graph[input].constant);
     }
   }
+}
+
+void Builder::release_pages(const Constant& constant) const {
+  model_pages_.release(constant.stored().data, byte_size(constant.stored().type, constant.count()));
 }
 
 void Builder::emit(const std::vector<NodeId>& nodes, Step step) {

@@ -72,10 +72,13 @@ class Builder {
 
   Program finish() &&;
 
+  // Takes what has been read of a constant out of the process, if it lies in the model's file.
+  void release_pages(const Constant& constant) const;
+
  private:
   void release_packed_weights(const std::vector<NodeId>& nodes, const Step& step);
 
-  FilePages model_pages_;
+  mutable FilePages model_pages_;
   Index packings_seen_;
   std::vector<bool> taken_;
   std::vector<bool> has_home_;

@@ -119,6 +119,7 @@ class ColumnReader {
     centre_ = std::exchange(matrix_.weight_zero, 0);
     matrix_.outliers = {matrix_.columns, depth_ / 4, source_.segment_steps, lanes};
   }
+  bool reads_in_order() const { return !runs_.empty() && runs_.front().stride == 1 && runs_.front().count > 1; }
   bool has_too_many_outliers() const { return has_too_many_outliers_; }
 
  private:
@@ -294,6 +295,11 @@ PackedMatrix pack(const Builder& builder, const kernels::Table& table, const Mat
     const Index count = std::min(panel_columns, source.columns - first), width = round_up(count, lanes);
     for (Index column = 0; column < count; ++column) reader.read(first + column, columns.data() + column * column_step);
     if (reader.has_too_many_outliers()) return pack(builder, table, source, kind, false);
+    // One matrix can be most of a model, as a language model's head is.
+    constexpr Index kReleasedAtOnce = 4 << 20;
+    if (reader.reads_in_order() &&
+        (first + count) * column_bytes / kReleasedAtOnce > first * column_bytes / kReleasedAtOnce)
+      builder.release_pages(*source.tensor.constant);
     std::memset(columns.data() + count * column_step, 0, (width - count) * column_step);
     const Index steps = source.depth / step_depth(kind) / packed_steps(kind);
     if (kind == WeightKind::i4_blocks) {

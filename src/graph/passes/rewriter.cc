@@ -46,11 +46,11 @@ bool rewrite(Graph& graph, const Rule& rule) {
     sources.resize(nodes.size(), static_cast<NodeId>(origins.size() - 1));
   }
 
-  const std::vector<bool> live = rewriter.live_nodes();
+  const std::vector<char> live = rewriter.live_nodes();
   std::vector<Node*> heirs(origins.size(), nullptr);
   for (size_t i = 0; i < nodes.size(); ++i) {
     Node*& heir = heirs[sources[i]];
-    if (live[i] && (heir == nullptr || only_rearranges(*heir))) heir = &nodes[i];
+    if (live[i] != 0 && (heir == nullptr || only_rearranges(*heir))) heir = &nodes[i];
   }
   const std::vector<Node*> own_heirs = heirs;
   for (auto edge = edges.rbegin(); edge != edges.rend(); ++edge) {
@@ -69,14 +69,13 @@ bool rewrite(Graph& graph, const Rule& rule) {
 
   graph.nodes.clear();
   for (size_t i = 0; i < nodes.size(); ++i) {
-    if (live[i]) graph.nodes.push_back(std::move(nodes[i]));
+    if (live[i] != 0) graph.nodes.push_back(std::move(nodes[i]));
   }
   return took_any;
 }
 
-Rewriter::Rewriter(Graph& graph) : graph_(graph) {
-  facts_.reserve(graph.tensors.size());
-  for (TensorId id = 0; id < std::ssize(graph.tensors); ++id) facts_.push_back({.current = id});
+Rewriter::Rewriter(Graph& graph) : graph_(graph), facts_(graph.tensors.size()) {
+  for (TensorId id = 0; id < std::ssize(graph.tensors); ++id) facts_[id].current = id;
   std::vector<const Node*> last_reader(graph.tensors.size(), nullptr);
   for (const Node& node : graph.nodes) {
     for (const TensorId id : node.inputs) {
@@ -86,18 +85,19 @@ Rewriter::Rewriter(Graph& graph) : graph_(graph) {
   for (const TensorId id : graph.outputs) facts_[id].is_output = true;
 }
 
-std::vector<bool> Rewriter::live_nodes() const {
-  std::vector<bool> needed(graph_.tensors.size());
-  for (const TensorId id : graph_.outputs) needed[id] = true;
-  std::vector<bool> live(nodes_.size());
+// Bits would take a call each, in this code that is compiled to be small.
+std::vector<char> Rewriter::live_nodes() const {
+  std::vector<char> needed(graph_.tensors.size());
+  for (const TensorId id : graph_.outputs) needed[id] = 1;
+  std::vector<char> live(nodes_.size());
   for (size_t i = nodes_.size(); i-- > 0;) {
     const Node& node = nodes_[i];
     bool matters = node.outputs.empty();
-    for (const TensorId id : node.outputs) matters = matters || needed[id];
+    for (const TensorId id : node.outputs) matters = matters || needed[id] != 0;
     for (const TensorId id : node.inputs) matters = matters || (id != kNoTensor && graph_[id].is_state);
-    live[i] = matters;
+    live[i] = matters ? 1 : 0;
     for (const TensorId id : node.inputs) {
-      if (matters && id != kNoTensor) needed[id] = true;
+      if (matters && id != kNoTensor) needed[id] = 1;
     }
   }
   return live;

@@ -83,7 +83,7 @@ class Rewriter {
 
   explicit Rewriter(Graph& graph);
   TensorId current(TensorId id) const;
-  std::vector<bool> live_nodes() const;
+  std::vector<char> live_nodes() const;
 
   Graph& graph_;
   std::deque<Node> nodes_;
