@@ -165,10 +165,12 @@ def share_of_peak(loop: Sequence[str], core: Core) -> float:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="a build folder for AArch64")
-    build = parser.parse_args().build
-    compiled = {isa: functions(build, isa) for isa in CORES[-1].isas}
+    parser.add_argument("--spills-only", action="store_true", help="estimate nothing, which needs no llvm-mca")
+    arguments = parser.parse_args()
+    cores = () if arguments.spills_only else CORES
+    compiled = {isa: functions(arguments.build, isa) for isa in CORES[-1].isas}
     faults = []
-    print(f"{'Estimated share of the multiply peak':38} spills", *(f"{core.title:>5}" for core in CORES))
+    print(f"{'Estimated share of the multiply peak':38} spills", *(f"{core.title:>5}" for core in cores))
     for kernel in KERNELS:
         label = f"{kernel.title:29} {kernel.isa:8}"
         family = {name: code for name, code in compiled[kernel.isa].items() if re.search(kernel.family, name)}
@@ -178,11 +180,11 @@ def main() -> int:
             faults.append(f"{kernel.title} ({kernel.isa}): its loop was not found")
             continue
         loop = max(main_loops, key=lambda each: len(multiplies(each)))
-        shares = {core.title: share_of_peak(loop, core) for core in CORES if kernel.isa in core.isas}
-        cells = (f"{shares[core.title]:5.0%}" if core.title in shares else "    -" for core in CORES)
+        shares = {core.title: share_of_peak(loop, core) for core in cores if kernel.isa in core.isas}
+        cells = (f"{shares[core.title]:5.0%}" if core.title in shares else "    -" for core in cores)
         print(f"{label} {sum(spills(each) for _, each in loops):6}", *cells)
         faults += [f"{name} ({kernel.isa}) spills" for name, each in loops if spills(each) > 0]
-        if kernel.judged_on and shares[kernel.judged_on] < TARGET_SHARE:
+        if kernel.judged_on in shares and shares[kernel.judged_on] < TARGET_SHARE:
             faults.append(f"{kernel.title} ({kernel.isa}) is under {TARGET_SHARE:.0%} on {kernel.judged_on}")
     for fault in dict.fromkeys(faults):
         print(fault, file=sys.stderr)

@@ -344,13 +344,16 @@ SLIPSTREAM_INLINE void add_outliers(I32 (&sums)[kRows][kVectors], const GemmCall
                                     Index column) {
   if (__builtin_expect(call.outliers == nullptr, true)) return;
   const Outlier* const* lists = call.outliers + static_cast<size_t>(column) / kOutlierColumns;
+  const auto starts = offset_by(rows.activations, 0);
+  const Index* segments = call.segments;
+  asm("" : "+r"(segments));  // Or each step would fetch these from the stack.
   SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
     const Outlier* step = lists[v * kLanes / kOutlierColumns];
     for (; __builtin_expect(step != nullptr, false); step = step->next) {
-      const auto activations = offset_by(rows.activations, call.segments[step->segment] + step->offset);
+      const Index offset = segments[step->segment] + step->offset;
       const U8 weights = load_raw<U8>(step->weights);
       SLIPSTREAM_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] =
-          QuadWeights::add(sums[r][v], activations[r], weights);
+          QuadWeights::add(sums[r][v], starts[r] + offset, weights);
     }
   }
 }
