@@ -141,7 +141,7 @@ def main() -> int:
         parser.error("the emulator is missing: run scripts/setup.sh bochs")
 
     runs = {isa: options.filter or chosen for isa, chosen in DEFAULT_RUNS.items() if options.isa in (None, isa)}
-    print("Running under Bochs; the tests' output follows in a few minutes", flush=True)
+    print("Running under Bochs; the tests' output follows in ten minutes or so", flush=True)
     with tempfile.TemporaryDirectory() as folder:
         make_disc(Path(folder), options.tests.resolve(), init_script(runs, options.every))
         output = boot(Path(folder), options.timeout)
