@@ -15,8 +15,8 @@ if(CMAKE_BUILD_TYPE STREQUAL "Release" OR CMAKE_CROSSCOMPILING)
     endif()
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
-  # These run once for each model, and reading their pages in takes longer than running them.
-  # The other two only plan and launch what a device computes.
+  # These run once for each model, and reading their pages in takes longer than running them; or they only plan and
+  # launch what a device computes.
   foreach(group graph_passes graph_shapes litert_translate litert_loading runtime_loading backends_opencl backends_nnapi)
     set_source_files_properties(${PROJECT_BINARY_DIR}/CMakeFiles/slipstream_engine.dir/Unity/unity_${group}_cxx.cxx
       PROPERTIES COMPILE_OPTIONS -Os)

@@ -13,8 +13,8 @@
 namespace slipstream {
 namespace {
 
-// The evaluator is written to be plain, so the first listed back end on the CPU takes much plain arithmetic or copying.
-// To that, the operands must look like inputs.
+// The evaluator is slow, so large copies and plain arithmetic go to the first listed back end on the CPU. No back end
+// but the evaluator takes a node of only constants, so this then makes inputs of the operands.
 const Backend& choose_evaluator(Graph& part, const Backends& backends) {
   constexpr Index kManyElements = 16 << 10;
   const Node& node = part.nodes.front();

@@ -8,7 +8,7 @@ import pytest
 import slipstream
 from support import ModelBuilder, Quant, run_slipstream
 from support.execute import invoke
-from support.graphs import agree, dense, floats, load, partitions, through_host, two_layers
+from support.graphs import agree, dense, floats, load, on_host, partitions, through_host, two_layers
 
 
 def test_an_output_may_be_read_again_listed_twice_or_be_an_input(target, rng):
@@ -63,6 +63,18 @@ def test_large_folded_steps_outlast_their_folded_readers_only_if_they_are_needed
     g.output(shown, g.op("MAXIMUM", [g.op("ADD", [x, last]), read_later]))
     report = agree(model, [[floats(rng, side, side)]] * 2, target, on_host=["RESHAPE"]).report
     assert sum(node["folded"] for node in report["subgraphs"][0]["nodes"]) >= 7
+
+
+def test_a_large_folded_step_can_be_kept(rng):
+    model, values = ModelBuilder(), floats(rng, 160, 160)
+    g = model.main
+    turned = g.op("TRANSPOSE", [g.constant(values), g.constant([1, 0])], g.tensor([160, 160], name="turned"))
+    g.output(g.op("ADD", [g.input([160, 160]), g.op("NEG", [turned], g.tensor([160, 160]))]))
+    interpreter = slipstream.Interpreter(model_content=model.build(), keep_tensors=["turned"])
+    interpreter.allocate_tensors()
+    interpreter.invoke()
+    assert on_host(interpreter.report()) == []
+    np.testing.assert_array_equal(interpreter.get_tensor(interpreter.tensor_index("turned")), values.T)
 
 
 @pytest.mark.parametrize("block", [(), (1, 4), (2, 2)])

@@ -346,7 +346,7 @@ SLIPSTREAM_INLINE void add_outliers(I32 (&sums)[kRows][kVectors], const GemmCall
   const Outlier* const* lists = call.outliers + static_cast<size_t>(column) / kOutlierColumns;
   const auto starts = offset_by(rows.activations, 0);
   const Index* segments = call.segments;
-  asm("" : "+r"(segments));  // Or each step would fetch these from the stack.
+  asm("" : "+r"(segments));  // Or each step would fetch this and the rows from the stack.
   SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
     const Outlier* step = lists[v * kLanes / kOutlierColumns];
     for (; __builtin_expect(step != nullptr, false); step = step->next) {
