@@ -14,8 +14,8 @@ namespace slipstream {
 namespace {
 
 // The evaluator is slow, so large copies and plain arithmetic go to the first listed back end on the CPU. No back end
-// but the evaluator takes a node of only constants, so this then makes inputs of the operands.
-const Backend& choose_evaluator(Graph& part, const Backends& backends) {
+// but the evaluator takes a node of only constants, so this then makes inputs of the operands, and lists their data.
+const Backend& choose_evaluator(Graph& part, const Backends& backends, std::vector<void*>& addresses) {
   constexpr Index kManyElements = 16 << 10;
   const Node& node = part.nodes.front();
   const bool is_plain =
@@ -25,15 +25,18 @@ const Backend& choose_evaluator(Graph& part, const Backends& backends) {
   if (!is_plain || part.output(node).count() < kManyElements || found == backends.listed.end())
     return *backends.evaluator;
   for (TensorId id = 0; id < std::ssize(part.tensors); ++id) {
-    if (std::exchange(part[id].constant, nullptr)) part.inputs.push_back(id);
+    if (!part[id].constant) continue;
+    addresses.push_back(const_cast<void*>(part[id].constant->data()));  // The whole graph keeps it alive.
+    part[id].constant = nullptr;
+    part.inputs.push_back(id);
   }
   return (*found)->refusal(part, node) ? *backends.evaluator : **found;
 }
 
 void evaluate(Graph& graph, const Node& node, const Backends& backends) {
   Excerpt part = cut_out(graph, {node}, node.outputs);
-  const std::vector<Tensor> operands = part.graph.tensors;
-  const Backend& evaluator = choose_evaluator(part.graph, backends);
+  std::vector<void*> addresses;
+  const Backend& evaluator = choose_evaluator(part.graph, backends, addresses);
   WeightCache weights;
   std::vector<Share> shares;
   shares.push_back(
@@ -41,8 +44,6 @@ void evaluate(Graph& graph, const Node& node, const Backends& backends) {
   Plan plan(part.graph, std::move(shares), 1);
 
   std::vector<Buffer> results;
-  std::vector<void*> addresses;
-  for (const TensorId id : part.graph.inputs) addresses.push_back(const_cast<void*>(operands[id].constant->data()));
   for (const TensorId id : node.outputs) addresses.push_back(results.emplace_back(graph[id].bytes()).data());
   Arena arena;
   ThreadPool pool(1);

@@ -10,6 +10,7 @@ import pytest
 
 import slipstream
 from slipstream.hosts import litert
+from slipstream.tools.startup import resident_mb
 from support import ModelBuilder, injector, networks
 from support.c_host import INTERFACES, Interpreter, Slipstream, in_own_process, open_host
 from support.graphs import assign, dense, floats, initialise, on_host, partitions, read, variable
@@ -124,11 +125,6 @@ def test_the_steps_of_a_long_calculation_on_constants_are_not_kept(rng):
     assert 4 * size <= system.peak_bytes - held < 4 * 4 * size
 
 
-def resident_bytes(field):
-    lines = Path("/proc/self/status").read_text().splitlines()
-    return next(1024 * int(line.split()[1]) for line in lines if line.startswith(field))
-
-
 @in_own_process
 def test_one_large_matrix_is_not_resident_twice(tmp_path):
     model, weights = ModelBuilder(), np.ones((16384, 1024), np.float32)
@@ -136,10 +132,10 @@ def test_one_large_matrix_is_not_resident_twice(tmp_path):
     (tmp_path / "head.tflite").write_bytes(model.build())
     host, delegate = litert(), slipstream.load(backends="CpuAcc")
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before = resident_bytes("VmRSS")
+    before = resident_mb("VmRSS")
     host.Interpreter(str(tmp_path / "head.tflite"), experimental_delegates=[delegate]).allocate_tensors()
     assert on_host(delegate.report()) == []
-    assert 0.9 * weights.nbytes < resident_bytes("VmHWM") - before < 1.5 * weights.nbytes
+    assert 0.9 * weights.nbytes < (resident_mb("VmHWM") - before) * 2**20 < 1.5 * weights.nbytes
 
 
 def activity(workers):

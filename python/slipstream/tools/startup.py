@@ -31,7 +31,7 @@ def measure_startup(job: Job, kernels: str, options: Options | None) -> Startup:
     return Startup(*map(float, child.stdout.split()[-2:]))
 
 
-def _resident_mb(field: str) -> float:
+def resident_mb(field: str) -> float:
     lines = Path("/proc/self/status").read_text(errors="replace").splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
 
@@ -41,13 +41,13 @@ def _measure_here(job: Job, kernels: str, options: Options | None) -> Startup:
     np.random.default_rng()  # Both imports are paid before the measurement.
     with contextlib.suppress(OSError):
         Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before_mb, start = _resident_mb("VmRSS"), time.perf_counter()
+    before_mb, start = resident_mb("VmRSS"), time.perf_counter()
     engine = Engine(job, kernels, options)
     loading = time.perf_counter() - start
     engine.feed(sample_inputs(engine.inputs))
     start = time.perf_counter()
     engine.invoke()
-    return Startup(1e3 * (loading + time.perf_counter() - start), _resident_mb("VmHWM") - before_mb)
+    return Startup(1e3 * (loading + time.perf_counter() - start), resident_mb("VmHWM") - before_mb)
 
 
 if __name__ == "__main__":
