@@ -88,19 +88,24 @@ void multiply_lines_in_form(const GemmCall& call) {
   multiply_lines<kRows, kVectors, kAnyForm>(call);
 }
 
-// Takes the taller tile unless it repeats more rows. Returns whether the lines are long enough for either.
+// Takes the taller tile unless it repeats more rows. Returns whether either suits the lines.
 template <int kTall, int kShort, int kVectors>
 SLIPSTREAM_INLINE bool multiply_if_long(const GemmCall& call) {
   const Index first = least(call.rows, call.width - call.first_x), rest = call.rows - first;
   const Index last = rest == 0 ? first : (rest - 1) % call.width + 1, shortest = least(first, last);
   const Index typical = least(call.rows, call.width);
   const auto waste = [&](Index tile) { return round_up(typical, tile) - typical; };
+  // Whole lines save each row the time of a few steps, which the repeated rows of a deep product use up.
+  constexpr Index kSavedSteps = kVectors == 1 ? 10 : 3;
+  const auto suits = [&](Index tile) {
+    return shortest >= tile && waste(tile) * call.segment_count * call.segment_steps <= kSavedSteps * typical;
+  };
   // Only the shorter one has registers for pairs of steps.
   const bool pairs =
       kVectors == 1 && !slides(call) && gains_by_pairing<QuadWeights>(call) && 8 * waste(kShort) <= typical;
-  if (!pairs && shortest >= kTall && 16 * waste(kTall) <= 16 * waste(kShort) + typical) {
+  if (!pairs && suits(kTall) && 16 * waste(kTall) <= 16 * waste(kShort) + typical) {
     multiply_lines_in_form<kTall, kVectors>(call);
-  } else if (shortest >= kShort && 4 * waste(kShort) <= typical) {
+  } else if (suits(kShort)) {
     multiply_lines_in_form<kShort, kVectors>(call);
   } else {
     return false;

@@ -193,12 +193,12 @@ TEST(Convolution, WeightsThatAloneAreQuantised) {
   }
 }
 
-// As a sensor's few axes over time make them.
+// As a sensor's few axes or a sound's few bands over time make them.
 TEST(Convolution, TallImagesWithShortLines) {
-  for_each_case(4, [](Net& net) {
-    const Index height = net.pick(30, 140), width = net.pick(2, 5), outputs = net.pick(3, 20);
+  for_each_case(6, [](Net& net) {
+    const Index height = net.pick(30, 140), width = net.pick(2, 15), outputs = net.pick(3, 20);
     const ops::Window window = net.any_window(height, width, true);
-    const TensorId x = net.image({net.pick(1, 2), height, width, net.pick(1, 6)});
+    const TensorId x = net.image({net.pick(1, 2), height, width, net.pick(1, width > 5 ? 2 : 6)});
     const TensorId y = net.convolve(x, ops::Conv2D{window, net.activation()},
                                     {outputs, window.size[0], window.size[1], net.channels(x)});
     if (net.types.is_float()) net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
@@ -271,6 +271,16 @@ TEST(Convolution, LastPanelOfOneVector) {
     if (net.types.is_float() && net.pick(0, 1) == 0)
       net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
     EXPECT_TRUE(mentions(expect_matches_reference(net, net.tolerance()), "conv"));
+  });
+}
+
+// At 512 bits a line of bytes ends with a whole tile, which repeats many rows or few, or else the product is too deep.
+TEST(Convolution, FewColumnsOnLinesOfAnyLength) {
+  for_each_case(10, [](Net& net) {
+    const Index columns = net.one_of<Index>({16, 32, net.pick(9, 31)}), inputs = net.one_of<Index>({1, 3, 8, 20});
+    const TensorId x = net.image({1, net.pick(2, 3), net.pick(8, 26), inputs});
+    net.conv(x, columns, 3, net.pick(1, 3));
+    EXPECT_TRUE(mentions(expect_matches_reference(net, net.tolerance()), "3x3"));
   });
 }
 

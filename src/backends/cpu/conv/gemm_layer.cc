@@ -28,8 +28,12 @@ const kernels::Table& table_for(const Builder& builder, const Convolution& conv)
   return in_groups ? builder.kernels_for(conv.group_outputs()) : builder.kernels;
 }
 
-// Tiles are fastest on evenly spaced rows, and in a tall image with short lines those are its columns.
-constexpr Index kShortLine = 6;
+// Tiles are fastest on evenly spaced rows, and in a tall image with short lines those are its columns. Lines of twelve
+// hold whole tiles already.
+bool has_longer_runs_in_columns(Index lines, Index width) {
+  constexpr Index kTallestTile = 16;
+  return width < kTallestTile && width != 12 && lines >= std::max(kTallestTile, 2 * width);
+}
 
 void run_down_columns(kernels::GemmCall& call, Index lines) {
   call.width = lines;
@@ -317,10 +321,8 @@ class GemmLayer : public Layer {
       gemm.row_scales = reinterpret_cast<const kernels::RowScale*>(gemm.activations.first + gemm.first_x * input.step +
                                                                    row_scale_offset(in.channels, input.format.storage));
     }
-    if (x.count < kShortLine && lines.size() >= 4 * x.count + kShortLine && !pass.is_one_line &&
-        rows.size() == lines.size() * x.count) {
+    if (!pass.is_one_line && rows.size() == lines.size() * x.count && has_longer_runs_in_columns(lines.size(), x.count))
       run_down_columns(gemm, lines.size());
-    }
     gemm.upcoming = call.upcoming;
     if (pass.matrix->is_crossed()) return multiply_crossed(table_, *pass.matrix, gemm, columns, call.scratch);
     if (pass.widens && widening_scratch_bytes(table_, *pass.matrix, gemm.rows) > 0)

@@ -69,8 +69,10 @@ Costs estimate(const Builder& builder, const Convolution& conv) {
   const bool is_crossed = crosses_tiles(builder, conv);
   const double quad_rate = is_full_width ? 7.4 : 8, transform_cycles = is_full_width ? (is_crossed ? 250 : 350) : 120;
   const double direct_rate =
-                   integers ? (quads ? (in_tiles ? 24 : quad_rate) : (guarded ? guarded_rate : pair_rate)) : float_rate,
-               winograd_rate = is_crossed ? 5.3 : (integers ? pair_rate : 2);
+      integers ? (quads ? (in_tiles ? 24 : quad_rate) : (guarded ? guarded_rate : pair_rate)) : float_rate;
+  // One wide vector of outputs uses the transformed inputs too seldom to hide their way from the second-level cache.
+  const bool waits_for_inputs = is_full_width && table.lanes == 16 && conv.group_outputs() <= table.lanes;
+  const double winograd_rate = is_crossed ? 5.3 : (waits_for_inputs ? 3.3 : (integers ? pair_rate : 2));
   const auto phases = static_cast<double>(phase_count(conv)), passes = conv.transposed ? phases : 1;
   const double inputs = phases * static_cast<double>(conv.group_inputs()),
                tiles = static_cast<double>(tile_count(conv));
