@@ -91,6 +91,20 @@ void set(float* y, Index count, float value) {
   for (Index i = 0; i < count; i += kLanes) store(y + i, splat(value));
 }
 
+// Transposes a row for each of some queries into a panel. The other lanes of their last vector are zero.
+void fill_panel(const float* rows, Index queries, Index columns, Index stride, float* panel) {
+  for (Index column = 0; column < columns && queries % kLanes != 0; ++column)
+    store(panel + column * kPanel + queries / kLanes * kLanes, F32{});
+  transpose_floats(rows, queries, columns, stride, panel, kPanel);
+}
+
+// Calls `body` with the place of each vector in a panel's row that holds some of these queries.
+SLIPSTREAM_INLINE void for_each_vector_of(Index queries, auto body) {
+  SLIPSTREAM_UNROLL for (int i = 0; i < kPanel; i += kLanes) {
+    if (i < queries) body(i);
+  }
+}
+
 bool has_equal_rows(const float* x, Index rows, Index columns, Index stride) {
   constexpr Index kRowsAtOnce = 8;
   for (Index first = 1; first < rows; first += kRowsAtOnce) {
@@ -115,15 +129,13 @@ bool add_mask(const AttentionHead& head, const float* mask, Index queries, Index
       const float offset = *mask;
       if (offset == 0) continue;
       adds = true;
-      SLIPSTREAM_UNROLL for (int i = 0; i < kPanel; i += kLanes) store(scores + i, load(scores + i) + offset);
+      for_each_vector_of(queries, [=](int i) { store(scores + i, load(scores + i) + offset); });
     }
     return adds;
   }
-  if (queries < kPanel) set(spare, mask_keys * kPanel, 0);
-  transpose_floats(mask, queries, mask_keys, head.mask_query_stride, spare, kPanel);
-  for (Index key = 0; key < keys; ++key, scores += kPanel, spare += kPanel * head.mask_key_stride) {
-    SLIPSTREAM_UNROLL for (int i = 0; i < kPanel; i += kLanes) store(scores + i, load(scores + i) + load(spare + i));
-  }
+  fill_panel(mask, queries, mask_keys, head.mask_query_stride, spare);
+  for (Index key = 0; key < keys; ++key, scores += kPanel, spare += kPanel * head.mask_key_stride)
+    for_each_vector_of(queries, [=](int i) { store(scores + i, load(scores + i) + load(spare + i)); });
   return true;
 }
 
@@ -260,19 +272,18 @@ void attend_many(const AttentionHead& head, float* scratch) {
     return kCanCross && head.may_cross && panel.vectors == kPanelVectors;
   };
 
-  if (head.queries < kPanel) set(scores, least(kMostKeys, head.keys) * kPanel, 0);  // Masks pass over whole rows.
+  if (head.queries < kPanel && head.logit_cap > 0) set(scores, kMostKeys * kPanel, 0);  // The cap takes whole rows.
   Keys wanted = {head.keys, 0};
   for (Index number = 0; number < panels; ++number) {
     const Panel panel(head, all_panels, number);
     const Keys visible = visible_keys(head, panel.first, panel.count);
     store_raw(panel.visible, visible);
     wanted = {least(wanted.begin, visible.begin), greatest(wanted.end, visible.end)};
-    if (panel.count < kPanel) set(panel.queries, head.key.depth * kPanel, 0);
-    transpose_floats(head.query + panel.first * head.query_stride, panel.count, head.key.depth, head.query_stride,
-                     panel.queries, kPanel);
-    for (Index i = 0; i < head.key.depth * kPanel; i += kLanes) {
-      store(panel.queries + i, load(panel.queries + i) * head.scale);
-    }
+    fill_panel(head.query + panel.first * head.query_stride, panel.count, head.key.depth, head.query_stride,
+               panel.queries);
+    const F32 scale = splat(head.scale);
+    for (float* row = panel.queries; row != panel.sums; row += kPanel)
+      for_each_vector_of(panel.count, [=](int i) { store(row + i, load(row + i) * scale); });
     if constexpr (kCanCross) {
       if (may_cross(panel)) stage_panel(panel.queries, head.key.depth, panel.staged);
     }

@@ -49,7 +49,8 @@ inline Keys visible_keys(const AttentionHead& head, Index first_query, Index que
   const Keys all = {0, head.keys};
   if (head.mask == nullptr || head.mask_key_stride == 0) return all;
   Keys visible = {head.keys, 0};
-  for (Index query = head.mask_query_stride == 0 ? 0 : queries - 1; query >= 0; --query) {
+  for (Index query = head.mask_query_stride == 0 ? 0 : queries - 1; query >= 0 && visible.count() < head.keys;
+       --query) {
     const float* mask = head.mask + (first_query + query) * head.mask_query_stride;
     const Index begin = count_hidden<false>(mask, head.keys);
     if (begin == head.keys || !(mask[begin] > kVisibleMask)) return all;
