@@ -23,7 +23,10 @@ Index checked_index(Index index, Index extent) {
 void check_indices(const int32_t* indices, Index count, Index extent) {
   const auto last = static_cast<int32_t>(extent - 1);
   uint32_t signs = 0;
-  for (Index i = 0; i < count; ++i) signs |= indices[i] | (static_cast<uint32_t>(last) - indices[i]);
+  const auto look_at = [&](Index i) { signs |= indices[i] | (static_cast<uint32_t>(last) - indices[i]); };
+  const Index whole = count & -4;  // GCC vectorises only a loop that leaves no rest.
+  for (Index i = 0; i < whole; ++i) look_at(i);
+  for (Index i = whole; i < count; ++i) look_at(i);
   for (Index i = 0; i < count && signs >> 31 != 0; ++i) checked_index(indices[i], extent);
 }
 
