@@ -253,11 +253,17 @@ constexpr Index room_for_notes() {
   return kMostTilesInRun * kTileRows + 2;  // They are written eight at a time.
 }
 
+// Weights that were unpacked for many rows need no code for tiles of one or two.
+template <class Weights>
+constexpr bool kMeetsFewRows = !requires {
+  requires Weights::kIsUnpacked;
+};
+
 template <class Weights>
 void multiply(const GemmCall& call) {
   leave_trail();
   alignas(kVectorBytes) int32_t notes[room_for_notes<Weights>()];
-  if (call.rows == 1 && call.first_x == 0) {
+  if (kMeetsFewRows<Weights> && call.rows == 1 && call.first_x == 0) {
     ListedRows row;
     SLIPSTREAM_UNROLL for (auto& each : row.activations) each = call.activations.first;
     row.out[0] = call.out.first;
@@ -289,7 +295,7 @@ void multiply(const GemmCall& call) {
     cursor.list(rows, count);
     if (count > 4) {
       multiply_listed<Weights, kTileRows>(call, rows, notes);
-    } else if (count > 2) {
+    } else if (count > 2 || !kMeetsFewRows<Weights>) {
       multiply_listed<Weights, 4>(call, rows, notes);
     } else if (count == 2) {
       multiply_listed<Weights, 2>(call, rows, notes);

@@ -6,7 +6,9 @@
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
 template <bool kUnpacked>
-struct BlockWeights : NibbleWeights {};
+struct BlockWeights : NibbleWeights {
+  static constexpr bool kIsUnpacked = kUnpacked;
+};
 
 SLIPSTREAM_INLINE U8 unpack_nibbles(const std::byte* from, int shift) {
   return (as<U8>(load_raw<U32>(from) >> shift) & 15) - 8;
