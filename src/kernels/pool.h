@@ -1,4 +1,4 @@
-// Pools in two passes: down the lines of the window, and then along the one line that this gives.
+// Pools go down the lines of the window, and then along the one line that this gives: in two passes, or in registers.
 #pragma once
 
 #include "kernels/convert.h"

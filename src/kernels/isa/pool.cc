@@ -32,125 +32,214 @@ struct FloatFold {
   SLIPSTREAM_INLINE static F32 combine(F32 a, F32 b) { return kKind == PoolKind::max ? maximum(a, b) : a + b; }
 };
 
-// to[i] = finish(the fold of source(tap)[i] over the taps). With kHasSlack, a whole vector can be read anywhere.
-template <class Fold, bool kHasSlack>
-SLIPSTREAM_INLINE void fold_run(auto source, Index taps, Index count, auto finish, typename Fold::Out* to) {
-  using Vector = typename Fold::Vector;
-  constexpr Index kEach = kVectorBytes / sizeof *to;
-  const auto fold = [&]<int kVectors>(Vector(&folded)[kVectors], Index at, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
-    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) folded[v] =
-        taps > 0 ? Fold::read(source(0) + at + v * kEach, rest...) : Fold::neutral();
-    for (Index tap = 1; tap < taps; ++tap) {
-      SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) folded[v] =
-          Fold::combine(folded[v], Fold::read(source(tap) + at + v * kEach, rest...));
+// Windows of the same size, `step` bytes apart. Each is folded down its columns and then across them.
+struct Windows {
+  const std::byte* const* lines;
+  Index line_count, offset, taps, tap_step;
+  Index count, step;
+  Index channels;
+  std::byte* out;
+  Index out_step;
+
+  bool are_empty() const { return taps <= 0 || line_count == 0; }  // They lie in the padding.
+};
+
+// Of vectors that lie `apart`, from `offset` in each line.
+template <class Fold, int kVectors>
+SLIPSTREAM_INLINE void fold_vectors(typename Fold::Vector (&folded)[kVectors], const Windows& windows, Index offset,
+                                    Index apart, auto... rest) {
+  const auto read = [&](Index line, int v) SLIPSTREAM_INLINE_LAMBDA {
+    return Fold::read(reinterpret_cast<const typename Fold::In*>(windows.lines[line] + offset + v * apart), rest...);
+  };
+  const auto fold_column = [&](typename Fold::Vector(&column)[kVectors]) SLIPSTREAM_INLINE_LAMBDA {
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) column[v] = read(0, v);
+    for (Index line = 1; line < windows.line_count; ++line) {
+      SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) column[v] = Fold::combine(column[v], read(line, v));
     }
   };
-  Vector one[1], four[4];
-  if (count < kEach) {
-    kHasSlack ? fold(one, 0) : fold(one, 0, count);
-    return store_bytes(to, as<U8>(finish(one[0])), count * Index{sizeof *to});
+  if (kVectors == 1 && windows.are_empty()) [[unlikely]] {
+    folded[0] = Fold::neutral();
+    return;
   }
-  Index done = 0;
-  for (; done + 4 * kEach <= count; done += 4 * kEach) {
-    fold(four, done);
-    SLIPSTREAM_UNROLL for (int v = 0; v < 4; ++v) store_raw(to + done + v * kEach, finish(four[v]));
+  fold_column(folded);
+  if (kVectors > 1 && windows.line_count == 1) {  // As in every second pass.
+    for (Index tap = 1; tap < windows.taps; ++tap) {
+      offset += windows.tap_step;
+      SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) folded[v] = Fold::combine(folded[v], read(0, v));
+    }
+    return;
   }
-  for (; done < count; done += kEach) {
-    const Index at = least(done, count - kEach);
-    fold(one, at);
-    store_raw(to + at, finish(one[0]));
-  }
-}
-
-template <class Fold>
-[[gnu::noinline]] void fold_down(const PoolCall call) {
-  leave_trail();
-  using In = typename Fold::In;
-  const bool is_dense = call.input_step == call.channels * Index{sizeof(In)};
-  const Index runs = is_dense ? 1 : call.input_width, count = call.channels * (is_dense ? call.input_width : 1);
-  for (Index run = 0; run < runs; ++run) {
-    fold_run<Fold, false>(
-        [&](Index line) { return reinterpret_cast<const In*>(call.lines[line] + run * call.input_step); },
-        call.line_count, count, [](auto x) { return x; },
-        reinterpret_cast<typename Fold::Out*>(call.columns) + run * count);
+  for (Index tap = 1; tap < windows.taps; ++tap) {
+    typename Fold::Vector column[kVectors];
+    offset += windows.tap_step;
+    fold_column(column);
+    SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) folded[v] = Fold::combine(folded[v], column[v]);
   }
 }
 
-// `finishing(terms)` gives the function that makes results of folds over that many values.
+// Stores vectors from this channel of window `x` on: that window's next ones if kAlongChannels, or else the next
+// windows'. With kHasSlack, a whole vector can be read anywhere.
+template <class Fold, int kVectors, bool kAlongChannels, bool kHasSlack>
+SLIPSTREAM_INLINE void store_folded(const Windows& windows, Index x, Index channel, auto finish, auto... rest) {
+  constexpr Index kIn = sizeof(typename Fold::In), kOut = sizeof(typename Fold::Out);
+  const Index offset = windows.offset + x * windows.step + channel * kIn;
+  const Index apart = kAlongChannels ? kVectorBytes / kOut * kIn : windows.step;
+  typename Fold::Vector folded[kVectors];
+  kHasSlack ? fold_vectors<Fold>(folded, windows, offset, apart)
+            : fold_vectors<Fold>(folded, windows, offset, apart, rest...);
+  SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
+    std::byte* const to =
+        windows.out + x * windows.out_step + channel * kOut + v * (kAlongChannels ? kVectorBytes : windows.out_step);
+    if constexpr (sizeof...(rest) == 0) {
+      store_raw(to, finish(folded[v]));
+    } else {
+      store_bytes(to, as<U8>(finish(folded[v])), windows.channels * kOut);
+    }
+  }
+}
+
+// The last vector, and the last windows, overlap those before them.
+template <class Fold, int kWindows, bool kHasSlack>
+SLIPSTREAM_INLINE void fold_side_by_side(const Windows& windows, auto finish) {
+  constexpr Index kEach = kVectorBytes / sizeof(typename Fold::Out);
+  for (Index next_x = 0; next_x < windows.count; next_x += kWindows) {
+    const Index x = least(next_x, windows.count - kWindows);
+    if (windows.channels < kEach) {
+      store_folded<Fold, kWindows, false, kHasSlack>(windows, x, 0, finish, windows.channels);
+      continue;
+    }
+    for (Index next = 0; next < windows.channels; next += kEach)
+      store_folded<Fold, kWindows, false, kHasSlack>(windows, x, least(next, windows.channels - kEach), finish);
+  }
+}
+
+// Four vectors at a time share the loops over the window: those of one wide pixel, or with kByFours, those of four
+// windows, whichever repeats fewer.
+template <class Fold, bool kByFours, bool kHasSlack>
+SLIPSTREAM_INLINE void fold_windows(const Windows& windows, auto finish) {
+  constexpr Index kEach = kVectorBytes / sizeof(typename Fold::Out);
+  const auto work = [&](Index vectors, Index together) {
+    return round_up(windows.channels, vectors * kEach) * round_up(windows.count, together);
+  };
+  const bool by_fours = kByFours && windows.count >= 4 && !windows.are_empty();
+  if (windows.channels >= 4 * kEach && !windows.are_empty() && (!by_fours || work(4, 1) <= work(1, 4))) {
+    for (Index x = 0; x < windows.count; ++x) {
+      for (Index channel = 0, last = windows.channels - 4 * kEach;; channel = least(channel + 4 * kEach, last)) {
+        store_folded<Fold, 4, true, kHasSlack>(windows, x, channel, finish);
+        if (channel == last) break;
+      }
+    }
+  } else if (by_fours) {
+    fold_side_by_side<Fold, 4, kHasSlack>(windows, finish);
+  } else {
+    fold_side_by_side<Fold, 1, kHasSlack>(windows, finish);
+  }
+}
+
+// Windows that follow each other without a gap are one with more channels.
 template <class Fold>
-[[gnu::noinline]] void fold_across(const PoolCall call, auto finishing) {
+SLIPSTREAM_INLINE Windows joined(Windows windows) {
+  if (windows.step == windows.channels * Index{sizeof(typename Fold::In)} &&
+      windows.out_step == windows.channels * Index{sizeof(typename Fold::Out)}) {
+    windows.channels *= windows.count;
+    windows.count = 1;
+  }
+  return windows;
+}
+
+template <class Fold>
+[[gnu::noinline]] void fold_down(const PoolCall& call) {
   leave_trail();
-  using T = typename Fold::Out;
-  const bool is_dense = call.stride == 1 && call.out_step == call.channels * Index{sizeof(T)};
+  const Index pixel_bytes = call.channels * Index{sizeof(typename Fold::Out)};
+  fold_windows<Fold, false, false>(joined<Fold>({call.lines, call.line_count, 0, 1, 0, call.input_width,
+                                                 call.input_step, call.channels, call.columns, pixel_bytes}),
+                                   [](auto x) { return x; });
+}
+
+// Reads the call's lines, or else what fold_down made of them. `finishing(terms)` gives the function that makes results
+// of folds over that many values.
+template <class Fold>
+[[gnu::noinline]] void fold_across(const PoolCall& call, bool reads_lines, auto finishing) {
+  leave_trail();
+  const std::byte* const columns = call.columns;
+  const Index step = reads_lines ? call.input_step : call.channels * Index{sizeof(typename Fold::Out)};
   for (Index x = 0, pixels = 0; x < call.width; x += pixels) {
     const Index start = x * call.stride - call.before, first = greatest<Index>(start, 0);
     const Index taps = least(start + call.window, call.input_width) - first;
-    // A window that the edge cuts is alone. The others are alike, and at stride 1 they make one run.
-    pixels = taps < call.window ? 1 : least(call.width - x, (call.input_width - call.window - start) / call.stride + 1);
-    const auto finish = finishing(greatest<Index>(1, taps * call.line_count));
-    const Index runs = is_dense ? 1 : pixels, count = call.channels * (is_dense ? pixels : 1);
-    for (Index run = 0; run < runs; ++run) {
-      const T* columns = reinterpret_cast<const T*>(call.columns) + (first + run * call.stride) * call.channels;
-      fold_run<Fold, true>([&](Index tap) { return columns + tap * call.channels; }, taps, count, finish,
-                           reinterpret_cast<T*>(call.out + (x + run) * call.out_step));
-    }
+    // A window that the edge cuts is alone. The others are alike.
+    pixels = taps < call.window ? 1 : call.width - x;
+    while (pixels > 1 && start + (pixels - 1) * call.stride + call.window > call.input_width) --pixels;
+    // The columns have slack, and below 512 bits lines are read only in whole vectors.
+    fold_windows<Fold, true, (kLanes < 16)>(
+        joined<Fold>({reads_lines ? call.lines : &columns, reads_lines ? call.line_count : 1, first * step, taps, step,
+                      pixels, call.stride * step, call.channels, call.out + x * call.out_step, call.out_step}),
+        finishing(greatest<Index>(1, taps * call.line_count)));
   }
-}
-
-// Whole windows of two by two pixels, side by side, share nothing between them, and so need only one pass.
-bool halves_image(const PoolCall& call) {
-  return call.line_count == 2 && call.window == 2 && call.stride == 2 && call.before == 0 &&
-         call.input_width >= 2 * call.width;
 }
 
 // Only AVX-512 reads part of a vector at little cost.
 bool has_quick_reads(Index pixel_bytes) { return pixel_bytes >= (kLanes == 16 ? 8 : kVectorBytes); }
 
+// A first pass pays where it fills its vectors better, or where neighbouring windows share more than a column.
+bool takes_one_pass(const PoolCall& call, Index pixel_bytes) {
+  if (call.line_count == 1) return has_quick_reads(pixel_bytes);
+  return pixel_bytes % kVectorBytes == 0 && call.stride > 1 && call.window <= call.stride + 1;
+}
+
+// Whole windows of two by two pixels, side by side, are common enough for loops of their own.
+bool halves_image(const PoolCall& call, Index pixel_bytes) {
+  return call.line_count == 2 && call.window == 2 && call.stride == 2 && call.before == 0 &&
+         call.input_width >= 2 * call.width && has_quick_reads(pixel_bytes);
+}
+
 template <class Fold>
 [[gnu::noinline]] void fold_squares(const PoolCall call, auto finishing) {
+  leave_trail();
   const auto finish = finishing(4);
   using In = typename Fold::In;
   using T = typename Fold::Out;
   constexpr Index kEach = kVectorBytes / sizeof(T);
-  const auto sweep = [&](Index channel, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
-    const std::byte *upper = call.lines[0] + channel * sizeof(In), *lower = call.lines[1] + channel * sizeof(In);
-    std::byte* to = call.out + channel * sizeof(T);
-    for (Index x = 0; x < call.width;
-         ++x, upper += 2 * call.input_step, lower += 2 * call.input_step, to += call.out_step) {
-      const auto column = [&](Index offset) SLIPSTREAM_INLINE_LAMBDA {
-        return Fold::combine(Fold::read(reinterpret_cast<const In*>(upper + offset), rest...),
-                             Fold::read(reinterpret_cast<const In*>(lower + offset), rest...));
-      };
-      const auto result = finish(Fold::combine(column(0), column(call.input_step)));
-      if constexpr (sizeof...(rest) == 0) {
-        store_raw(to, result);
-      } else {
-        store_bytes(to, as<U8>(result), call.channels * Index{sizeof(T)});
-      }
-    }
+  const std::byte *upper = call.lines[0], *lower = call.lines[1];
+  std::byte* to = call.out;
+  const auto fold = [&](Index channel, auto... rest) SLIPSTREAM_INLINE_LAMBDA {
+    const auto column = [&](Index offset) SLIPSTREAM_INLINE_LAMBDA {
+      return Fold::combine(Fold::read(reinterpret_cast<const In*>(upper + offset) + channel, rest...),
+                           Fold::read(reinterpret_cast<const In*>(lower + offset) + channel, rest...));
+    };
+    return finish(Fold::combine(column(0), column(call.input_step)));
   };
-  if (call.channels < kEach) return sweep(0, call.channels);
-  for (Index next = 0; next < call.channels; next += kEach) sweep(least(next, call.channels - kEach));
+  const auto for_each_square = [&](auto body) SLIPSTREAM_INLINE_LAMBDA {
+    for (Index x = 0; x < call.width;
+         ++x, upper += 2 * call.input_step, lower += 2 * call.input_step, to += call.out_step)
+      body();
+  };
+  if (call.channels < kEach) {
+    return for_each_square([&]() SLIPSTREAM_INLINE_LAMBDA {
+      store_bytes(to, as<U8>(fold(0, call.channels)), call.channels * Index{sizeof(T)});
+    });
+  }
+  const Index last = call.channels - kEach;
+  for_each_square([&]() SLIPSTREAM_INLINE_LAMBDA {
+    for (Index channel = 0; channel < last; channel += kEach) store_raw(to + channel * sizeof(T), fold(channel));
+    store_raw(to + last * sizeof(T), fold(last));
+  });
+}
+
+// For the folds that make what they read.
+template <class Fold>
+void fold_line(const PoolCall& call, auto finishing) {
+  const Index pixel_bytes = call.channels * Index{sizeof(typename Fold::In)};
+  if (halves_image(call, pixel_bytes)) return fold_squares<Fold>(call, finishing);
+  if (takes_one_pass(call, pixel_bytes)) return fold_across<Fold>(call, true, finishing);
+  fold_down<Fold>(call);
+  fold_across<Fold>(call, false, finishing);
 }
 
 template <class T>
 void pool_bytes(const PoolCall& call) {
   using Vector = typename ByteMaximum<T>::Vector;
   const Vector min = Vector{} + static_cast<T>(call.bounds.min), max = Vector{} + static_cast<T>(call.bounds.max);
-  const auto finishing = [=](Index) { return [=](Vector x) { return least(greatest(x, min), max); }; };
-  if (halves_image(call) && has_quick_reads(call.channels)) return fold_squares<ByteMaximum<T>>(call, finishing);
-  fold_down<ByteMaximum<T>>(call);
-  fold_across<ByteMaximum<T>>(call, finishing);
-}
-
-template <PoolKind kKind>
-void fold_floats_down(const PoolCall& call) {
-  if (call.storage == Storage::f32) return fold_down<FloatFold<float, kKind>>(call);
-  if (call.storage == Storage::i16 || kKind == PoolKind::max) return fold_down<FloatFold<int16_t, kKind>>(call);
-  if constexpr (kKind == PoolKind::average) {
-    call.storage == Storage::i8 ? fold_down<FloatFold<int8_t, kKind>>(call)
-                                : fold_down<FloatFold<uint8_t, kKind>>(call);
-  }
+  fold_line<ByteMaximum<T>>(call, [=](Index) { return [=](Vector x) { return least(greatest(x, min), max); }; });
 }
 
 void pool_line(const PoolCall& call) {
@@ -158,36 +247,41 @@ void pool_line(const PoolCall& call) {
   if (pools_bytes(call.kind, call.storage))
     return call.storage == Storage::i8 ? pool_bytes<int8_t>(call) : pool_bytes<uint8_t>(call);
   const F32 min = splat(call.bounds.min), max = splat(call.bounds.max), zero = splat(call.zero);
-  const bool in_squares = halves_image(call) && has_quick_reads(4 * call.channels);
   if (call.kind == PoolKind::max) {
     using Maximum = FloatFold<float, PoolKind::max>;
     const auto finishing = [=](Index) { return [=](F32 x) { return clamp(x - zero, min, max); }; };
-    if (in_squares && call.storage == Storage::f32) return fold_squares<Maximum>(call, finishing);
-    fold_floats_down<PoolKind::max>(call);
-    return fold_across<Maximum>(call, finishing);
+    if (call.storage == Storage::f32) return fold_line<Maximum>(call, finishing);
+    fold_down<FloatFold<int16_t, PoolKind::max>>(call);
+    return fold_across<Maximum>(call, false, finishing);
   }
   using Sum = FloatFold<float, PoolKind::average>;
   if (call.kind == PoolKind::l2) {
     fold_down<FloatFold<float, PoolKind::l2>>(call);
-    return fold_across<Sum>(
-        call, [=](Index terms) { return [=](F32 x) { return clamp(sqrt(x / static_cast<float>(terms)), min, max); }; });
+    return fold_across<Sum>(call, false, [=](Index terms) {
+      return [=](F32 x) { return clamp(sqrt(x / static_cast<float>(terms)), min, max); };
+    });
   }
-  const auto of_floats = [=](Index terms) {
-    return [=, share = 1 / static_cast<float>(terms)](F32 x) { return clamp(x * share, min, max); };
-  };
-  const auto of_integers = [=](Index terms) {
+  if (call.storage == Storage::f32) {
+    return fold_line<Sum>(call, [=](Index terms) {
+      return [=, share = 1 / static_cast<float>(terms)](F32 x) { return clamp(x * share, min, max); };
+    });
+  }
+  const auto finishing = [=](Index terms) {
     return [=](F32 x) {
       const I32 size = __builtin_convertvector(abs(x) / static_cast<float>(terms) + 0.5F, I32);
       return clamp(with_sign_of(to_float(size), x) - zero, min, max);
     };
   };
-  if (in_squares && call.storage != Storage::i16) {
-    if (call.storage == Storage::f32) return fold_squares<Sum>(call, of_floats);
-    if (call.storage == Storage::i8) return fold_squares<FloatFold<int8_t, PoolKind::average>>(call, of_integers);
-    return fold_squares<FloatFold<uint8_t, PoolKind::average>>(call, of_integers);
-  }
-  fold_floats_down<PoolKind::average>(call);
-  call.storage == Storage::f32 ? fold_across<Sum>(call, of_floats) : fold_across<Sum>(call, of_integers);
+  const auto average = [&]<class T>(T /*element*/) {
+    using Widening = FloatFold<T, PoolKind::average>;
+    if constexpr (sizeof(T) == 1) {
+      if (halves_image(call, 4 * call.channels)) return fold_squares<Widening>(call, finishing);
+    }
+    fold_down<Widening>(call);
+    fold_across<Sum>(call, false, finishing);
+  };
+  if (call.storage == Storage::i16) return average(int16_t{});
+  call.storage == Storage::i8 ? average(int8_t{}) : average(uint8_t{});
 }
 
 void finish_line(const float* values, Index width, Index first_channel, Index channels, const Epilogue& epilogue,

@@ -59,6 +59,34 @@ TEST(Pool, LongLinesAndFollowers) {
   });
 }
 
+// Pixels of whole vectors take one pass, by fours of their vectors or of the windows.
+TEST(Pool, WindowsThatOverlapLittle) {
+  for_each_case(16, [](Net& net) {
+    const Index channels = net.one_of<Index>({net.pick(1, 15), 16, 48, 64, 96, 256, 320, net.pick(65, 300)});
+    const Index stride = net.pick(2, 4), width = stride + net.pick(-1, 1);
+    const ops::Window window{.size = {net.pick(width > 1 ? 1 : 2, 3), width, 1},
+                             .stride = {net.pick(1, 3), stride, 1},
+                             .padding = net.one_of({Padding::same, Padding::valid})};
+    const TensorId x = net.image({1, net.pick(4, 6), net.pick(6, 40), channels});
+    net.add(ops::Pool{net.one_of({ops::Pool::max, ops::Pool::average}), window, net.activation()}, {x});
+    EXPECT_TRUE(
+        mentions(expect_matches_reference(net, {1e-6, 0, net.types.activations == DType::i16 ? 1 : 0}), "pool"));
+  });
+}
+
+TEST(Pool, WindowsThatLieInThePadding) {
+  for_each_case(4, [](Net& net) {
+    const Index stride = net.pick(1, 2);
+    const ops::Window window{.size = {net.pick(1, 2), 2, 1},
+                             .stride = {stride, stride, 1},
+                             .padding = Padding::given,
+                             .before = {3, 3, 0},
+                             .after = {3, 3, 0}};
+    net.add(ops::Pool{ops::Pool::max, window, {-1, 1}}, {net.image({1, 4, 12, net.one_of<Index>({5, 64, 256})})});
+    EXPECT_TRUE(mentions(expect_matches_reference(net, {}), "pool"));
+  });
+}
+
 TEST(Pool, SquaresOfFourPixels) {
   for_each_case(10, [](Net& net) {
     const Index channels = net.one_of<Index>({net.pick(1, 15), 16, net.pick(17, 63), 64, net.pick(65, 140)});
