@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backends/cpu/conv/float_taps.h"
 #include "backends/cpu/conv/layers.h"
 #include "base/error.h"
 #include "base/leave_trail.h"
@@ -8,99 +9,18 @@
 namespace slipstream::cpu {
 namespace {
 
-// [tap][channels of `merged` pixels], centred or dequantised.
-std::vector<float> pack_taps(const Builder& builder, const Convolution& conv, Index merged, Index weight_step) {
-  const Tensor& filter = builder.graph[conv.filter];
-  Constant::Stored stored = filter.constant->stored();
-  if (filter.type != DType::f32) stored.quantization = {1, 0};
-  std::vector<float> values(filter.count());
-  if (filter.type == DType::f32 || is_packed(stored.type)) {
-    read_reals(*builder.kernels.convert, stored, 0, filter.count(), values.data());
-  } else {
-    builder.kernels.convert->decode(stored.data, 0, {storage_of(stored.type)}, 1, filter.count(), values.data());
-  }
+constexpr Index kLeastLinesToSlide = 4;
 
-  std::vector<float> taps(conv.y.size * conv.x.size * weight_step);
-  for (Index channel = 0; channel < conv.out.channels; ++channel) {
-    const auto zero = static_cast<float>(filter.type != DType::f32 ? filter.quantization.zero_point_at(channel) : 0);
-    const float scale = conv.numerics == Numerics::dynamic ? filter.quantization.scale_at(channel) : 1;
-    for (Index y = 0; y < conv.y.size; ++y) {
-      for (Index x = 0; x < conv.x.size; ++x) {
-        taps[(y * conv.x.size + x) * weight_step + channel] =
-            (values[channel * conv.strides.output + y * conv.strides.y + x * conv.strides.x] - zero) * scale;
-      }
-    }
-  }
-  for (auto tap = taps.begin(); tap != taps.end(); tap += weight_step) {
-    for (Index i = conv.out.channels; i < merged * conv.out.channels; ++i) tap[i] = tap[i - conv.out.channels];
-  }
-  return taps;
+// A window that is one pixel wide shares its inputs with those below it. Each must meet the image.
+bool slides_down_columns(const Convolution& conv, Index lanes) {
+  const Margins margins = conv.margins();
+  if (conv.x.size > 1 || conv.y.dilation > 1 || conv.out.channels < lanes) return false;
+  if (margins.left + margins.right > 0 || std::max(margins.top, margins.bottom) >= conv.y.size) return false;
+  // Long lines are quicker in the order of memory, unless many taps share each load and the lines stay in the cache.
+  constexpr Index kLongLine = 32, kMostLineBytes = 16 << 10;
+  return conv.out.width < kLongLine ||
+         (conv.y.size > 3 * conv.y.stride && 4 * conv.in.width * conv.in.channels < kMostLineBytes);
 }
-
-std::shared_ptr<const std::vector<float>> packed_taps(const Builder& builder, const Convolution& conv,
-                                                      Index weight_step, Index merged = 1) {
-  const Tensor& filter = builder.graph[conv.filter];
-  const std::string layout =
-      text("taps ", merged, " ", conv.y.size, 'x', conv.x.size, ' ', conv.strides.output, ' ', conv.strides.x, ' ',
-           conv.numerics == Numerics::dynamic, ' ', fingerprint(filter.quantization));
-  return builder.weights.get<std::vector<float>>(filter.constant, layout,
-                                                 [&] { return pack_taps(builder, conv, merged, weight_step); });
-}
-
-// The whole window lies in one line of the image, and gives one pixel.
-bool makes_one_pixel(const Convolution& conv) {
-  return conv.out.pixels() == 1 && conv.y.size == 1 && conv.y.before == 0 && conv.x.before == 0 &&
-         conv.x.span() <= conv.in.width;
-}
-
-class PixelLayer : public Layer {
- public:
-  PixelLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
-      : kernel_(builder.kernels.depthwise->one_pixel),
-        x_(conv.x),
-        finishing_(std::move(finishing)),
-        initial_(finishing_.initial_floats()),
-        weight_step_(round_up(conv.out.channels, kernels::kColumnSlack)),
-        weights_(packed_taps(builder, conv, weight_step_)) {
-    in = conv.in;
-    out = conv.out;
-    name = text("depthwise 1x", x_.size, " to one pixel", finishing_.name);
-    demand.format = format_of(builder.graph[conv.input]);
-    own_format = format_of(builder.graph[finishing_.result]);
-    macs = conv.macs();
-    cycles = macs / builder.kernels.lanes;
-    weight_bytes = 4 * conv.weight_count();
-  }
-
-  void prepare() override { epilogue_ = finishing_.epilogue(output.format); }
-
-  void run(const LayerCall& call) const override {
-    leave_trail();
-    const Range channels = part_of(out.channels, call.part, call.parts, kCacheLine);
-    kernel_({.input = call.in,
-             .tap_step = x_.dilation * input.step,
-             .taps = x_.size,
-             .storage = input.format.storage,
-             .zero = input.format.zero,
-             .weights = weights_->data(),
-             .weight_step = weight_step_,
-             .first_channel = channels.begin,
-             .end_channel = channels.end,
-             .initial = initial_.data(),
-             .out = call.out,
-             .residual = finishing_.residual(call, out).first,
-             .epilogue = &epilogue_});
-  }
-
- private:
-  void (*kernel_)(const kernels::PixelCall&);
-  Slide x_;
-  Finishing finishing_;
-  std::vector<float> initial_;
-  kernels::Epilogue epilogue_;
-  Index weight_step_;
-  std::shared_ptr<const std::vector<float>> weights_;
-};
 
 class DepthwiseLayer : public Layer {
  public:
@@ -122,6 +42,7 @@ class DepthwiseLayer : public Layer {
     if (sliding_ && y_.dilation == 1 && y_.size > 2 * y_.stride)
       two_lines_ = table.depthwise->sliding_two_lines(x_.size, x_.stride);
     if (!sliding_) kernel_ = table.depthwise->general;
+    if (slides_down_columns(conv, lanes_)) down_column_ = table.depthwise->sliding(y_.size, y_.stride);
 
     // With less than a vector of channels, neighbouring pixels pass for more channels of one.
     if (out.channels < lanes_ && x_.stride == 1 && in.width >= x_.span() + 2 * lanes_ && !finishing_.has_residual())
@@ -183,6 +104,8 @@ class DepthwiseLayer : public Layer {
     leave_trail();
     const auto [part, channels] = share_of(call.lines.size(), call.part, call.parts);
     const Range lines = {call.lines.begin + part.begin, call.lines.begin + part.end};
+    if (down_column_ != nullptr && call.in_ring == 0 && lines.size() >= kLeastLinesToSlide)
+      return run_down_columns(call, lines, channels);
     three_by_three_.one_line != nullptr ? run_three_by_three(call, lines, channels) : run_any(call, lines, channels);
   }
 
@@ -274,6 +197,31 @@ class DepthwiseLayer : public Layer {
     }
   }
 
+  // It adds the taps in the same order as run_any does, which serves where the lines lie in a ring.
+  void run_down_columns(const LayerCall& call, Range lines, Range channels) const {
+    const kernels::Walk residual = finishing_.residual(call, out);
+    const Index top = lines.begin * y_.stride - y_.before;
+    for (Index x = 0; x < out.width; ++x) {
+      const auto down = [&](const kernels::Walk& image) {
+        return kernels::Walk{image.first + lines.begin * image.line_step + x * image.step, image.line_step};
+      };
+      const kernels::TapRow column = {call.in + top * input.line_step + x * x_.stride * input.step, weights_->data(),
+                                      std::max<Index>(0, -top), in.height - top};
+      down_column_({.rows = &column,
+                    .row_count = 1,
+                    .taps = y_.size,
+                    .input_step = input.line_step,
+                    .weight_step = weight_step_,
+                    .width = lines.size(),
+                    .first_channel = channels.begin,
+                    .end_channel = channels.end,
+                    .initial = initial_.data(),
+                    .out = down({call.out, output.step, output.line_step}),
+                    .residual = down(residual),
+                    .epilogue = &epilogue_});
+    }
+  }
+
   struct Run {
     Index input, weights, begin, end;  // As in TapRow, but relative to a line and to a row of the filter.
   };
@@ -318,7 +266,7 @@ class DepthwiseLayer : public Layer {
   Index lanes_;
   const kernels::DepthwiseKernels* kernels_;
   kernels::ThreeByThreeKernels three_by_three_ = {};
-  kernels::DepthwiseKernel kernel_, two_lines_ = nullptr;
+  kernels::DepthwiseKernel kernel_, two_lines_ = nullptr, down_column_ = nullptr;
   bool sliding_;
   Index merged_ = 1;
   Index weight_step_;
@@ -329,7 +277,6 @@ class DepthwiseLayer : public Layer {
 }  // namespace
 
 LayerPtr make_depthwise_layer(const Builder& builder, const Convolution& conv, Finishing finishing) {
-  if (makes_one_pixel(conv)) return std::make_unique<PixelLayer>(builder, conv, std::move(finishing));
   return std::make_unique<DepthwiseLayer>(builder, conv, std::move(finishing));
 }
 

@@ -108,6 +108,22 @@ TEST(Convolution, DepthwiseWideWindowsGoInPieces) {
   });
 }
 
+// After a pointwise layer the lines may lie in a ring, and are then taken one by one.
+TEST(Convolution, DepthwiseStripsSlideDownColumns) {
+  for_each_case(12, [](Net& net) {
+    const Index taps = net.one_of<Index>({3, 3, 4, 5, 7, 11}), channels = net.one_of<Index>({8, 16, 20, 48, 100});
+    const ops::Window window{.stride = {net.pick(1, 2), net.pick(1, 2), 1},
+                             .padding = net.one_of({Padding::same, Padding::valid})};
+    TensorId x = net.image({net.pick(1, 2), taps + net.pick(0, 40), net.pick(2, 36), channels});
+    const bool expands = !is_dynamic(net) && net.pick(0, 2) == 0;
+    if (expands) x = net.conv(x, channels, 1);
+    const TensorId y = net.convolve(x, ops::DepthwiseConv2D{window, net.activation()}, {1, taps, 1, channels});
+    if (net.types.is_float()) net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    const Tolerance tolerance = expands ? net.tolerance(2) : depthwise_tolerance(net);
+    EXPECT_TRUE(mentions(expect_matches_reference(net, tolerance), "depthwise"));
+  });
+}
+
 TEST(Convolution, DepthwiseBytesGoInQuads) {
   for_each_case(40, [](Net& net) {
     if (net.types.is_float() || net.types.activations == DType::i16 || is_packed(net.types.weights)) return;

@@ -160,6 +160,7 @@ class ChainBuilder {
     const auto make = suits_byte_slabs(builder_, plain)       ? make_byte_slab_layer
                       : suits_byte_depthwise(builder_, plain) ? make_byte_depthwise_layer
                       : suits_byte_window(builder_, plain)    ? make_byte_window_layer
+                      : suits_pixel_layer(plain)              ? make_pixel_layer
                                                               : make_depthwise_layer;
     LayerPtr layer = make(builder_, plain, std::move(finishing));
     if (conv.group_outputs() > 1)

@@ -39,6 +39,10 @@ LayerPtr make_spread_layer(const Builder& builder, const Convolution& conv, Fini
 LayerPtr make_channel_repeater(const kernels::Table& kernels, const Convolution& conv, Format format);
 LayerPtr make_depthwise_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
 
+// For depthwise layers that make a single pixel.
+bool suits_pixel_layer(const Convolution& conv);
+LayerPtr make_pixel_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
+
 // For 8-bit depthwise layers where the processor has byte dot products.
 bool suits_byte_depthwise(const Builder& builder, const Convolution& conv);
 LayerPtr make_byte_depthwise_layer(const Builder& builder, const Convolution& conv, Finishing finishing);
