@@ -4,6 +4,7 @@
 #include "kernels/isa/gemm_tile.h"
 #include "kernels/isa/paired_steps.h"
 #include "kernels/isa/row_sums.h"
+#include "kernels/isa/staggered_steps.h"
 
 namespace slipstream::kernels::SLIPSTREAM_ISA {
 
@@ -248,6 +249,18 @@ SLIPSTREAM_INLINE void multiply_listed(const GemmCall& call, ListedRows& rows, i
 }
 
 template <class Weights>
+SLIPSTREAM_INLINE void multiply_staggered(const GemmCall& call, ListedRows& row, int32_t* notes) {
+  take_notes<Weights, 1>(call, row.activations, notes);
+  row.notes = notes;
+  const Index whole_panels_end = round_up(call.columns, kLanes) / kPanelColumns * kPanelColumns;
+  if constexpr (kPanelColumns <= kMostStaggeredColumns) {
+    if (whole_panels_end > 0)
+      multiply_tiles<Staggered<Weights>, 1, kPanelVectors>(call, row, 1, 0, least(whole_panels_end, call.columns));
+  }
+  multiply_last_panel<Staggered<Weights>, 1>(call, row, 1, whole_panels_end);
+}
+
+template <class Weights>
 constexpr Index room_for_notes() {
   if constexpr (kIsGuarded<Weights>) return Weights::kMostNotes;
   return kMostTilesInRun * kTileRows + 2;  // They are written eight at a time.
@@ -269,6 +282,9 @@ void multiply(const GemmCall& call) {
     row.out[0] = call.out.first;
     row.residual[0] = call.residual.first;
     row.scales[0] = reinterpret_cast<const std::byte*>(call.row_scales);
+    if constexpr (kCanStagger<Weights>) {
+      if (call.staggers) return multiply_staggered<Weights>(call, row, notes);
+    }
     return multiply_listed<Weights, 1>(call, row, notes);
   }
   const Index tile_notes = notes_per_tile<Weights>(call);

@@ -296,6 +296,22 @@ TEST(Convolution, LastPanelOfUpToEightColumns) {
   });
 }
 
+// As the last layer of a classifier has. Its steps go into four sums in turns, and those left over into the first.
+TEST(Convolution, OneDeepRowWithFewColumns) {
+  for_each_case(12, [](Net& net) {
+    const Index columns = net.one_of<Index>({net.pick(4, 16), net.pick(17, 48), 32, 48});
+    const Index size = net.one_of<Index>({1, 1, 3}), channels = net.pick(200, 300);
+    const TensorId x = net.image({1, size, size, channels});
+    const TensorId y = size == 1
+                           ? net.convolve(x, ops::FullyConnected{.activation = net.activation()}, {columns, channels})
+                           : net.convolve(x, ops::Conv2D{{}, net.activation()}, {columns, size, size, channels});
+    if (net.types.weights == DType::u8 && net.pick(0, 1) == 0) net.leave_outliers(net.graph.nodes.back().inputs[1], 3);
+    if (net.types.is_float() && net.pick(0, 1) == 0)
+      net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
+    EXPECT_TRUE(mentions(expect_matches_reference(net, net.tolerance()), size == 1 ? "gemm" : "conv"));
+  });
+}
+
 // Each call chooses between leaving out zeros and widening.
 TEST(Convolution, HalvesAfterARectifierThatMayLeaveFewZeros) {
   for (const double lowest : {-0.1, -9.0}) {

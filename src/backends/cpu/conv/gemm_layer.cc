@@ -40,6 +40,14 @@ void run_down_columns(kernels::GemmCall& call, Index lines) {
   for (kernels::Walk* walk : {&call.activations, &call.out, &call.residual}) std::swap(walk->step, walk->line_step);
 }
 
+// For a product of one row. All its columns count, or the order of the sums would depend on how threads share them.
+bool gains_by_staggering(const kernels::Table& table, const PackedMatrix& matrix, Index segment_steps) {
+  constexpr Index kLeastSteps = 48;
+  const bool lies_side_by_side = table.lanes == 16 && matrix.columns <= 4 && matrix.kind != WeightKind::f16;
+  return segment_steps >= kLeastSteps && !matrix.skips_zeros && !lies_side_by_side &&
+         matrix.columns <= std::min(kernels::kMostStaggeredColumns, 3 * table.gemm->panel_columns);
+}
+
 class GemmLayer : public Layer {
  public:
   GemmLayer(const Builder& builder, const Convolution& conv, Finishing finishing)
@@ -249,6 +257,7 @@ class GemmLayer : public Layer {
     Pass pass{product, pack_matrix(builder, source, kind_)};
     for (Index i = 0; i < std::ssize(pass.matrix->steps); ++i) finishing_.scale[i] *= pass.matrix->steps[i];
     pass.call.segment_steps = length / step_depth(kind_);
+    pass.call.staggers = rows == 1 && gains_by_staggering(table_, *pass.matrix, pass.call.segment_steps);
     if (!finishing_.initial.empty() || demand.format.zero != 0) {
       const std::span<const double> bias =
           std::span(finishing_.initial).subspan(finishing_.initial.empty() ? 0 : first_channel);
