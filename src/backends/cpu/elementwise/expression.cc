@@ -59,25 +59,28 @@ bool run_with_row_values(const Expression& expression, const Stream* streams, In
 }
 
 // One conversion, or one function of floats, leaves nothing between passes, and so needs no blocks.
-bool run_in_one_pass(const Expression& expression, const Stream* streams, Index count, std::byte* out) {
+bool run_in_one_pass(const Expression& expression, const Stream* streams, Index rows, Index columns, std::byte* out,
+                     Index out_step) {
   bool reads_reals = true;
   for (size_t i = 0; i < expression.inputs.size(); ++i) {
     if (streams[i].repeated) return false;
     reads_reals = reads_reals && holds_reals(expression.inputs[i].encoding);
   }
+  const bool computes = expression.instructions.size() == 1 && reads_reals && writes_reals(expression);
+  if (!computes && !(expression.instructions.empty() && (reads_reals || writes_reals(expression)))) return false;
   const Format& format = expression.format;
-  const auto reals = [&](int slot) { return reinterpret_cast<const float*>(streams[slot].data); };
-  if (expression.instructions.size() == 1 && reads_reals && writes_reals(expression)) {
-    const Expression::Instruction& only = expression.instructions[0];
-    only.kernel(reals(only.a), reals(only.b), reals(only.c), only.arguments, count, reinterpret_cast<float*>(out));
-  } else if (expression.instructions.empty() && reads_reals) {
-    expression.convert->encode(reals(0), expression.multiplier, expression.bounds, format.zero, expression.rounds, 1,
-                               count, format.storage, out, 0);
-  } else if (expression.instructions.empty() && writes_reals(expression)) {
-    expression.convert->decode(streams[0].data, 0, expression.inputs[0].encoding, 1, count,
-                               reinterpret_cast<float*>(out));
-  } else {
-    return false;
+  for (Index row = 0; row < rows; ++row, out += out_step) {
+    const auto start = [&](int slot) { return streams[slot].data + row * streams[slot].step; };
+    const auto reals = [&](int slot) { return reinterpret_cast<const float*>(start(slot)); };
+    if (computes) {
+      const Expression::Instruction& only = expression.instructions[0];
+      only.kernel(reals(only.a), reals(only.b), reals(only.c), only.arguments, columns, reinterpret_cast<float*>(out));
+    } else if (reads_reals) {
+      expression.convert->encode(reals(0), expression.multiplier, expression.bounds, format.zero, expression.rounds, 1,
+                                 columns, format.storage, out, 0);
+    } else {
+      expression.convert->decode(start(0), 0, expression.inputs[0].encoding, 1, columns, reinterpret_cast<float*>(out));
+    }
   }
   return true;
 }
@@ -101,7 +104,7 @@ void Expression::run(const Stream* streams, Index rows, Index columns, std::byte
   if (out_size == 1 && run_on_bytes(*this, streams, rows, columns, out, out_step, scratch)) return;
 
   if (run_with_row_values(*this, streams, rows, columns, out, out_step)) return;
-  if (rows == 1 && columns > kBlock && run_in_one_pass(*this, streams, columns, out)) return;
+  if (2 * columns >= kBlock && run_in_one_pass(*this, streams, rows, columns, out, out_step)) return;
 
   const Index block_rows = rows == 1 ? 1 : std::max<Index>(1, kBlock / columns);
   const bool stores_itself = writes_reals(*this) && (block_rows == 1 || out_step == 4 * columns);
