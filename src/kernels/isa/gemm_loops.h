@@ -36,7 +36,8 @@ consteval bool has_tall_tile() {
     return kVectors <= 2;
   }
 #endif
-  return kVectors == 1 && (std::is_same_v<Weights, FloatWeights> || sums_in_assembly<Weights, 2 * kTileRows, 1>());
+  return kVectors == 1 && (std::is_same_v<Weights, FloatWeights> || std::is_same_v<Weights, QuadWeights> ||
+                           sums_in_assembly<Weights, 2 * kTileRows, 1>());
 }
 
 template <class Weights, int kRows, int kVectors, Form kForm = kAnyForm>
