@@ -85,7 +85,14 @@ SLIPSTREAM_INLINE U8 load_bytes(const void* from, Index bytes) {
   return result;
 }
 SLIPSTREAM_INLINE void store_bytes(void* to, U8 x, Index bytes) { copy_few<8>(to, &x, bytes); }
-SLIPSTREAM_INLINE I32 load_words(const void* from, Index count) { return as<I32>(load_bytes(from, 4 * count)); }
+
+// In registers: a wide load of what narrow stores have just written would wait for them to reach the cache.
+SLIPSTREAM_INLINE I32 load_words(const void* from, Index count) {
+  if (count >= kLanes) return load_raw<I32>(from);
+  const auto* words = static_cast<const int32_t*>(from);
+  const __m128i odd = _mm_cvtsi32_si128(count % 2 != 0 ? load_raw<int32_t>(words + count - 1) : 0);
+  return as<I32>(count < 2 ? odd : _mm_unpacklo_epi64(_mm_cvtsi64_si128(load_raw<int64_t>(words)), odd));
+}
 
 SLIPSTREAM_INLINE uint64_t zero_lanes(I32 x) { return static_cast<uint32_t>(_mm_movemask_ps(as<F32>(x == 0))); }
 
