@@ -4,6 +4,7 @@
 
 #include "base/cpu.h"
 #include "base/leave_trail.h"
+#include "kernels/convert.h"
 
 namespace slipstream::cpu {
 namespace {

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/conv/volume.h"
 #include "kernels/depthwise.h"
+#include "kernels/elementwise.h"
 #include "kernels/movement.h"
 
 namespace slipstream::cpu {
