@@ -80,13 +80,17 @@ SLIPSTREAM_INLINE void fold_vectors(typename Fold::Vector (&folded)[kVectors], c
 // Stores vectors from this channel of window `x` on: that window's next ones if kAlongChannels, or else the next
 // windows'. With kHasSlack, a whole vector can be read anywhere.
 template <class Fold, int kVectors, bool kAlongChannels, bool kHasSlack>
-SLIPSTREAM_INLINE void store_folded(const Windows& windows, Index x, Index channel, auto finish, auto... rest) {
+SLIPSTREAM_INLINE void store_folded(const Windows& windows, Index x, Index channel, auto finish,
+                                    [[maybe_unused]] auto... rest) {
   constexpr Index kIn = sizeof(typename Fold::In), kOut = sizeof(typename Fold::Out);
   const Index offset = windows.offset + x * windows.step + channel * kIn;
   const Index apart = kAlongChannels ? kVectorBytes / kOut * kIn : windows.step;
   typename Fold::Vector folded[kVectors];
-  kHasSlack ? fold_vectors<Fold>(folded, windows, offset, apart)
-            : fold_vectors<Fold>(folded, windows, offset, apart, rest...);
+  if constexpr (kHasSlack) {
+    fold_vectors<Fold>(folded, windows, offset, apart);
+  } else {
+    fold_vectors<Fold>(folded, windows, offset, apart, rest...);
+  }
   SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) {
     std::byte* const to =
         windows.out + x * windows.out_step + channel * kOut + v * (kAlongChannels ? kVectorBytes : windows.out_step);
