@@ -195,15 +195,17 @@ TEST(Convolution, WeightsThatAloneAreQuantised) {
 
 // As a sensor's few axes or a sound's few bands over time make them.
 TEST(Convolution, TallImagesWithShortLines) {
-  for_each_case(6, [](Net& net) {
-    const Index height = net.pick(30, 140), width = net.pick(2, 15), outputs = net.pick(3, 20);
+  const auto check = [](Net& net, Index least_width, Index most_width, Index most_inputs) {
+    const Index height = net.pick(30, 140), width = net.pick(least_width, most_width), outputs = net.pick(3, 20);
     const ops::Window window = net.any_window(height, width, true);
-    const TensorId x = net.image({net.pick(1, 2), height, width, net.pick(1, width > 5 ? 2 : 6)});
+    const TensorId x = net.image({net.pick(1, 2), height, width, net.pick(1, most_inputs)});
     const TensorId y = net.convolve(x, ops::Conv2D{window, net.activation()},
                                     {outputs, window.size[0], window.size[1], net.channels(x)});
     if (net.types.is_float()) net.add(ops::Binary{ops::Binary::add}, {y, net.image(Dims(net.graph[y].shape))});
     expect_matches_reference(net, net.tolerance());
-  });
+  };
+  for_each_case(4, [&](Net& net) { check(net, 2, 5, 6); });
+  for_each_case(4, [&](Net& net) { check(net, 6, 15, 2); });  // More inputs would go to Winograd.
 }
 
 TEST(Convolution, PrunedWeights) {
