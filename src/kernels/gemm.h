@@ -48,7 +48,6 @@ class ByKind {
 };
 
 constexpr Index kMostGuardedSteps = 2048;  // Of a whole row.
-constexpr Index kMostStaggeredColumns = 48;
 constexpr Index kNibbleBlock = 32;
 constexpr Index kMostPackedDepth = 1 << 16;
 
@@ -92,8 +91,7 @@ struct GemmCall {
   // Instead of `weight_zero`, for i8_quads. Each vector's list is at its first column / kOutlierColumns.
   const Outlier* const* outliers = nullptr;
   bool keeps_order = false;  // Products are added one by one, as SkippingKernels add them. Else some go in pairs.
-  // Allows another order of sums, which is quicker. For one row of up to kMostStaggeredColumns.
-  bool staggers = false;
+  bool staggers = false;     // One row may be added up in another order, which is quicker for few columns.
   // For the guarded kinds: at each depth, minus the greatest size of a weight as a signed byte. With slack.
   const int8_t* extremes = nullptr;
 

@@ -91,13 +91,6 @@ void set(float* y, Index count, float value) {
   for (Index i = 0; i < count; i += kLanes) store(y + i, splat(value));
 }
 
-// Transposes a row for each of some queries into a panel. The other lanes of their last vector are zero.
-void fill_panel(const float* rows, Index queries, Index columns, Index stride, float* panel) {
-  for (Index column = 0; column < columns && queries % kLanes != 0; ++column)
-    store(panel + column * kPanel + queries / kLanes * kLanes, F32{});
-  transpose_floats(rows, queries, columns, stride, panel, kPanel);
-}
-
 // Calls `body` with the place of each vector in a panel's row that holds some of these queries.
 SLIPSTREAM_INLINE void for_each_vector_of(Index queries, auto body) {
   SLIPSTREAM_UNROLL for (int i = 0; i < kPanel; i += kLanes) {
@@ -133,7 +126,7 @@ bool add_mask(const AttentionHead& head, const float* mask, Index queries, Index
     }
     return adds;
   }
-  fill_panel(mask, queries, mask_keys, head.mask_query_stride, spare);
+  transpose_to_lanes(mask, queries, mask_keys, head.mask_query_stride, spare, kPanel);
   for (Index key = 0; key < keys; ++key, scores += kPanel, spare += kPanel * head.mask_key_stride)
     for_each_vector_of(queries, [=](int i) { store(scores + i, load(scores + i) + load(spare + i)); });
   return true;
@@ -279,8 +272,8 @@ void attend_many(const AttentionHead& head, float* scratch) {
     const Keys visible = visible_keys(head, panel.first, panel.count);
     store_raw(panel.visible, visible);
     wanted = {least(wanted.begin, visible.begin), greatest(wanted.end, visible.end)};
-    fill_panel(head.query + panel.first * head.query_stride, panel.count, head.key.depth, head.query_stride,
-               panel.queries);
+    transpose_to_lanes(head.query + panel.first * head.query_stride, panel.count, head.key.depth, head.query_stride,
+                       panel.queries, kPanel);
     const F32 scale = splat(head.scale);
     for (float* row = panel.queries; row != panel.sums; row += kPanel)
       for_each_vector_of(panel.count, [=](int i) { store(row + i, load(row + i) * scale); });

@@ -152,7 +152,7 @@ template <class Weights, int kRows>
 SLIPSTREAM_INLINE void multiply_rows(const GemmCall& call, const auto& rows, Index tiles = 1) {
   Index column = 0;
   // At 512 bits, one panel is as much as the second-level cache delivers, unless each step is looked at first.
-  if constexpr (kRows * kPanelVectors < 8 && (kLanes < 16 || kIsGuarded<Weights>)) {
+  if constexpr (kRows * kPanelVectors < 8 && (kLanes < 16 || kIsGuarded<Weights>)&&!kIsStaggered<Weights>) {
     constexpr int kWide = 8 / kRows;
     column = call.columns - call.columns % (kWide * kLanes);
     if (column > 0) multiply_tiles<Weights, kRows, kWide>(call, rows, tiles, 0, column);
@@ -250,18 +250,6 @@ SLIPSTREAM_INLINE void multiply_listed(const GemmCall& call, ListedRows& rows, i
 }
 
 template <class Weights>
-SLIPSTREAM_INLINE void multiply_staggered(const GemmCall& call, ListedRows& row, int32_t* notes) {
-  take_notes<Weights, 1>(call, row.activations, notes);
-  row.notes = notes;
-  const Index whole_panels_end = round_up(call.columns, kLanes) / kPanelColumns * kPanelColumns;
-  if constexpr (kPanelColumns <= kMostStaggeredColumns) {
-    if (whole_panels_end > 0)
-      multiply_tiles<Staggered<Weights>, 1, kPanelVectors>(call, row, 1, 0, least(whole_panels_end, call.columns));
-  }
-  multiply_last_panel<Staggered<Weights>, 1>(call, row, 1, whole_panels_end);
-}
-
-template <class Weights>
 constexpr Index room_for_notes() {
   if constexpr (kIsGuarded<Weights>) return Weights::kMostNotes;
   return kMostTilesInRun * kTileRows + 2;  // They are written eight at a time.
@@ -284,7 +272,7 @@ void multiply(const GemmCall& call) {
     row.residual[0] = call.residual.first;
     row.scales[0] = reinterpret_cast<const std::byte*>(call.row_scales);
     if constexpr (kCanStagger<Weights>) {
-      if (call.staggers) return multiply_staggered<Weights>(call, row, notes);
+      if (call.staggers) return multiply_listed<Staggered<Weights>, 1>(call, row, notes);
     }
     return multiply_listed<Weights, 1>(call, row, notes);
   }

@@ -12,7 +12,7 @@ constexpr bool kCanStagger = std::is_same_v<Weights, FloatWeights> || std::is_sa
 
 template <class Weights>
 struct Staggered : Weights {
-  static constexpr bool kSumsItself = true, kIsDeep = true;
+  static constexpr bool kSumsItself = true, kIsDeep = true, kStaggersSteps = true;
   using Sum = typename Weights::Sum;
 
   template <int kVectors>
@@ -30,6 +30,12 @@ struct Staggered : Weights {
     SLIPSTREAM_UNROLL for (int v = 0; v < kVectors; ++v) sums[0][v] =
         first_sums<Sum>(call, column + v * kLanes) + (turns[0][v] + turns[1][v] + (turns[2][v] + turns[3][v]));
   }
+};
+
+// Its tiles have sums enough within one panel.
+template <class Weights>
+constexpr bool kIsStaggered = requires {
+  Weights::kStaggersSteps;
 };
 
 }  // namespace slipstream::kernels::SLIPSTREAM_ISA

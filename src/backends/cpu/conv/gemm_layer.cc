@@ -42,10 +42,10 @@ void run_down_columns(kernels::GemmCall& call, Index lines) {
 
 // For a product of one row. All its columns count, or the order of the sums would depend on how threads share them.
 bool gains_by_staggering(const kernels::Table& table, const PackedMatrix& matrix, Index segment_steps) {
-  constexpr Index kLeastSteps = 48;
+  constexpr Index kLeastSteps = 48, kMostColumns = 48;
   const bool lies_side_by_side = table.lanes == 16 && matrix.columns <= 4 && matrix.kind != WeightKind::f16;
   return segment_steps >= kLeastSteps && !matrix.skips_zeros && !lies_side_by_side &&
-         matrix.columns <= std::min(kernels::kMostStaggeredColumns, 3 * table.gemm->panel_columns);
+         matrix.columns <= std::min(kMostColumns, 3 * table.gemm->panel_columns);
 }
 
 class GemmLayer : public Layer {
